@@ -1,0 +1,149 @@
+//! Reads a provider's error, whatever its shape and wording.
+
+use std::time::Duration;
+
+use serde_json::Value;
+
+use crate::failure::{Failure, Kind};
+
+const MAX_MESSAGE_CHARS: usize = 1000;
+/// A longer wait is reported to the user instead of being sat out.
+const MAX_WAIT: Duration = Duration::from_secs(600);
+
+const QUOTA: &[&str] = &[
+    "insufficient_quota",
+    "usage_limit_reached",
+    "usage_not_included",
+    "spend_limit_reached",
+    "billing_error",
+    "credit balance is too low",
+    "insufficient balance",
+    "insufficient credits",
+    "exceeded_current_quota",
+    "perday",
+];
+const RATE_LIMIT: &[&str] =
+    &["rate_limit", "rate limit", "too many requests", "resource_exhausted", "tokens per min", "slow_down"];
+const OVERFLOW: &[&str] = &[
+    "context_length_exceeded",
+    "context_window_exceeded",
+    "exceed_context_size",
+    "request_too_large",
+    "exceeds the context window",
+    "exceeds the available context",
+    "context window exceeds limit",
+    "exceed context limit",
+    "maximum context length",
+    "than the context length",
+    "than the model's context length",
+    "prompt is too long",
+    "prompt too long",
+    "input is too long",
+    "prompt exceeds max length",
+    "maximum prompt length",
+    "maximum allowed input length",
+    "input token count",
+    "exceeded model token limit",
+    "range of input length should be",
+    "reduce the length of the messages",
+    "too large for model with",
+    "max_seq_len",
+    "too many tokens",
+];
+const AUTH: &[&str] = &[
+    "api_key_invalid",
+    "invalid_api_key",
+    "api key not valid",
+    "incorrect api key",
+    "invalid api key",
+    "authentication_error",
+    "permission_error",
+];
+const STALE_STATE: &[&str] = &[
+    "bound to a different conversation",
+    "invalid `signature`",
+    "cannot be modified",
+    "expected `thinking`",
+    "corrupted thought signature",
+    "invalid thought signature",
+    "invalid_encrypted_content",
+    "items are not persisted",
+];
+/// Local servers answer 500 to requests that can never succeed.
+const PERMANENT: &[&str] = &["--jinja", "mmproj", "image input is not supported"];
+
+/// `status` is none for an error inside a 200 stream.
+pub fn classify(status: Option<u16>, retry_after: Option<Duration>, body: &str) -> Failure {
+    let parsed: Value = serde_json::from_str(body).unwrap_or_default();
+    let root = parsed.get(0).unwrap_or(&parsed);
+    let error = ["/error", "/response/error", "/x_groq/error", "/base_resp"]
+        .iter()
+        .find_map(|pointer| root.pointer(pointer).filter(|error| !error.is_null()))
+        .unwrap_or(root);
+    let message = message(error, body);
+    let haystack = if error.is_object() { error.to_string() } else { body.to_owned() }.to_lowercase();
+    let says = |phrases: &[&str]| phrases.iter().any(|phrase| haystack.contains(phrase));
+    let inner = ["code", "status_code", "status"].iter().find_map(|key| error[key].as_u64().filter(|n| *n < 600));
+    let retry_after = retry_after.or_else(|| delay_in(error, &message));
+    let kind = match status.map(u64::from).or(inner) {
+        Some(402) => Kind::Quota,
+        _ if says(QUOTA) => Kind::Quota,
+        Some(401) => Kind::Auth,
+        Some(429) => Kind::RateLimit,
+        None | Some(..500) if says(RATE_LIMIT) => Kind::RateLimit,
+        Some(413) => Kind::Overflow,
+        _ if says(OVERFLOW) || error["code"] == "1261" => Kind::Overflow,
+        _ if says(STALE_STATE) => Kind::StaleState,
+        Some(403) => Kind::Auth,
+        _ if says(AUTH) => Kind::Auth,
+        _ if says(PERMANENT) => Kind::Rejected,
+        // The model, not the request, was at fault: another sample may pass.
+        _ if says(&["tool_use_failed"]) => Kind::Unavailable,
+        Some(404) => Kind::NotFound,
+        Some(408 | 409 | 500..) => Kind::Unavailable,
+        Some(300..) => Kind::Rejected,
+        _ if says(&["invalid_request", "invalid_prompt", "cyber_policy"]) => Kind::Rejected,
+        _ => Kind::Unavailable,
+    };
+    let kind = if kind == Kind::RateLimit && retry_after > Some(MAX_WAIT) { Kind::Quota } else { kind };
+    Failure { kind, message, retry_after, status }
+}
+
+fn message(error: &Value, body: &str) -> String {
+    let field = ["message", "detail", "status_msg", "msg"].iter().map(|key| &error[key]).find(|value| !value.is_null());
+    let mut text = match field.unwrap_or(error) {
+        Value::String(text) => text.clone(),
+        Value::Null if body.trim_start().starts_with('<') => {
+            let title = body.split_once("<title>").and_then(|(_, rest)| rest.split_once('<'));
+            title.map_or("an HTML page".into(), |(title, _)| format!("an HTML page titled \"{}\"", title.trim()))
+        }
+        Value::Null => body.trim().to_owned(),
+        other => other.to_string(),
+    };
+    if let Some(upstream) = error.pointer("/metadata/raw").and_then(Value::as_str) {
+        text = format!("{text}: {upstream}");
+    }
+    if text.is_empty() {
+        return "no reason given".into();
+    }
+    // Cut between words, so that no part of an echoed key is left to escape redaction.
+    if let Some((limit, _)) = text.char_indices().nth(MAX_MESSAGE_CHARS) {
+        text.truncate(text[..limit].rfind(' ').unwrap_or(0));
+        text.push('…');
+    }
+    text
+}
+
+fn delay_in(error: &Value, message: &str) -> Option<Duration> {
+    let details = error["details"].as_array().into_iter().flatten();
+    let stated = details.filter_map(|detail| detail["retryDelay"].as_str()).next();
+    let text = stated.or_else(|| Some(message.split_once("try again in ")?.1))?;
+    let digits = text.find(|c: char| !c.is_ascii_digit() && c != '.')?;
+    let scale = match text[digits..].trim_start() {
+        unit if unit.starts_with("ms") => 0.001,
+        unit if unit.starts_with('m') => 60.0,
+        unit if unit.starts_with('s') => 1.0,
+        _ => return None,
+    };
+    Duration::try_from_secs_f64(text[..digits].parse::<f64>().ok()? * scale).ok()
+}

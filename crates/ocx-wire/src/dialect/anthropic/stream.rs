@@ -1,0 +1,165 @@
+//! Anthropic Messages streams.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
+
+use crate::classify::classify;
+use crate::dialect::{Decoder, Sink};
+use crate::event::{Event, Finish, ToolCall, Usage, count};
+use crate::failure::{Failure, Kind};
+use crate::json::{Json, Object, Text};
+
+#[derive(Deserialize)]
+struct Frame<'a> {
+    #[serde(rename = "type", borrow, default)]
+    kind: Text<'a>,
+    #[serde(default)]
+    index: u64,
+    #[serde(borrow)]
+    delta: Option<Object<'a>>,
+    #[serde(borrow)]
+    content_block: Option<Object<'a>>,
+    message: Option<Value>,
+    usage: Option<Value>,
+    #[serde(borrow)]
+    error: Option<Json<'a>>,
+}
+
+enum Open {
+    Thinking {
+        text: Text<'static>,
+        signature: String,
+    },
+    /// The call so far, and the input given whole at its start.
+    Call(ToolCall, String),
+}
+
+#[derive(Default)]
+pub struct Stream {
+    open: BTreeMap<u64, Open>,
+    usage: Map<String, Value>,
+    stop_reason: Option<String>,
+    explanation: Option<String>,
+    done: bool,
+}
+
+impl Stream {
+    fn start(&mut self, index: u64, block: &Object<'_>, sink: &mut Sink<'_>) {
+        let field = |key| block.string(key).unwrap_or_default();
+        match block.word("type") {
+            "text" => sink(Event::Text(block.text("text").unwrap_or_default())),
+            "thinking" => {
+                let text = block.text("thinking").unwrap_or_default().into_owned();
+                sink(Event::Reasoning(text.borrowed()));
+                self.open.insert(index, Open::Thinking { text, signature: field("signature") });
+            }
+            "redacted_thinking" => sink(Event::State(json!({"type": "redacted_thinking", "data": field("data")}))),
+            "tool_use" => {
+                let input = block.get("input").map(|input| input.encoded().into_owned()).unwrap_or_default();
+                let call = ToolCall { id: field("id"), name: field("name"), arguments: String::new() };
+                self.open.insert(index, Open::Call(call, input));
+            }
+            _ => {}
+        }
+    }
+
+    fn delta(&mut self, index: u64, delta: &Object<'_>, sink: &mut Sink<'_>) {
+        let text = |key| delta.text(key).unwrap_or_default();
+        match (delta.word("type"), self.open.get_mut(&index)) {
+            ("text_delta", _) => sink(Event::Text(text("text"))),
+            ("thinking_delta", open) => {
+                if let Some(Open::Thinking { text: all, .. }) = open {
+                    all.push(&text("thinking"));
+                }
+                sink(Event::Reasoning(text("thinking")));
+            }
+            ("signature_delta", Some(Open::Thinking { signature, .. })) => {
+                signature.push_str(&text("signature").decode())
+            }
+            ("input_json_delta", Some(Open::Call(call, _))) => call.arguments.push_str(&text("partial_json").decode()),
+            _ => {}
+        }
+    }
+
+    /// Later figures are cumulative, and a null keeps the earlier one.
+    fn note_usage(&mut self, usage: Option<Value>) {
+        if let Some(Value::Object(usage)) = usage {
+            self.usage.extend(usage.into_iter().filter(|(_, value)| !value.is_null()));
+        }
+    }
+}
+
+fn close(open: Open, sink: &mut Sink<'_>) {
+    match open {
+        Open::Thinking { text, signature } => {
+            sink(Event::State(json!({"type": "thinking", "thinking": text.decode(), "signature": signature})));
+        }
+        Open::Call(call, input) if call.arguments.is_empty() => {
+            sink(Event::Call(ToolCall { arguments: input, ..call }))
+        }
+        Open::Call(call, _) => sink(Event::Call(call)),
+    }
+}
+
+impl Decoder for Stream {
+    fn event(&mut self, payload: &str, sink: &mut Sink<'_>) -> Result<(), Failure> {
+        if payload == "[DONE]" {
+            return Ok(());
+        }
+        let frame: Frame = serde_json::from_str(payload).map_err(Failure::unreadable)?;
+        let delta = frame.delta.unwrap_or_default();
+        match frame.kind.escaped() {
+            "content_block_delta" => self.delta(frame.index, &delta, sink),
+            "content_block_start" => self.start(frame.index, &frame.content_block.unwrap_or_default(), sink),
+            "content_block_stop" => self.open.remove(&frame.index).into_iter().for_each(|open| close(open, sink)),
+            "message_start" => self.note_usage(frame.message.and_then(|message| message.get("usage").cloned())),
+            "message_delta" => {
+                self.stop_reason = delta.string("stop_reason").or(self.stop_reason.take());
+                self.explanation = delta.object("stop_details").and_then(|details| details.string("explanation"));
+                self.note_usage(frame.usage);
+            }
+            "message_stop" => self.done = true,
+            kind if kind == "error" || frame.error.is_some() => return Err(classify(None, None, payload)),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn is_done(&self) -> bool {
+        self.done
+    }
+
+    fn finish(&mut self, sink: &mut Sink<'_>) -> Result<Finish, Failure> {
+        if !self.done {
+            return Err(Failure::cut());
+        }
+        std::mem::take(&mut self.open).into_values().for_each(|open| close(open, sink));
+        match self.stop_reason.as_deref().unwrap_or_default() {
+            "max_tokens" => Ok(Finish::OutputLimit),
+            "pause_turn" | "server_timeout" => Ok(Finish::Continue),
+            "refusal" => {
+                let why = self.explanation.as_deref().unwrap_or("no reason given");
+                Err(Failure::new(Kind::Refusal, format!("the model refused to answer: {why}")))
+            }
+            "model_context_window_exceeded" => Err(Failure::new(Kind::Overflow, "the context window is full")),
+            "schema_enforcement_failed" => Err(Failure::new(Kind::Unavailable, "the reply did not match its schema")),
+            _ => Ok(Finish::Stop),
+        }
+    }
+
+    fn usage(&self) -> Option<Usage> {
+        let usage = Value::Object(self.usage.clone());
+        let (cached, cache_write) =
+            (count(&usage, &["/cache_read_input_tokens"]), count(&usage, &["/cache_creation_input_tokens"]));
+        (!self.usage.is_empty()).then(|| Usage {
+            input: count(&usage, &["/input_tokens"]) + cached + cache_write,
+            cached,
+            cache_write,
+            output: count(&usage, &["/output_tokens"]),
+            reasoning: count(&usage, &["/output_tokens_details/thinking_tokens"]),
+            estimated: false,
+        })
+    }
+}

@@ -1,0 +1,3 @@
+pub mod request;
+pub mod stream;
+mod think_tags;

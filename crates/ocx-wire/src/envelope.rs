@@ -1,0 +1,36 @@
+//! What ocx stores in Codex's history, inside `encrypted_content`. The prefix is the format's version.
+//!
+//! `ocx1:state:ISSUER:JSON` holds a provider's signatures or reasoning; `ocx1:summary:TEXT` a compaction summary.
+
+use serde_json::Value;
+
+use crate::json::Text;
+
+const OURS: &str = "ocx1:";
+const STATE: &str = "ocx1:state:";
+const SUMMARY: &str = "ocx1:summary:";
+
+pub fn is_ours(opaque: &Text<'_>) -> bool {
+    opaque.escaped().starts_with(OURS)
+}
+
+pub fn seal_state(issuer: &str, state: &Value) -> String {
+    format!("{STATE}{issuer}:{state}")
+}
+
+/// The state, if `issuer` issued it.
+pub fn open_state(opaque: &Text<'_>, issuer: &str) -> Option<Value> {
+    opaque.escaped().strip_prefix(STATE)?.strip_prefix(issuer)?.strip_prefix(':')?;
+    serde_json::from_str(opaque.decode().get(STATE.len() + issuer.len() + 1..)?).ok()
+}
+
+pub fn seal_summary(summary: &str) -> String {
+    format!("{SUMMARY}{summary}")
+}
+
+/// Our summary, as the text of a user message.
+pub fn open_summary(opaque: &Text<'_>) -> Option<String> {
+    let decoded = opaque.decode();
+    let summary = decoded.strip_prefix(SUMMARY)?;
+    Some(format!("The earlier part of this conversation was replaced by this summary. Carry on from it.\n\n{summary}"))
+}

@@ -1,0 +1,65 @@
+//! The one vocabulary into which every dialect's stream is decoded.
+
+use serde_json::Value;
+
+use crate::json::Text;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Event<'a> {
+    Text(Text<'a>),
+    Reasoning(Text<'a>),
+    /// What the provider needs back on later turns. It closes the open reasoning item, or stands as one.
+    State(Value),
+    /// A whole call, under the name that the provider knows.
+    Call(ToolCall),
+}
+
+impl Event<'_> {
+    pub fn into_owned(self) -> Event<'static> {
+        match self {
+            Event::Text(text) => Event::Text(text.into_owned()),
+            Event::Reasoning(text) => Event::Reasoning(text.into_owned()),
+            Event::State(state) => Event::State(state),
+            Event::Call(call) => Event::Call(call),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct ToolCall {
+    pub id: String,
+    pub name: String,
+    pub arguments: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Finish {
+    Stop,
+    /// The provider paused a long turn and wants it sent back.
+    Continue,
+    OutputLimit,
+}
+
+/// Counted as the Responses API does: `input` includes both cache figures, and `output` includes `reasoning`.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Usage {
+    pub input: u64,
+    pub cached: u64,
+    pub cache_write: u64,
+    pub output: u64,
+    pub reasoning: u64,
+    /// The provider reported nothing, so these come from the text's length.
+    pub estimated: bool,
+}
+
+impl Usage {
+    pub fn total(&self) -> u64 {
+        self.input + self.output
+    }
+}
+
+/// The first of `pointers` that holds a count. The bound keeps sums from overflowing.
+pub(crate) fn count(usage: &Value, pointers: &[&str]) -> u64 {
+    let found = pointers.iter().find_map(|pointer| usage.pointer(pointer)?.as_u64().filter(|count| *count > 0));
+    found.unwrap_or(0).min(u64::from(u32::MAX))
+}

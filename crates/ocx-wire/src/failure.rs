@@ -1,0 +1,123 @@
+//! A failure, and the form in which Codex acts rightly on it.
+
+use std::time::Duration;
+
+use crate::json::Object;
+use crate::object;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Kind {
+    /// The client's request cannot be read.
+    Malformed,
+    UnknownModel,
+    UnreadableTask,
+    ComboUnavailable,
+    /// Every model of a child's fallback chain failed.
+    Exhausted,
+    /// The provider refuses this request and would again.
+    Rejected,
+    Refusal,
+    Overflow,
+    /// The provider no longer accepts a signature or reasoning blob in the history.
+    StaleState,
+    Auth,
+    NotFound,
+    Quota,
+    RateLimit,
+    Unavailable,
+    Stall,
+}
+
+impl Kind {
+    /// Whether the fault lies with the provider, so that another may do better.
+    pub fn is_provider_fault(self) -> bool {
+        matches!(self, Kind::Auth | Kind::NotFound | Kind::Quota | Kind::RateLimit | Kind::Unavailable | Kind::Stall)
+    }
+
+    /// Whether another key or account of the same provider may do better.
+    pub fn is_credential_fault(self) -> bool {
+        matches!(self, Kind::Auth | Kind::Quota | Kind::RateLimit)
+    }
+
+    /// Whether this is an HTTP error even when the client asked for a stream.
+    pub fn needs_http_status(self) -> bool {
+        matches!(self, Kind::Malformed | Kind::UnreadableTask | Kind::ComboUnavailable)
+    }
+
+    /// The HTTP status and the error code.
+    pub fn http(self) -> (u16, &'static str) {
+        match self {
+            Kind::Malformed => (400, "invalid_request"),
+            Kind::UnknownModel | Kind::NotFound => (404, "model_not_found"),
+            Kind::UnreadableTask => (400, "unreadable_encrypted_agent_task"),
+            Kind::ComboUnavailable => (503, "combo_unavailable"),
+            Kind::Exhausted => (502, "fallback_exhausted"),
+            Kind::Rejected | Kind::StaleState => (400, "provider_rejected_request"),
+            Kind::Refusal => (400, "refusal"),
+            Kind::Overflow => (400, "context_length_exceeded"),
+            // Never 401: Codex would take it for its own login failing, and spend refresh tokens on it.
+            Kind::Auth => (400, "provider_auth_failed"),
+            Kind::Quota => (402, "provider_quota_spent"),
+            Kind::RateLimit => (429, "rate_limit_exceeded"),
+            Kind::Unavailable => (502, "provider_unavailable"),
+            Kind::Stall => (504, "provider_stalled"),
+        }
+    }
+
+    /// Codex shows `invalid_prompt` once, compacts on overflow, waits on a rate limit and retries anything else.
+    fn stream_code(self) -> &'static str {
+        match self {
+            Kind::Overflow | Kind::RateLimit | Kind::ComboUnavailable => self.http().1,
+            Kind::Unavailable | Kind::Stall => "server_error",
+            _ => "invalid_prompt",
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Failure {
+    pub kind: Kind,
+    pub message: String,
+    pub retry_after: Option<Duration>,
+    /// The provider's HTTP status, if it gave one.
+    pub status: Option<u16>,
+}
+
+impl Failure {
+    pub fn new(kind: Kind, message: impl Into<String>) -> Self {
+        Self { kind, message: message.into(), retry_after: None, status: None }
+    }
+
+    pub(crate) fn cut() -> Self {
+        Self::new(Kind::Unavailable, "the stream ended before the reply was complete")
+    }
+
+    pub(crate) fn unreadable(error: serde_json::Error) -> Self {
+        let cause = if error.is_data() { "an unexpected shape" } else { "broken JSON" };
+        Self::new(Kind::Unavailable, format!("the stream held an event with {cause}"))
+    }
+
+    pub fn http_body(&self) -> String {
+        let (status, code) = self.kind.http();
+        let class = if status < 500 { "invalid_request_error" } else { "server_error" };
+        object! {"error": object! {"type": class, "code": code, "message": self.message.as_str()}}.encoded()
+    }
+
+    pub(crate) fn stream_error(&self) -> Object<'_> {
+        let mut error = object! {"code": self.kind.stream_code(), "message": self.message.as_str()};
+        if let (Kind::RateLimit, Some(delay)) = (self.kind, self.retry_after) {
+            // Codex takes its delay from the first phrase of this form.
+            let seconds = delay.as_secs_f64();
+            error.set("message", format!("Rate limited; try again in {seconds}s. {}", self.message));
+        }
+        error.set("ocx_code", self.kind.http().1);
+        error
+    }
+
+    /// Reads back what `stream_error` wrote, for a client that asked for no stream.
+    pub fn status_of(error: &Object<'_>) -> u16 {
+        let kinds = [Kind::Overflow, Kind::Refusal, Kind::Rejected, Kind::RateLimit, Kind::Stall];
+        let known = kinds.map(Kind::http).into_iter().find(|(_, code)| *code == error.word("ocx_code"));
+        known.map_or(502, |(status, _)| status)
+    }
+}

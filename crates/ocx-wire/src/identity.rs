@@ -1,0 +1,88 @@
+//! Which agent sent a request, and for what.
+
+use crate::json::Object;
+use crate::turn::Turn;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Source {
+    #[default]
+    Main,
+    /// An agent that another agent spawned.
+    Child,
+    Review,
+    Approval,
+    Title,
+    Memory,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Identity {
+    pub thread: Option<String>,
+    /// The root agent's thread, at every depth.
+    pub session: Option<String>,
+    pub parent: Option<String>,
+    /// The task path on v2, such as `/root/count`.
+    pub agent_path: Option<String>,
+    pub source: Source,
+    pub compaction: bool,
+    /// What the user picked. `ultra` appears here and never on the wire.
+    pub selected_effort: Option<String>,
+}
+
+impl Identity {
+    /// The body's metadata comes first, because a WebSocket's headers are frozen at the handshake.
+    pub fn read(turn: &Turn<'_>, header: impl Fn(&str) -> Option<String>) -> Self {
+        let client = turn.fields.object("client_metadata").unwrap_or_default();
+        let carried = |name: &str| client.string(name).or_else(|| header(name));
+        let encoded = carried("x-codex-turn-metadata").unwrap_or_default();
+        let metadata = Object::parse(&encoded).unwrap_or_default();
+        let bounded = |id: Option<String>| id.filter(|id| (1..=256).contains(&id.len()));
+        let id = |key: &str, name: &str| {
+            bounded(
+                metadata.string(key).or_else(|| client.string(key)).or_else(|| carried(name)).or_else(|| header(key)),
+            )
+        };
+        let marker = carried("x-openai-subagent").unwrap_or_default();
+        let source = match (marker.as_str(), metadata.word("subagent_kind"), metadata.word("thread_source")) {
+            (_, _, "thread_title") => Source::Title,
+            ("collab_spawn", ..) | (_, "thread_spawn", _) => Source::Child,
+            ("review", ..) | (_, "review", _) => Source::Review,
+            ("guardian", ..) | (_, _, "guardian_review") => Source::Approval,
+            ("memory_consolidation", ..) | (_, _, "memory_consolidation") => Source::Memory,
+            _ if metadata.word("request_kind") == "memory" => Source::Memory,
+            _ => Source::Main,
+        };
+        let (thread, session) = (id("thread_id", "thread-id"), id("session_id", "session-id"));
+        let parent = id("parent_thread_id", "x-codex-parent-thread-id");
+        Self {
+            thread: thread.clone().or_else(|| session.clone()),
+            session: session.or_else(|| parent.clone()).or(thread),
+            parent,
+            agent_path: bounded(metadata.string("agent_name")),
+            source,
+            compaction: metadata.word("request_kind") == "compaction" || turn.asks_for_compaction(),
+            selected_effort: metadata.string("reasoning_effort"),
+        }
+    }
+
+    pub fn is_child(&self) -> bool {
+        self.source == Source::Child
+    }
+
+    /// Whether Codex makes this request for its own purposes, beside the agents.
+    pub fn is_helper(&self) -> bool {
+        !matches!(self.source, Source::Main | Source::Child)
+    }
+
+    pub fn kind(&self) -> &'static str {
+        match self.source {
+            _ if self.compaction => "compaction",
+            Source::Main => "main",
+            Source::Child => "subagent",
+            Source::Review => "review",
+            Source::Approval => "approval",
+            Source::Title => "title",
+            Source::Memory => "memory",
+        }
+    }
+}

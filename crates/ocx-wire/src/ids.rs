@@ -1,0 +1,70 @@
+//! Ids and names that every provider accepts.
+
+use std::collections::HashSet;
+use std::iter::repeat_with;
+
+use sha2::{Digest, Sha256};
+
+/// A fresh id. Codex drops any item id that is not shaped `prefix_suffix`.
+pub fn mint(prefix: &str) -> String {
+    prefix.chars().chain(['_']).chain(repeat_with(fastrand::alphanumeric).take(24)).collect()
+}
+
+/// Up to 32 letters and digits that depend on `text` alone, in every release.
+pub fn digest(text: &str, length: usize) -> String {
+    const ALPHABET: &[u8; 36] = b"abcdefghijklmnopqrstuvwxyz0123456789";
+    Sha256::digest(text).iter().take(length).map(|byte| char::from(ALPHABET[usize::from(byte % 36)])).collect()
+}
+
+pub(crate) fn is_portable(c: char) -> bool {
+    c.is_ascii_alphanumeric() || c == '_' || c == '-'
+}
+
+/// At most 64 `allowed` characters, starting with a letter or `_`. A changed name ends in a digest of `identity`.
+pub(crate) fn alias(name: &str, identity: &str, allowed: fn(char) -> bool, taken: bool) -> String {
+    let starts_well = name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_');
+    if !taken && starts_well && name.len() <= 64 && name.chars().all(allowed) {
+        return name.to_owned();
+    }
+    let clean: String = name.chars().map(|c| if allowed(c) { c } else { '_' }).collect();
+    // The end of a long name is the tool's own; the start is its server's.
+    let tail = &clean[clean.len().saturating_sub(54)..];
+    let lead = if tail.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_') { "" } else { "_" };
+    format!("{lead}{tail}_{}", digest(identity, 8))
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum IdRule {
+    /// Up to this many of `[A-Za-z0-9_-]`.
+    Portable(usize),
+    NineAlphanumerics,
+}
+
+/// Gives each call of a history a valid, unique id. An id depends only on the calls before it.
+pub(crate) struct CallIds {
+    rule: IdRule,
+    used: HashSet<String>,
+}
+
+impl CallIds {
+    pub fn new(rule: IdRule) -> Self {
+        Self { rule, used: HashSet::new() }
+    }
+
+    pub fn assign(&mut self, original: &str) -> String {
+        let valid = match self.rule {
+            IdRule::Portable(limit) => (1..=limit).contains(&original.len()) && original.chars().all(is_portable),
+            IdRule::NineAlphanumerics => original.len() == 9 && original.chars().all(|c| c.is_ascii_alphanumeric()),
+        };
+        if valid && self.used.insert(original.to_owned()) {
+            return original.to_owned();
+        }
+        let seed = format!("{original}#{}", self.used.len());
+        let id = match self.rule {
+            IdRule::Portable(_) => format!("call_{}", digest(&seed, 24)),
+            IdRule::NineAlphanumerics => digest(&seed, 9),
+        };
+        self.used.insert(id.clone());
+        id
+    }
+}

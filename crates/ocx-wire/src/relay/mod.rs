@@ -1,0 +1,162 @@
+//! Requests for native models. Bytes change only where a rule needs it.
+
+pub mod plaintext;
+
+use std::collections::HashMap;
+
+use crate::ids::{CallIds, IdRule, alias, is_portable};
+use crate::item::{Item, Part};
+use crate::json::{Json, Object};
+use crate::turn::{Entry, Turn, message};
+use crate::{envelope, object};
+
+pub struct Rules<'a> {
+    pub model: &'a str,
+    /// The effort to send in place of the one asked for.
+    pub effort: &'a (dyn Fn(&str) -> String + Sync),
+    /// The effort for a request that asks for none.
+    pub default_effort: Option<&'a str>,
+    pub guidance: Option<&'a str>,
+    /// A last user message. With it, tools stay declared but may not be called.
+    pub closing: Option<&'a str>,
+    /// Reasoning before this input position is void and is left out.
+    pub state_from: usize,
+    pub plaintext_messages: bool,
+    /// The reply will be read as a stream, whatever the client asked for.
+    pub stream: bool,
+}
+
+impl<'a> Rules<'a> {
+    /// Only the repairs that every native request needs.
+    pub fn unchanged(model: &'a str) -> Self {
+        Self {
+            model,
+            effort: &str::to_owned,
+            default_effort: None,
+            guidance: None,
+            closing: None,
+            state_from: 0,
+            plaintext_messages: false,
+            stream: false,
+        }
+    }
+}
+
+/// The body to send, or none when the client's own bytes will do.
+pub fn rewrite<'a>(turn: &Turn<'a>, rules: &Rules<'a>) -> Option<String> {
+    let mut rewriter = Rewriter { rules, ids: CallIds::new(IdRule::Portable(64)), renamed: HashMap::new() };
+    let mut input: Vec<Object<'a>> = Vec::with_capacity(turn.input.len() + 2);
+    let mut changed = rules.guidance.is_some() || rules.closing.is_some();
+    for (index, entry) in turn.input.iter().enumerate() {
+        let item = rewriter.item(index, entry);
+        changed |= item.as_ref() != Some(&entry.raw);
+        input.extend(item);
+    }
+    if let Some(guidance) = rules.guidance {
+        input.insert(turn.preamble_len(), message("developer", guidance));
+    }
+    input.extend(rules.closing.map(|note| message("user", note)));
+
+    let mut body = turn.fields.clone();
+    if turn.model != rules.model {
+        body.set("model", rules.model);
+    }
+    body.set_some("stream", rules.stream.then_some(true));
+    body.set_some("tool_choice", rules.closing.map(|_| "none"));
+    lower_effort(&mut body, rules);
+    if let Some(effort) = rules.default_effort {
+        let mut reasoning = body.object("reasoning").unwrap_or_default();
+        reasoning.set("effort", effort);
+        body.set("reasoning", reasoning);
+    }
+    if rules.plaintext_messages {
+        plaintext::rename_declarations(&mut body);
+    }
+    (changed || body != turn.fields).then(|| {
+        body.set("input", input);
+        body.encoded()
+    })
+}
+
+fn lower_effort(holder: &mut Object<'_>, rules: &Rules<'_>) {
+    let Some(mut reasoning) = holder.object("reasoning") else { return };
+    let Some(asked) = reasoning.string("effort") else { return };
+    let allowed = (rules.effort)(&asked);
+    if allowed != asked {
+        reasoning.set("effort", allowed);
+        holder.set("reasoning", reasoning);
+    }
+}
+
+struct Rewriter<'r, 'a> {
+    rules: &'r Rules<'a>,
+    ids: CallIds,
+    /// The id that each call was last sent under.
+    renamed: HashMap<String, String>,
+}
+
+impl<'a> Rewriter<'_, 'a> {
+    fn item(&mut self, index: usize, entry: &Entry<'a>) -> Option<Object<'a>> {
+        let mut raw = entry.raw.clone();
+        match &entry.item {
+            // The backend fails on reasoning that it did not issue, and looks up one that has no content.
+            Item::Reasoning { opaque } => {
+                opaque.as_ref().filter(|opaque| !envelope::is_ours(opaque) && index >= self.rules.state_from)?;
+            }
+            Item::Compaction(opaque) if envelope::is_ours(opaque) => {
+                return envelope::open_summary(opaque).map(|summary| message("user", summary));
+            }
+            Item::AgentMessage { parts } if has_plain_slot(&raw, parts) => {
+                let readable = raw.objects("content").into_iter().map(|part| match part.text("encrypted_content") {
+                    Some(text) => object! {"type": "input_text", "text": text},
+                    None => part,
+                });
+                raw.set("content", readable.collect::<Vec<_>>());
+            }
+            Item::EffortUpdate(_) => lower_effort(&mut raw, self.rules),
+            Item::Call(call) => {
+                let original = call.id.escaped();
+                if !original.is_empty() {
+                    let id = self.ids.assign(original);
+                    raw.set("call_id", id.clone());
+                    self.renamed.insert(original.to_owned(), id);
+                }
+                let name = call.name.escaped();
+                if !name.chars().all(is_portable) {
+                    raw.set("name", alias(name, name, is_portable, false));
+                }
+                if self.rules.plaintext_messages {
+                    plaintext::rename_call(&mut raw);
+                }
+            }
+            Item::Output { call_id, .. } | Item::ToolSearchOutput { call_id } => {
+                raw.set_some("call_id", self.renamed.get(call_id.escaped()).cloned());
+            }
+            _ => {}
+        }
+        if self.rules.plaintext_messages {
+            plaintext::rename_declarations(&mut raw);
+        }
+        if has_foreign_id(&raw) {
+            raw.remove("id");
+        }
+        Some(raw)
+    }
+}
+
+fn has_plain_slot(raw: &Object<'_>, parts: &[Part<'_>]) -> bool {
+    !parts.iter().any(|part| matches!(part, Part::Sealed(_)))
+        && raw.objects("content").iter().any(|part| part.get("encrypted_content").is_some())
+}
+
+/// The backend checks an id's prefix against its item's type, and needs no id at all.
+fn has_foreign_id(raw: &Object<'_>) -> bool {
+    let prefix = match raw.word("type") {
+        "message" => "msg",
+        "function_call" => "fc",
+        "custom_tool_call" => "ctc",
+        _ => return false,
+    };
+    let valid = |id: &str| id.starts_with(prefix) && id.len() <= 64 && id.chars().all(is_portable);
+    raw.get("id").and_then(Json::text).is_some_and(|id| !valid(id.escaped()))
+}
