@@ -1,0 +1,271 @@
+//! `config.json`, under opencodex's key names.
+
+mod load;
+mod words;
+
+use indexmap::IndexMap;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+pub use load::{ConfigError, Loaded, check_name, parse_document};
+pub use words::{AccountMode, Adapter, AuthMode, Effort, KeyTransport, Mode, Retention, Strategy};
+
+pub const CONFIG_VERSION: u32 = 1;
+/// The provider that stands for Codex's own login.
+pub const NATIVE: &str = "openai";
+pub const COMBO: &str = "combo";
+pub const DEFAULT_CONTEXT_CAP: u64 = 350_000;
+pub const DEFAULT_POLL_MS: u64 = 60_000;
+pub const MAX_ROSTER: usize = 5;
+
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Config {
+    pub config_version: Option<u32>,
+    pub port: Option<u16>,
+    pub hostname: Option<String>,
+    pub require_token: bool,
+    pub providers: IndexMap<String, ProviderConfig>,
+    pub default_provider: Option<String>,
+    pub disabled_models: Vec<String>,
+    pub custom_models: Vec<CustomModel>,
+    pub combos: IndexMap<String, Combo>,
+    pub stall_timeout_sec: Option<u64>,
+    pub cache_retention: Option<Retention>,
+    pub proxy: Option<String>,
+    pub detect_providers: Option<bool>,
+    pub models_dev: Option<bool>,
+    pub models_dev_url: Option<String>,
+
+    pub multi_agent_mode: Option<Mode>,
+    #[serde(rename = "keepNativeChatGptOnV1")]
+    pub keep_native_on_v1: bool,
+    pub multi_agent_guidance_enabled: Option<bool>,
+    pub injection_model: Option<String>,
+    pub injection_effort: Option<Effort>,
+    pub injection_prompt: Option<String>,
+    pub sync_codex_subagent_defaults: bool,
+    pub subagent_models: Vec<String>,
+    pub model_picker_order: Vec<String>,
+    pub subagent_model_fallback: Vec<String>,
+    pub subagent_model_fallback_by_model: IndexMap<String, Vec<String>>,
+    pub subagent_model_fallback_poll_ms: Option<u64>,
+    pub auto_switch_threshold: Option<f64>,
+    pub effort_cap: Option<Effort>,
+    pub subagent_effort_cap: Option<Effort>,
+    pub context_cap_value: Option<u64>,
+    pub provider_context_caps: IndexMap<String, u64>,
+    pub provider_context_cap_values: IndexMap<String, u64>,
+
+    pub codex_account_mode: Option<AccountMode>,
+    pub plaintext_v2_agent_messages: bool,
+    pub agent_task_recovery: Recovery,
+
+    pub subagent_budget: Budget,
+    pub subagent_budget_by_role: IndexMap<String, Budget>,
+    pub record_tasks: Option<bool>,
+    pub ledger_retention_days: Option<u32>,
+}
+
+impl Config {
+    pub fn port(&self) -> u16 {
+        self.port.unwrap_or(10100)
+    }
+
+    pub fn mode(&self) -> Mode {
+        self.multi_agent_mode.unwrap_or(Mode::Default)
+    }
+
+    /// Whether native entries stay on v1 while the rest move to v2.
+    pub fn is_hybrid(&self) -> bool {
+        self.mode() == Mode::V2 && self.keep_native_on_v1
+    }
+
+    /// Codex's `multi_agent_v2` flag overrides pins, so a v1 pin needs it off.
+    pub fn needs_v2_flag_off(&self) -> bool {
+        self.mode() == Mode::V1 || self.is_hybrid()
+    }
+
+    pub fn guidance_enabled(&self) -> bool {
+        self.multi_agent_guidance_enabled.unwrap_or(true)
+    }
+
+    pub fn stall_seconds(&self) -> u64 {
+        self.stall_timeout_sec.unwrap_or(300)
+    }
+
+    pub fn poll_ms(&self) -> u64 {
+        self.subagent_model_fallback_poll_ms.filter(|ms| *ms >= 1000).unwrap_or(DEFAULT_POLL_MS)
+    }
+
+    /// The share of a quota, in percent, from which an account is passed over. Zero turns the rule off.
+    pub fn quota_threshold(&self) -> Option<f64> {
+        Some(self.auto_switch_threshold.unwrap_or(80.0)).filter(|threshold| *threshold > 0.0)
+    }
+
+    pub fn context_cap(&self) -> u64 {
+        self.context_cap_value.unwrap_or(DEFAULT_CONTEXT_CAP)
+    }
+
+    pub fn pools_accounts(&self) -> bool {
+        let per_provider = self.providers.get(NATIVE).and_then(|native| native.codex_account_mode);
+        self.codex_account_mode.or(per_provider) == Some(AccountMode::Pool)
+    }
+
+    /// A child gets the lower of the two caps.
+    pub fn effort_cap_for(&self, child: bool) -> Option<Effort> {
+        self.effort_cap.into_iter().chain(self.subagent_effort_cap.filter(|_| child)).min()
+    }
+
+    /// A role's limits replace the global ones, one by one.
+    pub fn budget_for(&self, role: Option<&str>) -> Budget {
+        let (own, all) = (self.subagent_budget_by_role.get(role.unwrap_or("default")), self.subagent_budget);
+        own.map_or(all, |own| Budget {
+            tokens: own.tokens.or(all.tokens),
+            usd: own.usd.or(all.usd),
+            requests: own.requests.or(all.requests),
+        })
+    }
+}
+
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ProviderConfig {
+    pub adapter: Option<Adapter>,
+    pub preset: Option<String>,
+    pub base_url: Option<String>,
+    pub chat_completions_path: Option<String>,
+    pub responses_path: Option<String>,
+    pub auth_mode: Option<AuthMode>,
+    pub api_key: Option<String>,
+    pub api_key_transport: Option<KeyTransport>,
+    pub api_key_pool: Vec<PooledKey>,
+    pub headers: IndexMap<String, String>,
+    pub disabled: bool,
+    /// Accepted for opencodex's files. A private address needs no permission here.
+    pub allow_private_network: bool,
+    pub allow_encrypted_v2_agent_tasks: bool,
+
+    pub alias: Option<String>,
+    pub default_model: Option<String>,
+    pub models: Vec<String>,
+    pub live_models: Option<bool>,
+    pub selected_models: Vec<String>,
+    pub model_aliases: IndexMap<String, String>,
+    pub model_display_names: IndexMap<String, String>,
+
+    pub context_window: Option<u64>,
+    pub default_max_output_tokens: Option<u64>,
+    pub reasoning_efforts: Option<Vec<String>>,
+    pub reasoning_effort_map: IndexMap<String, String>,
+    pub model_context_windows: IndexMap<String, u64>,
+    pub model_max_output_tokens: IndexMap<String, u64>,
+    pub model_input_modalities: IndexMap<String, Vec<String>>,
+    pub model_reasoning_efforts: IndexMap<String, Vec<String>>,
+    pub model_reasoning_effort_map: IndexMap<String, IndexMap<String, String>>,
+    pub model_costs: IndexMap<String, Price>,
+    pub no_vision_models: Vec<String>,
+    pub no_reasoning_models: Vec<String>,
+
+    /// These three belong to `openai`, whose `baseUrl` is the ChatGPT backend.
+    pub api_base_url: Option<String>,
+    pub token_url: Option<String>,
+    pub codex_account_mode: Option<AccountMode>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct PooledKey {
+    pub id: Option<String>,
+    pub key: String,
+    pub label: Option<String>,
+    pub added_at: Option<serde_json::Value>,
+}
+
+/// US dollars per million tokens. A cache price that is left out is the input price.
+#[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Price {
+    pub input: f64,
+    pub output: f64,
+    pub cache_read: Option<f64>,
+    pub cache_write: Option<f64>,
+}
+
+impl Price {
+    pub fn cost(&self, usage: &ocx_wire::event::Usage) -> f64 {
+        let fresh = usage.input.saturating_sub(usage.cached + usage.cache_write);
+        let parts = [
+            (fresh, self.input),
+            (usage.cached, self.cache_read.unwrap_or(self.input)),
+            (usage.cache_write, self.cache_write.unwrap_or(self.input)),
+            (usage.output, self.output),
+        ];
+        parts.iter().map(|(tokens, price)| *tokens as f64 * price).sum::<f64>() / 1e6
+    }
+}
+
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct CustomModel {
+    pub id: Option<String>,
+    pub provider: String,
+    pub model_id: String,
+    pub display_name: Option<String>,
+    pub context_window: Option<u64>,
+    pub input_modalities: Option<Vec<String>>,
+    pub added_at: Option<serde_json::Value>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Combo {
+    pub targets: Vec<ComboTarget>,
+    pub strategy: Option<Strategy>,
+    /// How many new threads in a row take each turn of a round robin.
+    pub sticky_limit: Option<u32>,
+    pub alias: Option<String>,
+    pub display_name: Option<String>,
+    pub default_effort: Option<Effort>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema, Serialize)]
+pub struct ComboTarget {
+    pub provider: String,
+    pub model: String,
+    pub weight: Option<u32>,
+}
+
+impl ComboTarget {
+    pub fn name(&self) -> String {
+        format!("{}/{}", self.provider, self.model)
+    }
+}
+
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Recovery {
+    pub enabled: bool,
+    pub model: Option<String>,
+    pub timeout_ms: Option<u64>,
+    pub cache_entries: Option<usize>,
+}
+
+/// Totals for one child. A limit that is left out does not apply.
+#[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[serde(default)]
+pub struct Budget {
+    pub tokens: Option<u64>,
+    pub usd: Option<f64>,
+    pub requests: Option<u64>,
+}
+
+impl Budget {
+    /// The limit that these totals have reached, in words.
+    pub fn reached(&self, tokens: u64, usd: f64, requests: u64) -> Option<String> {
+        let tokens = self.tokens.filter(|limit| tokens >= *limit).map(|limit| format!("{limit} tokens"));
+        let usd = || self.usd.filter(|limit| usd >= *limit).map(|limit| format!("${limit}"));
+        let requests = || self.requests.filter(|limit| requests >= *limit).map(|limit| format!("{limit} requests"));
+        tokens.or_else(usd).or_else(requests)
+    }
+}

@@ -1,0 +1,84 @@
+//! Settings that take one of a few words, in any letter case and with stray spaces.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::str::FromStr;
+
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+macro_rules! words {
+    ($($name:ident { $($variant:ident = $word:literal $(| $also:literal)*),+ })+) => {$(
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+        pub enum $name {
+            $($variant),+
+        }
+
+        impl $name {
+            pub const WORDS: &[&str] = &[$($word),+];
+
+            pub fn as_str(self) -> &'static str {
+                match self {
+                    $(Self::$variant => $word),+
+                }
+            }
+        }
+
+        impl FromStr for $name {
+            type Err = String;
+            fn from_str(text: &str) -> Result<Self, String> {
+                match text.trim().to_lowercase().as_str() {
+                    $($word $(| $also)* => Ok(Self::$variant),)+
+                    _ => Err(format!("`{text}` is not one of {}", Self::WORDS.join(", "))),
+                }
+            }
+        }
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+                f.write_str(self.as_str())
+            }
+        }
+
+        impl Serialize for $name {
+            fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+                serializer.serialize_str(self.as_str())
+            }
+        }
+
+        impl<'de> Deserialize<'de> for $name {
+            fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+                String::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
+            }
+        }
+
+        impl JsonSchema for $name {
+            fn inline_schema() -> bool {
+                true
+            }
+            fn schema_name() -> Cow<'static, str> {
+                stringify!($name).into()
+            }
+            fn json_schema(_: &mut SchemaGenerator) -> Schema {
+                json_schema!({"type": "string", "enum": [$($word $(, $also)*),+]})
+            }
+        }
+    )+};
+}
+
+words! {
+    Adapter {
+        Chat = "openai-chat" | "ollama-native",
+        Anthropic = "anthropic",
+        Google = "google",
+        Responses = "openai-responses",
+        Azure = "azure-openai" | "azure"
+    }
+    AuthMode { Key = "key", Forward = "forward", Local = "local" }
+    KeyTransport { ApiKeyHeader = "x-api-key", Bearer = "bearer" }
+    Mode { V1 = "v1", Default = "default" | "base", V2 = "v2" }
+    Effort { Low = "low", Medium = "medium", High = "high", XHigh = "xhigh", Max = "max", Ultra = "ultra" }
+    Strategy { Failover = "failover", RoundRobin = "round-robin" }
+    AccountMode { Direct = "direct", Pool = "pool" }
+    Retention { None = "none", Short = "short", Long = "long" }
+}

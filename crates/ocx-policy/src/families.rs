@@ -1,0 +1,107 @@
+//! The last resort for a model's facts: what its family is known for.
+
+use ocx_wire::caps::Thinking;
+
+use crate::facts::Facts;
+
+#[derive(Clone, Copy)]
+pub struct Family {
+    /// Parts of an id, in lower case and with dashes for dots.
+    marks: &'static [&'static str],
+    window: u64,
+    output: u64,
+    images: bool,
+    efforts: &'static [&'static str],
+    thinking: Thinking,
+    pub effort_map: &'static [(&'static str, &'static str)],
+    pub needs_cache_marks: bool,
+}
+
+const THREE: &[&str] = &["low", "medium", "high"];
+const FOUR: &[&str] = &["low", "medium", "high", "xhigh"];
+const FIVE: &[&str] = &["low", "medium", "high", "xhigh", "max"];
+const SPARSE: &[&str] = &["low", "high", "max"];
+const SWITCHABLE: &[&str] = &["none", "low", "medium", "high", "max"];
+
+const fn text(marks: &'static [&'static str], window: u64, output: u64, efforts: &'static [&'static str]) -> Family {
+    let thinking = Thinking::Level;
+    Family { marks, window, output, images: false, efforts, thinking, effort_map: &[], needs_cache_marks: false }
+}
+
+const fn vision(marks: &'static [&'static str], window: u64, output: u64, efforts: &'static [&'static str]) -> Family {
+    Family { images: true, ..text(marks, window, output, efforts) }
+}
+
+const fn claude(marks: &'static [&'static str], window: u64, output: u64, efforts: &'static [&'static str]) -> Family {
+    Family { needs_cache_marks: true, ..vision(marks, window, output, efforts) }
+}
+
+const fn by_budget(family: Family) -> Family {
+    Family { thinking: Thinking::Budget, ..family }
+}
+
+const DEEPSEEK: Family = Family {
+    effort_map: &[("medium", "high"), ("xhigh", "high")],
+    ..text(&["deepseek-v4", "deepseek-pro"], 1_048_576, 65_536, &["none", "low", "high", "max"])
+};
+
+/// The first row that fits wins, so a family's newest members fall to its last row.
+const FAMILIES: &[Family] = &[
+    by_budget(claude(&["claude-3-7"], 200_000, 64_000, SWITCHABLE)),
+    claude(&["claude-3"], 200_000, 8192, &[]),
+    by_budget(claude(&["claude-opus-4-1", "claude-opus-4-0", "claude-opus-4-2025"], 200_000, 32_000, SWITCHABLE)),
+    by_budget(claude(
+        &["claude-haiku-4", "claude-opus-4-5", "claude-sonnet-4-5", "claude-sonnet-4-0", "claude-sonnet-4-2025"],
+        200_000,
+        64_000,
+        SWITCHABLE,
+    )),
+    claude(&["claude-opus-4-6", "claude-sonnet-4-6"], 1_000_000, 128_000, &["low", "medium", "high", "max"]),
+    claude(&["claude-"], 1_000_000, 128_000, FIVE),
+    by_budget(vision(&["gemini-2-5"], 1_048_576, 65_536, &["low", "medium", "high", "max"])),
+    by_budget(vision(&["gemini-2-", "gemini-1-"], 1_048_576, 8192, &[])),
+    vision(
+        &["gemini-3-flash", "gemini-3-1-flash", "gemini-3-5-flash", "gemini-3-6-flash"],
+        1_048_576,
+        65_536,
+        &["minimal", "low", "medium", "high"],
+    ),
+    vision(&["gemini-3-pro"], 1_048_576, 65_536, &["low", "high"]),
+    vision(&["gemini-4-hydrogen", "gemini-4-neon"], 1_048_576, 65_536, FOUR),
+    vision(&["gemini-"], 1_048_576, 32_768, THREE),
+    vision(&["gemma-4"], 131_072, 32_768, &["minimal", "high"]),
+    text(&["gpt-oss"], 131_072, 32_768, THREE),
+    vision(&["gpt-4-1"], 1_047_576, 32_768, &[]),
+    vision(&["gpt-4o"], 128_000, 16_384, &[]),
+    vision(&["gpt-6", "gpt-5-6"], 272_000, 128_000, FIVE),
+    vision(&["gpt-5-2", "gpt-5-3", "gpt-5-4", "gpt-5-5"], 272_000, 128_000, FOUR),
+    vision(&["gpt-5"], 272_000, 128_000, THREE),
+    Family { marks: &["deepseek-v4-flash-vision", "deepseek-flash"], images: true, ..DEEPSEEK },
+    DEEPSEEK,
+    text(&["deepseek-"], 128_000, 8192, &[]),
+    vision(&["kimi-k3"], 262_144, 32_768, SPARSE),
+    text(&["kimi-"], 262_144, 32_768, &[]),
+    text(&["glm-5-2"], 200_000, 65_536, &["high", "max"]),
+    text(&["glm-5-3", "glm-5-4"], 200_000, 65_536, SPARSE),
+    text(&["qwen3-8"], 262_144, 32_768, &["low", "medium", "xhigh"]),
+    text(&["minimax-m3"], 204_800, 65_536, &["none", "high"]),
+    vision(&["grok-4"], 256_000, 32_768, &[]),
+];
+
+pub fn find(id: &str) -> Option<&'static Family> {
+    let id = id.to_lowercase().replace('.', "-");
+    FAMILIES.iter().find(|family| family.marks.iter().any(|mark| id.contains(mark)))
+}
+
+impl Family {
+    pub fn facts(&self) -> Facts {
+        Facts {
+            context_window: Some(self.window),
+            max_output: Some(self.output),
+            images: Some(self.images),
+            efforts: Some(self.efforts.iter().map(|effort| (*effort).to_owned()).collect()),
+            thinking: Some(self.thinking),
+            ..Facts::default()
+        }
+    }
+}

@@ -1,0 +1,114 @@
+//! What one Codex is offered: which entries, on which sub-agent surface, and which of them may be delegated to.
+
+use serde::Serialize;
+
+use crate::config::{MAX_ROSTER, Mode};
+use crate::effort;
+use crate::route::Resolved;
+use crate::snapshot::{Entry, Kind, Snapshot, Visibility};
+
+#[derive(Clone, Copy)]
+pub struct Offer<'s> {
+    pub snapshot: &'s Snapshot,
+    /// This Codex has an OpenAI login, without which native models cannot be served.
+    pub signed_in: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum LeftOut {
+    Missing,
+    Hidden,
+    Pinned,
+    OverLimit,
+}
+
+impl LeftOut {
+    pub fn explain(self) -> &'static str {
+        match self {
+            LeftOut::Missing => "missing from the catalog",
+            LeftOut::Hidden => "hidden from the picker",
+            LeftOut::Pinned => "pinned to v1, so not offered on v2",
+            LeftOut::OverLimit => "over the limit of five",
+        }
+    }
+}
+
+pub struct RosterRow<'s> {
+    pub name: &'s str,
+    pub entry: Result<&'s Entry, LeftOut>,
+}
+
+/// The model that delegation should use, with an effort that it accepts.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Preferred {
+    pub model: String,
+    pub effort: Option<String>,
+}
+
+impl<'s> Offer<'s> {
+    pub fn entries(&self) -> impl Iterator<Item = &'s Entry> + use<'s> {
+        let signed_in = self.signed_in;
+        self.snapshot.entries.values().filter(move |entry| signed_in || entry.kind != Kind::Native)
+    }
+
+    pub fn find(&self, name: &str) -> Option<&'s Entry> {
+        let entry = self.snapshot.entries.get(&self.snapshot.canonical(name))?;
+        (self.signed_in || entry.kind != Kind::Native).then_some(entry)
+    }
+
+    /// An entry that Codex could spawn.
+    pub fn usable(&self, name: &str) -> Option<&'s Entry> {
+        self.find(name).filter(|entry| entry.visibility != Visibility::Disabled)
+    }
+
+    pub fn nearest(&self, name: &str) -> Vec<&'s str> {
+        let offered = self.entries().filter(|entry| entry.visibility != Visibility::Disabled);
+        crate::nearest(name, offered.map(|entry| entry.slug.as_str()), 3)
+    }
+
+    /// An entry's `multi_agent_version` once the mode has been stamped on it.
+    pub fn pin<'e>(&self, entry: &'e Entry) -> Option<&'e str> {
+        let config = &self.snapshot.config;
+        match config.mode() {
+            Mode::Default => entry.pin.as_deref(),
+            Mode::V2 if !(config.keep_native_on_v1 && entry.is_native()) => Some("v2"),
+            Mode::V1 | Mode::V2 => Some("v1"),
+        }
+    }
+
+    /// Pins count only on v2: on v1 any entry can be spawned.
+    pub fn roster(&self, on_v2: bool) -> Vec<RosterRow<'s>> {
+        let judge = |position: usize, name: &str| match self.find(name) {
+            _ if position >= MAX_ROSTER => Err(LeftOut::OverLimit),
+            None => Err(LeftOut::Missing),
+            Some(entry) if entry.visibility != Visibility::Listed => Err(LeftOut::Hidden),
+            Some(entry) if on_v2 && matches!(self.pin(entry), Some("v1" | "disabled")) => Err(LeftOut::Pinned),
+            Some(entry) => Ok(entry),
+        };
+        let names = self.snapshot.config.subagent_models.iter().enumerate();
+        names.map(|(position, name)| RosterRow { name, entry: judge(position, name) }).collect()
+    }
+
+    /// `account` is the one that the request itself names, if any. Only then is a bare native id qualified.
+    pub fn preferred(&self, account: Option<&str>) -> Option<Preferred> {
+        let config = &self.snapshot.config;
+        let name = config.injection_model.as_deref()?;
+        let bare_native =
+            matches!(self.snapshot.resolve(name), Some(Resolved::Model(t)) if t.is_native() && t.account.is_none());
+        let entry = match account.filter(|_| bare_native) {
+            Some(account) => self.usable(&format!("{account}/{}", self.snapshot.canonical(name)))?,
+            None => self.usable(name)?,
+        };
+        let effort = config.injection_effort.and_then(|effort| effort::snap(effort.as_str(), &entry.efforts));
+        Some(Preferred { model: entry.slug.clone(), effort: effort.map(str::to_owned) })
+    }
+
+    /// The model for a Codex that names none. The roster does not decide this, though it stands first in the list.
+    pub fn default_model(&self) -> Option<&'s Entry> {
+        let listed = || self.entries().filter(|entry| entry.visibility == Visibility::Listed);
+        let chosen = self.snapshot.config.default_provider.as_deref();
+        let native = listed().find(|entry| entry.kind == Kind::Native);
+        native.or_else(|| listed().find(|entry| Some(entry.provider.as_str()) == chosen)).or_else(|| listed().next())
+    }
+}

@@ -1,0 +1,235 @@
+//! A configured provider, with its preset filled in and its URL made whole.
+
+use ocx_wire::caps::Caps;
+use ocx_wire::dialect::Dialect;
+use url::{Host, Url};
+
+use crate::config::{Adapter, AuthMode, Config, ConfigError, KeyTransport, NATIVE, ProviderConfig};
+use crate::presets::{self, Preset};
+
+/// One of a provider's keys, as the config gives it: a literal, `${NAME}`, `$NAME` or `keychain:NAME`.
+#[derive(Clone, PartialEq)]
+pub struct KeySource {
+    pub id: String,
+    pub label: Option<String>,
+    pub source: String,
+}
+
+/// The variable that a whole value refers to.
+pub fn env_reference(value: &str) -> Option<&str> {
+    let name = value.trim().strip_prefix('$')?;
+    let name = name.strip_prefix('{').and_then(|inner| inner.strip_suffix('}')).unwrap_or(name).trim();
+    (!name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')).then_some(name)
+}
+
+pub fn keyring_reference(value: &str) -> Option<&str> {
+    value.trim().strip_prefix("keychain:")
+}
+
+pub fn key_id(source: &str) -> String {
+    ocx_wire::digest(source, 8)
+}
+
+#[derive(Clone)]
+pub struct Provider {
+    pub name: String,
+    pub adapter: Adapter,
+    pub base_url: Url,
+    pub preset: Option<&'static Preset>,
+    /// Tags the signatures that this provider issues.
+    pub issuer: String,
+    pub keys: Vec<KeySource>,
+    pub config: ProviderConfig,
+}
+
+impl Provider {
+    pub fn new(name: &str, config: &ProviderConfig) -> Result<Self, ConfigError> {
+        let error = |key: &str, cause: &str| ConfigError::new(format!("providers.{name}.{key}"), cause);
+        let chosen = match &config.preset {
+            Some(id) => Some(presets::named(id).ok_or_else(|| error("preset", "see `ocx provider presets`"))?),
+            None => None,
+        };
+        let by_name = chosen.or_else(|| presets::named(name));
+        let given = config.base_url.as_deref().or(by_name.map(|preset| preset.base_url)).filter(|url| !url.is_empty());
+        let given = given.ok_or_else(|| error("baseUrl", "this is required"))?;
+        let url = parse_url(given).map_err(|cause| error("baseUrl", &cause))?;
+        let preset = chosen.or_else(|| presets::serving(&url)).or(by_name);
+        let missing = format!("this is required: one of {}", Adapter::WORDS.join(", "));
+        let adapter = config.adapter.or(preset.map(|p| p.adapter)).ok_or_else(|| error("adapter", &missing))?;
+        if config.auth_mode == Some(AuthMode::Forward) {
+            return Err(error("authMode", "Codex's login is forwarded only to the provider named `openai`"));
+        }
+        for (header, value) in &config.headers {
+            let token = !header.is_empty() && header.bytes().all(|b| b.is_ascii_alphanumeric() || b"-_.".contains(&b));
+            if !token || value.contains(char::is_control) {
+                return Err(error(&format!("headers.{header}"), "this is not a valid HTTP header"));
+            }
+        }
+        let own_path = config.chat_completions_path.is_some() && adapter == Adapter::Chat
+            || config.responses_path.is_some() && matches!(adapter, Adapter::Responses | Adapter::Azure);
+        let base_url = if own_path { url } else { complete(url, adapter) };
+        let issuer = ocx_wire::digest(&format!("{name} {adapter} {}", base_url.host_str().unwrap_or_default()), 12);
+        let mut provider =
+            Self { name: name.to_owned(), adapter, base_url, preset, issuer, keys: Vec::new(), config: config.clone() };
+        provider.keys = provider.key_sources();
+        Ok(provider)
+    }
+
+    fn key_sources(&self) -> Vec<KeySource> {
+        let pooled = self.config.api_key_pool.iter().map(|entry| KeySource {
+            id: entry.id.clone().unwrap_or_else(|| key_id(&entry.key)),
+            label: entry.label.clone(),
+            source: entry.key.clone(),
+        });
+        let mut keys: Vec<_> = pooled.collect();
+        if let Some(source) = self.config.api_key.clone().filter(|key| !key.is_empty()) {
+            let pooled = keys.iter().position(|key| key.source == source).map(|index| keys.remove(index));
+            keys.insert(0, pooled.unwrap_or(KeySource { id: key_id(&source), label: None, source }));
+        }
+        keys
+    }
+
+    /// The variables that stand in for a missing `apiKey`. A preset's key is never sent to another address.
+    pub fn usual_key_env(&self) -> &'static [&'static str] {
+        let own_address =
+            |preset: &&Preset| Url::parse(preset.base_url).is_ok_and(|own| own.origin() == self.base_url.origin());
+        self.preset.filter(own_address).map_or(&[], |preset| preset.key_env)
+    }
+
+    pub fn needs_key(&self) -> bool {
+        !self.usual_key_env().is_empty() && !self.is_local() && self.config.auth_mode != Some(AuthMode::Local)
+    }
+
+    pub fn is_local(&self) -> bool {
+        self.preset.is_some_and(|preset| preset.local)
+    }
+
+    pub fn dialect(&self) -> Dialect {
+        match self.adapter {
+            Adapter::Chat => Dialect::Chat,
+            Adapter::Anthropic => Dialect::Anthropic,
+            Adapter::Google => Dialect::Gemini,
+            Adapter::Responses | Adapter::Azure => Dialect::Responses,
+        }
+    }
+
+    pub fn caps(&self) -> &'static Caps {
+        self.preset.map_or(&Caps::PORTABLE, |preset| &preset.caps)
+    }
+
+    pub fn reads_ciphertext(&self) -> bool {
+        self.config.allow_encrypted_v2_agent_tasks
+            && self.dialect() == Dialect::Responses
+            && (!self.keys.is_empty() || self.needs_key())
+    }
+
+    /// The header that carries the key, and what goes before the key.
+    pub fn key_header(&self) -> (&'static str, &'static str) {
+        let azure_host = self.preset.is_some_and(|preset| preset.adapter == Adapter::Azure);
+        match (self.adapter, self.config.api_key_transport) {
+            (_, Some(KeyTransport::Bearer)) => ("authorization", "Bearer "),
+            (Adapter::Anthropic, _) => ("x-api-key", ""),
+            (Adapter::Google, _) => ("x-goog-api-key", ""),
+            (adapter, _) if adapter == Adapter::Azure || azure_host => ("api-key", ""),
+            _ => ("authorization", "Bearer "),
+        }
+    }
+
+    pub fn generate_url(&self, model: &str) -> Url {
+        let own = |path: &Option<String>, usual: &str| join(&self.base_url, path.as_deref().unwrap_or(usual));
+        match self.dialect() {
+            Dialect::Chat => own(&self.config.chat_completions_path, "chat/completions"),
+            Dialect::Responses => own(&self.config.responses_path, "responses"),
+            Dialect::Anthropic => join(&self.base_url, "messages"),
+            Dialect::Gemini => {
+                let mut url = join(&self.base_url, "models");
+                if let Ok(mut path) = url.path_segments_mut() {
+                    path.push(&format!("{}:streamGenerateContent", model.trim_start_matches("models/")));
+                }
+                url.query_pairs_mut().append_pair("alt", "sse");
+                url
+            }
+        }
+    }
+
+    /// The address without its query, which may hold a key.
+    pub fn shown_url(&self) -> String {
+        self.base_url[..url::Position::AfterPath].trim_end_matches('/').to_owned()
+    }
+}
+
+/// Where native requests go. Only the config file can change these.
+#[derive(Clone, Debug)]
+pub struct NativeUrls {
+    pub chatgpt: Url,
+    pub api: Url,
+    pub token: Url,
+}
+
+impl NativeUrls {
+    pub fn new(config: &Config) -> Result<Self, ConfigError> {
+        let own = config.providers.get(NATIVE).cloned().unwrap_or_default();
+        if own.api_key.is_some() || !own.api_key_pool.is_empty() {
+            let cause = "`openai` names Codex's own login; name the provider `openai-apikey` to use a key";
+            return Err(ConfigError::new("providers.openai.apiKey", cause));
+        }
+        let url = |key: &str, given: Option<String>, usual: &str| {
+            parse_url(given.as_deref().unwrap_or(usual))
+                .map_err(|c| ConfigError::new(format!("providers.openai.{key}"), c))
+        };
+        Ok(Self {
+            chatgpt: url("baseUrl", own.base_url, "https://chatgpt.com/backend-api/codex")?,
+            api: complete(url("apiBaseUrl", own.api_base_url, "https://api.openai.com/v1")?, Adapter::Responses),
+            token: url("tokenUrl", own.token_url, "https://auth.openai.com/oauth/token")?,
+        })
+    }
+}
+
+pub fn join(base: &Url, path: &str) -> Url {
+    let mut url = base.clone();
+    url.set_path(&format!("{}/{}", base.path().trim_end_matches('/'), path.trim_start_matches('/')));
+    url
+}
+
+pub fn is_loopback(url: &Url) -> bool {
+    match url.host() {
+        Some(Host::Domain(name)) => name == "localhost",
+        Some(Host::Ipv4(address)) => address.is_loopback(),
+        Some(Host::Ipv6(address)) => address.is_loopback(),
+        None => false,
+    }
+}
+
+pub fn parse_url(text: &str) -> Result<Url, String> {
+    let url = Url::parse(text.trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+    let url = url.ok_or("this must be a URL that starts with http:// or https://")?;
+    if !url.username().is_empty() || url.password().is_some() {
+        return Err("a URL must not hold a user name or password; use `apiKey` or `headers`".into());
+    }
+    Ok(url)
+}
+
+/// Takes a base URL as people paste it: with a trailing slash, with or without its version, or as a whole endpoint.
+fn complete(mut url: Url, adapter: Adapter) -> Url {
+    let pasted = url.path().trim_end_matches('/').to_owned();
+    let endpoint =
+        ["/chat/completions", "/messages", "/responses", "/models"].iter().find_map(|e| pasted.strip_suffix(e));
+    let model_endpoint = pasted.split_once("/models/").map(|(base, _)| base).filter(|_| adapter == Adapter::Google);
+    let base = model_endpoint.or(endpoint).unwrap_or(&pasted);
+    let versioned = base.rsplit('/').next().is_some_and(|last| last.starts_with("v1"));
+    let usual = presets::serving(&url).filter(|p| p.adapter == adapter).and_then(|p| Url::parse(p.base_url).ok());
+    let usual =
+        usual.map(|usual| usual.path().trim_end_matches('/').to_owned()).filter(|usual| usual.starts_with(base));
+    let path = match adapter {
+        _ if endpoint.or(model_endpoint).is_some() || versioned => base.to_owned(),
+        Adapter::Google => format!("{base}/v1beta"),
+        Adapter::Anthropic => format!("{base}/v1"),
+        Adapter::Azure if matches!(base, "" | "/openai") => "/openai/v1".to_owned(),
+        _ => usual.unwrap_or_else(|| if base.is_empty() { "/v1".to_owned() } else { base.to_owned() }),
+    };
+    url.set_path(&path);
+    if model_endpoint.is_some() {
+        url.set_query(None);
+    }
+    url
+}

@@ -1,0 +1,101 @@
+//! Predicts the model and effort of a spawn, by Codex's order of precedence and then ours.
+
+use serde::Serialize;
+
+use crate::effort;
+use crate::offer::Offer;
+use crate::plan::fallback_chain;
+use crate::route::Resolved;
+
+#[derive(Clone, Debug, Default)]
+pub struct Setting {
+    pub model: Option<String>,
+    pub effort: Option<String>,
+}
+
+#[derive(Debug, Default)]
+pub struct Layers {
+    pub role: Setting,
+    pub argument: Setting,
+    pub default: Setting,
+    pub parent: Setting,
+}
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Explanation {
+    pub model: Option<String>,
+    pub model_source: &'static str,
+    pub effort: Option<String>,
+    pub effort_source: &'static str,
+    /// Why Codex would refuse this spawn.
+    pub refused: Option<String>,
+    pub effort_cap: Option<String>,
+    /// The effort that reaches the provider, after the cap and the model's ladder.
+    pub sent_effort: Option<String>,
+    pub fallback: Vec<String>,
+}
+
+const ROLE: &str = "role file";
+const ARGUMENT: &str = "spawn argument";
+const DEFAULT: &str = "[agents] default";
+const PARENT: &str = "parent";
+const OWN: &str = "the model's own default";
+
+pub fn explain(offer: &Offer<'_>, layers: &Layers) -> Explanation {
+    let snapshot = offer.snapshot;
+    let overriding = |pick: fn(&Setting) -> &Option<String>| {
+        [(&layers.argument, ARGUMENT), (&layers.default, DEFAULT)]
+            .into_iter()
+            .find_map(|(layer, source)| Some((pick(layer).clone()?, source)))
+    };
+    let own_default =
+        |model: &Option<String>| (model.as_ref().and_then(|m| offer.find(m)?.default_effort.clone()), OWN);
+    let lacking = |model: &Option<String>, effort: &Option<String>| {
+        let (entry, effort) = (offer.find(model.as_ref()?)?, effort.as_ref()?);
+        (!entry.efforts.contains(effort)).then(|| format!("{} does not offer the effort `{effort}`", entry.slug))
+    };
+
+    let mut model = (layers.parent.model.clone(), PARENT);
+    let mut effort = (layers.parent.effort.clone(), PARENT);
+    let mut refused = None;
+    if let Some((chosen, source)) = overriding(|layer| &layer.model) {
+        refused = offer.usable(&chosen).is_none().then(|| format!("`{chosen}` ({source}) is not in the catalog"));
+        model = (Some(chosen), source);
+        effort = own_default(&model.0);
+    }
+    if let Some((chosen, source)) = overriding(|layer| &layer.effort) {
+        effort = (Some(chosen), source);
+        refused = refused.or_else(|| lacking(&model.0, &effort.0));
+    }
+    // A role is applied last, over whatever was settled so far, and the pair is checked again.
+    model = layers.role.model.clone().map_or(model, |chosen| (Some(chosen), ROLE));
+    effort = layers.role.effort.clone().map_or(effort, |chosen| (Some(chosen), ROLE));
+    if model.1 == ROLE || effort.1 == ROLE {
+        refused = refused.or_else(|| lacking(&model.0, &effort.0));
+    }
+    if effort.0.is_none() {
+        effort = own_default(&model.0);
+    }
+
+    let cap = snapshot.config.effort_cap_for(true);
+    let sent_effort = match model.0.as_deref().and_then(|name| snapshot.resolve(name)) {
+        Some(Resolved::Model(target)) => match snapshot.providers.get(&target.provider) {
+            Some(provider) => effort::for_routed(effort.0.as_deref(), cap, &snapshot.model(provider, &target.model)),
+            None => {
+                effort.0.as_ref().map(|asked| effort::for_native(asked, cap, snapshot.native_ladder(&target.model)))
+            }
+        },
+        _ => effort.0.as_ref().map(|asked| effort::for_native(asked, cap, &[])),
+    };
+    Explanation {
+        fallback: fallback_chain(snapshot, model.0.as_deref()),
+        model: model.0,
+        model_source: model.1,
+        effort: effort.0,
+        effort_source: effort.1,
+        refused,
+        effort_cap: cap.map(|cap| cap.to_string()),
+        sent_effort,
+    }
+}
