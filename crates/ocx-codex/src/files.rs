@@ -1,0 +1,85 @@
+//! Reading, locking and atomically replacing files.
+
+use std::fs::{self, File};
+use std::io::{ErrorKind, Write};
+use std::path::{Path, PathBuf};
+
+use atomic_write_file::AtomicWriteFile;
+
+use crate::{Error, Result};
+
+/// None when the file does not exist.
+pub fn read(path: &Path) -> Result<Option<String>> {
+    match fs::read_to_string(path) {
+        Ok(text) => Ok(Some(text)),
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        Err(error) if error.kind() == ErrorKind::InvalidData => {
+            Err(Error::file(path, "this is not UTF-8; save it as UTF-8"))
+        }
+        Err(error) => Err(Error::file(path, error)),
+    }
+}
+
+/// Where a write must land for a symbolic link, even a dangling one, to stay a link.
+fn destination(path: &Path) -> PathBuf {
+    let linked = || Some(path.parent()?.join(fs::read_link(path).ok()?));
+    fs::canonicalize(path).ok().or_else(linked).unwrap_or_else(|| path.to_owned())
+}
+
+/// Replaces a file of the user's at once or not at all, keeping its permissions. A new file is owner-only.
+pub fn write(path: &Path, text: &str) -> Result<()> {
+    replace(path, text, true)
+}
+
+/// Like [`write`], but the file always ends up owner-only.
+pub fn write_private(path: &Path, text: &str) -> Result<()> {
+    replace(path, text, false)
+}
+
+fn replace(path: &Path, text: &str, keep_mode: bool) -> Result<()> {
+    let target = destination(path);
+    target.parent().map(create_dir).transpose()?;
+    let mut options = AtomicWriteFile::options();
+    #[cfg(unix)]
+    {
+        atomic_write_file::unix::OpenOptionsExt::preserve_mode(&mut options, keep_mode);
+        std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+    }
+    #[cfg(not(unix))]
+    let _ = (keep_mode, &mut options);
+    let written =
+        options.open(&target).and_then(|mut file| file.write_all(text.as_bytes()).and_then(|()| file.commit()));
+    written.map_err(|error| Error::file(path, error))
+}
+
+/// Removes a file, or a link's target, if it is there.
+pub fn remove(path: &Path) -> Result<()> {
+    match fs::remove_file(destination(path)) {
+        Err(error) if error.kind() != ErrorKind::NotFound => Err(Error::file(path, error)),
+        _ => Ok(()),
+    }
+}
+
+/// Creates the missing folders of a path, owner-only.
+pub fn create_dir(path: &Path) -> Result<()> {
+    let mut builder = fs::DirBuilder::new();
+    #[cfg(unix)]
+    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+    builder.recursive(true).create(path).map_err(|error| Error::file(path, error))
+}
+
+/// Opens an owner-only file for appending or locking, creating it if need be.
+pub fn open_private(path: &Path) -> Result<File> {
+    path.parent().map(create_dir).transpose()?;
+    let mut options = File::options();
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+    options.create(true).read(true).append(true).open(path).map_err(|error| Error::file(path, error))
+}
+
+/// Waits for an exclusive lock, which lasts until the file is dropped or its process ends.
+pub fn lock(path: &Path) -> Result<File> {
+    let file = open_private(path)?;
+    file.lock().map_err(|error| Error::file(path, error))?;
+    Ok(file)
+}

@@ -1,0 +1,145 @@
+//! The settings that point Codex at ocx. `ocx start` writes them; `ocx codex` passes them for one run.
+
+use std::path::PathBuf;
+
+use crate::document::Document;
+use crate::journal::Setting;
+use crate::{Error, Result};
+
+pub const PROVIDER_ID: &str = "ocx";
+pub const TOKEN_HEADER: &str = "x-opencodex-api-key";
+pub const DEFAULT_MODEL: &str = "agents.default_subagent_model";
+pub const DEFAULT_EFFORT: &str = "agents.default_subagent_reasoning_effort";
+const V2: &str = "features.multi_agent_v2";
+
+pub enum Token {
+    Literal(String),
+    /// The name of a variable in Codex's environment, which keeps the token off a command line.
+    Variable(&'static str),
+}
+
+pub struct Wiring {
+    pub base_url: String,
+    /// A signed-in Codex keeps its built-in provider, so that its threads stay listed with and without ocx.
+    pub signed_in: bool,
+    /// None where Codex fetches the catalog itself.
+    pub catalog_file: Option<PathBuf>,
+    pub token: Option<Token>,
+    pub model: Option<String>,
+    pub v2_flag_off: bool,
+    /// The model and effort for `[agents]`.
+    pub subagent_default: Option<(String, Option<String>)>,
+}
+
+impl Wiring {
+    pub fn settings(&self, own: &Document) -> Vec<Setting> {
+        let mut settings = Vec::new();
+        if self.signed_in {
+            settings.push(Setting::new("openai_base_url", &self.base_url));
+        } else {
+            settings.push(Setting::new("model_provider", PROVIDER_ID));
+            settings.extend(self.provider_table());
+        }
+        settings
+            .extend(self.catalog_file.iter().map(|file| Setting::new("model_catalog_json", &*file.to_string_lossy())));
+        settings.extend(self.model.iter().map(|model| Setting::new("model", model)));
+        if self.v2_flag_off && v2_flag(own) {
+            settings.push(Setting::new(&v2_flag_path(own), false));
+        }
+        // The two defaults work as a pair, so one that is the user's leaves both to them.
+        if let Some((model, effort)) = self.subagent_default.as_ref().filter(|_| !owns_subagent_default(own)) {
+            settings.push(Setting::new(DEFAULT_MODEL, model));
+            settings.extend(effort.iter().map(|effort| Setting::new(DEFAULT_EFFORT, effort)));
+        }
+        settings
+    }
+
+    pub fn provider_table(&self) -> Vec<Setting> {
+        let setting = |key: &str, value: &str| Setting::new(&format!("model_providers.{PROVIDER_ID}.{key}"), value);
+        let mut settings = vec![setting("name", PROVIDER_ID), setting("base_url", &self.base_url)];
+        if self.catalog_file.is_none() {
+            settings.push(setting("model_catalog_url", &format!("{}/models", self.base_url)));
+        }
+        settings.extend(self.token.iter().map(|token| match token {
+            Token::Literal(token) => setting(&format!("http_headers.{TOKEN_HEADER}"), token),
+            Token::Variable(name) => setting(&format!("env_http_headers.{TOKEN_HEADER}"), name),
+        }));
+        settings
+    }
+}
+
+/// Refuses a config whose routing belongs to the user or to another tool.
+pub fn check_unowned(own: &Document) -> Result<()> {
+    let profile = own.str("profile").map(|name| format!("profiles.{name}.model_provider"));
+    let providers = ["model_provider".to_owned()].into_iter().chain(profile);
+    let foreign = providers.filter(|key| own.str(key).is_some_and(|id| id != "openai"));
+    let taken = ["openai_base_url", "model_catalog_json", "model_providers.ocx"].map(str::to_owned);
+    match foreign.chain(taken.into_iter().filter(|key| own.item(key).is_some())).next() {
+        None => Ok(()),
+        Some(key) => Err(Error::Refused(format!(
+            "Codex's config.toml already sets `{key}`, which you or another tool own, so ocx left it alone. \
+             Run `ocx codex`, which edits nothing, or remove that setting."
+        ))),
+    }
+}
+
+pub fn owns_subagent_default(own: &Document) -> bool {
+    own.item(DEFAULT_MODEL).is_some() || own.item(DEFAULT_EFFORT).is_some()
+}
+
+/// The flag is a boolean or a table, and Codex does not start with both.
+pub fn v2_flag_path(config: &Document) -> String {
+    if config.item(V2).is_some_and(|flag| flag.is_table_like()) { format!("{V2}.enabled") } else { V2.to_owned() }
+}
+
+pub fn v2_flag(config: &Document) -> bool {
+    config.value(&v2_flag_path(config)).and_then(|flag| flag.as_bool()) == Some(true)
+}
+
+pub fn v2_option_path(key: &str) -> String {
+    format!("{V2}.{key}")
+}
+
+/// Sets a key of the v2 table, turning a boolean flag into that table first.
+pub fn set_v2_option(config: &mut Document, key: &str, text: Option<&str>) -> std::result::Result<(), String> {
+    let Some(text) = text else {
+        config.remove(&v2_option_path(key));
+        return Ok(());
+    };
+    if let Some(flag) = config.value(V2).and_then(|flag| flag.as_bool()) {
+        config.remove(V2);
+        config.set(&v2_option_path("enabled"), flag, None)?;
+    }
+    config.set(&v2_option_path(key), text, None)
+}
+
+const THREADS: &str = "agents.max_concurrent_threads_per_session";
+const OLD_THREADS: &str = "agents.max_threads";
+/// This one counts the main agent too, and outranks the others on v2.
+const V2_THREADS: &str = "features.multi_agent_v2.max_concurrent_threads_per_session";
+
+/// How many children may run at once.
+pub fn thread_limit(config: &Document) -> Option<i64> {
+    let number = |path| config.value(path)?.as_integer();
+    let on_v2 = number(V2_THREADS).map(|limit| limit - 1);
+    on_v2.filter(|_| v2_flag(config)).or(number(THREADS)).or(number(OLD_THREADS)).or(on_v2)
+}
+
+pub fn has_both_thread_keys(config: &Document) -> bool {
+    config.item(THREADS).is_some() && config.item(OLD_THREADS).is_some()
+}
+
+/// Writes the spelling that the file already has, since Codex does not start with both.
+pub fn set_thread_limit(config: &mut Document, children: Option<u32>) -> std::result::Result<(), String> {
+    let Some(children) = children.map(i64::from) else {
+        [THREADS, OLD_THREADS, V2_THREADS].iter().for_each(|path| config.remove(path));
+        return Ok(());
+    };
+    if has_both_thread_keys(config) {
+        config.remove(OLD_THREADS);
+    }
+    if config.item(V2_THREADS).is_some() {
+        config.set(V2_THREADS, children + 1, None)?;
+    }
+    config.set(if config.item(OLD_THREADS).is_some() { OLD_THREADS } else { THREADS }, children, None)
+}
