@@ -1,0 +1,152 @@
+//! What the proxy remembers about live threads and sessions. It is bounded, and a thread can go on without it.
+
+use lru::LruCache;
+use ocx_wire::collaboration::{self, Spawn, Surface};
+use ocx_wire::identity::Identity;
+use ocx_wire::item::Item;
+use ocx_wire::turn::Turn;
+use parking_lot::Mutex;
+
+use crate::lru;
+
+const MAX_THREADS: usize = 4096;
+const MAX_SPAWNS_PER_THREAD: usize = 256;
+
+/// The target that took a thread over, and why.
+#[derive(Clone)]
+pub struct Sticky {
+    pub requested: String,
+    pub served: String,
+    pub reason: Option<String>,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Spent {
+    pub tokens: u64,
+    pub usd: f64,
+    pub requests: u64,
+}
+
+#[derive(Clone, Default)]
+pub struct Thread {
+    pub introduced: bool,
+    pub role: Option<String>,
+    pub surface: Option<Surface>,
+    pub sticky: Option<Sticky>,
+    /// The provider refused the opaque state before this position of the history.
+    pub state_from: usize,
+    pub spent: Spent,
+    /// It has given its last report under a budget.
+    pub reported: bool,
+    pub stopped: bool,
+}
+
+#[derive(Clone, Default)]
+pub struct Session {
+    /// Whether guidance was on when the session began, and its v2 text once that was first needed.
+    pub guided: Option<bool>,
+    pub guidance: Option<Option<String>>,
+    pub account: Option<String>,
+    pub model: Option<String>,
+}
+
+struct Spawned {
+    spawn: Spawn,
+    child: Option<String>,
+    named: bool,
+}
+
+/// What a v1 parent's history says about one of its children.
+#[derive(Clone)]
+pub struct Naming {
+    pub thread: String,
+    pub nickname: Option<String>,
+    pub role: Option<String>,
+}
+
+pub struct Agents {
+    threads: Mutex<LruCache<String, Thread>>,
+    sessions: Mutex<LruCache<String, Session>>,
+    spawns: Mutex<LruCache<String, Vec<Spawned>>>,
+    combo_turns: Mutex<LruCache<String, u64>>,
+}
+
+impl Default for Agents {
+    fn default() -> Self {
+        Self { threads: lru(MAX_THREADS), sessions: lru(MAX_THREADS), spawns: lru(1024), combo_turns: lru(256) }
+    }
+}
+
+/// A request with no id gets a record that nothing remembers.
+fn with<T: Default, R>(cache: &Mutex<LruCache<String, T>>, id: Option<&str>, action: impl FnOnce(&mut T) -> R) -> R {
+    match id {
+        Some(id) => action(cache.lock().get_or_insert_mut_ref(id, T::default)),
+        None => action(&mut T::default()),
+    }
+}
+
+impl Agents {
+    pub fn thread<R>(&self, id: Option<&str>, action: impl FnOnce(&mut Thread) -> R) -> R {
+        with(&self.threads, id, action)
+    }
+
+    pub fn session<R>(&self, id: Option<&str>, action: impl FnOnce(&mut Session) -> R) -> R {
+        with(&self.sessions, id, action)
+    }
+
+    pub fn next_turn(&self, combo: &str) -> u64 {
+        with(&self.combo_turns, Some(combo), |turn| std::mem::replace(turn, *turn + 1))
+    }
+
+    pub fn note_spawn(&self, parent: Option<&str>, spawn: Spawn) {
+        with(&self.spawns, parent, |known| {
+            if known.iter().all(|earlier| earlier.spawn != spawn) {
+                known.drain(..known.len().saturating_sub(MAX_SPAWNS_PER_THREAD - 1));
+                known.push(Spawned { spawn, child: None, named: false });
+            }
+        });
+    }
+
+    /// Reads the spawns in a parent's history. Their results give v1 children their thread ids and nicknames.
+    pub fn read_history(&self, parent: Option<&str>, turn: &Turn<'_>) -> Vec<Naming> {
+        let is_spawn = |item: &&Item<'_>| matches!(item, Item::Call(call) if call.name.escaped() == "spawn_agent");
+        let recent: Vec<_> = turn.items().rev().filter(is_spawn).take(16).collect();
+        let mut namings = Vec::new();
+        for item in recent.into_iter().rev() {
+            let Item::Call(call) = item else { continue };
+            let Some(spawn) = Spawn::from_call(call) else { continue };
+            let result = turn.items().rev().find_map(|item| match item {
+                Item::Output { call_id, parts } if *call_id == call.id => collaboration::spawned_agent(parts),
+                _ => None,
+            });
+            self.note_spawn(parent, spawn.clone());
+            let Some((thread, nickname)) = result else { continue };
+            let first_time = with(&self.spawns, parent, |known| {
+                let Some(own) = known.iter_mut().find(|own| own.spawn == spawn && !own.named) else { return false };
+                (own.child, own.named) = (Some(thread.clone()), true);
+                true
+            });
+            if first_time {
+                self.thread(Some(&thread), |child| child.role.clone_from(&spawn.role));
+                namings.push(Naming { thread, nickname, role: spawn.role });
+            }
+        }
+        namings
+    }
+
+    /// Finds the call that spawned a child: by its path on v2, and by its task on v1.
+    pub fn claim_spawn(&self, identity: &Identity, task: Option<&str>) -> Option<Spawn> {
+        let task_name = identity.agent_path.as_deref().and_then(|path| path.rsplit('/').next());
+        let digest = task.map(collaboration::task_digest);
+        with(&self.spawns, identity.parent.as_deref(), |known| {
+            let by_id = known.iter().position(|own| own.child == identity.thread);
+            let by_path =
+                || known.iter().rposition(|own| task_name.is_some() && own.spawn.task_name.as_deref() == task_name);
+            let by_task =
+                || known.iter().position(|own| own.child.is_none() && Some(&own.spawn.task_digest) == digest.as_ref());
+            let position = by_id.or_else(by_path).or_else(by_task)?;
+            known[position].child.clone_from(&identity.thread);
+            Some(known[position].spawn.clone())
+        })
+    }
+}

@@ -1,0 +1,278 @@
+//! Where delegation goes: the preferred model and guidance, the roster, and fallback chains.
+
+use indexmap::IndexMap;
+use ocx_codex::home::Login;
+use ocx_codex::wiring;
+use ocx_policy::config::{Effort, MAX_ROSTER, Mode};
+use ocx_policy::guidance;
+use ocx_policy::offer::LeftOut;
+use ocx_policy::snapshot::{Entry, Visibility};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::{Control, Field, invalid, put, put_list, within};
+use crate::Result;
+
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct InjectionPatch {
+    pub multi_agent_guidance_enabled: Field<bool>,
+    pub sync_codex_subagent_defaults: Field<bool>,
+    pub model: Field<String>,
+    pub effort: Field<Effort>,
+    pub prompt: Field<String>,
+}
+
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct RosterPatch {
+    pub models: Field<Vec<String>>,
+    /// Routed models to put first among the routed ones in the picker.
+    pub picker_order: Field<Vec<String>>,
+}
+
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct FallbackPatch {
+    pub models: Field<Vec<String>>,
+    pub poll_ms: Field<u64>,
+    /// Chains by requested model. They merge into the stored ones, and null or an empty list removes one.
+    #[serde(alias = "subagentModelFallbackByModel", alias = "modelsByModel")]
+    pub by_model: Field<IndexMap<String, Option<Vec<String>>>>,
+}
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct RosterView {
+    pub model: String,
+    pub eligible: bool,
+    pub reason: Option<LeftOut>,
+    pub detail: Option<&'static str>,
+}
+
+/// Trimmed and without repeats.
+pub(super) fn names(field: &str, given: &[String]) -> Result<Vec<String>> {
+    let mut names: Vec<String> = Vec::new();
+    for (index, name) in given.iter().map(|name| name.trim()).enumerate() {
+        if name.is_empty() {
+            return Err(invalid(format!("{field}[{index}]: must not be blank")));
+        }
+        names.extend(Some(name.to_owned()).filter(|name| !names.contains(name)));
+    }
+    Ok(names)
+}
+
+impl Control {
+    fn listed(&self) -> Vec<Entry> {
+        self.state().offer().entries().filter(|entry| entry.visibility == Visibility::Listed).cloned().collect()
+    }
+
+    pub fn available_models(&self) -> Vec<String> {
+        self.listed().into_iter().map(|entry| entry.slug).collect()
+    }
+
+    fn injection_settings(&self) -> Value {
+        let state = self.state();
+        let config = state.config();
+        json!({
+            "multiAgentGuidanceEnabled": config.guidance_enabled(),
+            "syncCodexSubagentDefaults": config.sync_codex_subagent_defaults,
+            "model": config.injection_model,
+            "effort": config.injection_model.as_ref().and(config.injection_effort),
+            "prompt": config.injection_prompt,
+            "preview": guidance::for_v2(&state.offer(), None),
+        })
+    }
+
+    pub fn injection(&self) -> Value {
+        let row = |entry: Entry| json!({"provider": entry.provider, "model": entry.model, "namespaced": entry.slug});
+        let mut view = self.injection_settings();
+        view["efforts"] = json!(Effort::WORDS);
+        view["available"] = self.listed().into_iter().map(row).collect();
+        view["warnings"] = json!(self.delegation_warnings());
+        view
+    }
+
+    pub fn set_injection(&self, patch: &InjectionPatch) -> Result<Value> {
+        patch.model.refuse_blank("model")?;
+        patch.prompt.refuse_blank("prompt")?;
+        let saved = self.edit(|document| {
+            patch.multi_agent_guidance_enabled.write(document, "multiAgentGuidanceEnabled");
+            patch.sync_codex_subagent_defaults.write(document, "syncCodexSubagentDefaults");
+            patch.model.write(document, "injectionModel");
+            patch.effort.write(document, "injectionEffort");
+            patch.prompt.write(document, "injectionPrompt");
+            if document["injectionModel"].is_null() {
+                if patch.sync_codex_subagent_defaults == Field::Set(true) {
+                    return Err(invalid("syncCodexSubagentDefaults: choose a model first"));
+                }
+                ["injectionModel", "injectionEffort", "syncCodexSubagentDefaults"]
+                    .iter()
+                    .for_each(|key| put(document, key, ()));
+            }
+            Ok(())
+        })?;
+        let lone_effort = patch.effort.value().filter(|_| self.state().config().injection_model.is_none());
+        let dropped = lone_effort.map(|_| "An effort needs a model, so it was not saved.".to_owned());
+        Ok(saved.for_new_sessions().warn(dropped).warn(self.delegation_warnings()).reply(self.injection_settings()))
+    }
+
+    /// Where the settings will not do what they seem to.
+    pub fn delegation_warnings(&self) -> Vec<String> {
+        let state = self.state();
+        let (config, offer) = (state.config(), state.offer());
+        let mut warnings = self.unknown_models(&config.injection_model);
+        let own = if self.is_attached() {
+            self.journal().and_then(|journal| Ok(journal.base()?)).ok()
+        } else {
+            self.codex_home.config().ok()
+        };
+        let flag_on = own.as_ref().is_some_and(wiring::v2_flag) && !config.needs_v2_flag_off();
+        let on_v1 = |entry: &Entry| !flag_on && offer.pin(entry) != Some("v2");
+        let affected = match config.mode() {
+            Mode::V1 => Some("the mode is v1, where no guidance is sent"),
+            _ if !config.guidance_enabled() => Some("guidance is off"),
+            _ if offer.entries().filter(|entry| entry.visibility == Visibility::Listed).any(on_v1) => {
+                Some("a main agent on v1 gets no guidance, and some models here run on v1")
+            }
+            _ => None,
+        };
+        match (config.injection_model.is_some(), config.sync_codex_subagent_defaults, affected) {
+            (true, false, Some(why)) => warnings.push(format!(
+                "The preferred model has no effect where {why}. `ocx agent injection set --sync on` makes it Codex's default."
+            )),
+            (true, true, _) if own.as_ref().is_some_and(wiring::owns_subagent_default) => {
+                warnings.push("Codex's config has your own [agents] default, so the preferred model is not synced.".to_owned());
+            }
+            _ => {}
+        }
+        warnings.extend(self.encrypted_task_warning());
+        warnings
+    }
+
+    /// Says ahead of time that a ChatGPT parent on v2 will encrypt tasks for routed children.
+    pub(super) fn encrypted_task_warning(&self) -> Option<String> {
+        let state = self.state();
+        let (config, offer) = (state.config(), state.offer());
+        let flag_on =
+            !config.needs_v2_flag_off() && self.codex_home.config().is_ok_and(|codex| wiring::v2_flag(&codex));
+        let parent_on_v2 =
+            offer.entries().any(|entry| entry.is_native() && (flag_on || offer.pin(entry) == Some("v2")));
+        let has_chatgpt = state.login == Login::ChatGpt || !state.snapshot.known.accounts.is_empty();
+        if !has_chatgpt || !parent_on_v2 || config.plaintext_v2_agent_messages || config.agent_task_recovery.enabled {
+            return None;
+        }
+        let roles = ocx_codex::roles::read_dir(&self.codex_home.roles_dir(), false);
+        let mut children = config
+            .injection_model
+            .iter()
+            .chain(&config.subagent_models)
+            .chain(roles.iter().flat_map(|role| &role.model));
+        let cannot_read = |entry: &Entry| {
+            let combo_has_native =
+                || config.combos.get(&entry.model).is_some_and(|c| c.targets.iter().any(|t| t.provider == "openai"));
+            !entry.is_native()
+                && state.snapshot.providers.get(&entry.provider).map_or(!combo_has_native(), |p| !p.reads_ciphertext())
+        };
+        let child = children.find(|name| offer.find(name).is_some_and(cannot_read))?;
+        Some(format!(
+            "A ChatGPT parent on v2 sends encrypted tasks, which {child} cannot read (unreadable_encrypted_agent_task). \
+             Use a native child, `ocx v2 mode v1`, or `ocx v2 mode v2` with `ocx v2 keep-native-v1 on`; or try the \
+             experimental plaintextV2AgentMessages or agentTaskRecovery."
+        ))
+    }
+
+    pub fn roster_status(&self) -> Vec<RosterView> {
+        let state = self.state();
+        let view = |row: ocx_policy::offer::RosterRow<'_>| {
+            let reason = row.entry.err();
+            RosterView {
+                model: row.name.to_owned(),
+                eligible: reason.is_none(),
+                reason,
+                detail: reason.map(LeftOut::explain),
+            }
+        };
+        state.offer().roster(state.config().mode() != Mode::V1).into_iter().map(view).collect()
+    }
+
+    pub fn roster(&self) -> Value {
+        let state = self.state();
+        let (config, mut available) = (state.config(), self.available_models());
+        let routed: Vec<_> =
+            self.listed().into_iter().filter(|entry| !entry.is_native()).map(|entry| entry.slug).collect();
+        available.extend(
+            config.subagent_models.iter().filter(|name| !available.contains(name)).cloned().collect::<Vec<_>>(),
+        );
+        let written =
+            crate::learned::stamp(&self.paths.catalog()).and_then(|(_, at)| jiff::Timestamp::try_from(at).ok());
+        json!({
+            "chosen": config.subagent_models,
+            "available": available,
+            "status": self.roster_status(),
+            "catalogState": {"state": "unknown", "processes": [], "catalogMtimeMs": written.map(|at| at.as_millisecond())},
+            "pickerAvailable": routed,
+            "pickerOrder": config.model_picker_order,
+            "pickerOrderMode": null,
+        })
+    }
+
+    pub fn set_roster(&self, patch: &RosterPatch) -> Result<Value> {
+        if !patch.models.is_given() && !patch.picker_order.is_given() {
+            return Err(invalid("give `models` or `pickerOrder`"));
+        }
+        let read = |field: &str, list: &Field<Vec<String>>| {
+            list.change().map(|list| names(field, list.map_or(&[], |l| l))).transpose()
+        };
+        let (models, order) = (read("models", &patch.models)?, read("pickerOrder", &patch.picker_order)?);
+        if models.as_ref().is_some_and(|models| models.len() > MAX_ROSTER) {
+            return Err(invalid(format!("models: the roster holds at most {MAX_ROSTER}")));
+        }
+        let saved = self.edit(|document| {
+            models.iter().for_each(|models| put_list(document, "subagentModels", models));
+            order.iter().for_each(|order| put_list(document, "modelPickerOrder", order));
+            Ok(())
+        })?;
+        let (view, unknown) = (self.roster(), self.unknown_models(models.iter().chain(&order).flatten()));
+        let reply = json!({"applied": view["chosen"], "status": view["status"], "pickerOrder": view["pickerOrder"], "pickerOrderMode": null});
+        Ok(saved.for_new_sessions().warn(unknown).warn(self.encrypted_task_warning()).reply(reply))
+    }
+
+    fn fallback_settings(&self) -> Value {
+        let state = self.state();
+        let config = state.config();
+        json!({"models": config.subagent_model_fallback, "pollMs": config.poll_ms(), "byModel": config.subagent_model_fallback_by_model})
+    }
+
+    pub fn fallback(&self) -> Value {
+        let mut view = self.fallback_settings();
+        view["available"] = json!(self.available_models());
+        view
+    }
+
+    pub fn set_fallback(&self, patch: &FallbackPatch) -> Result<Value> {
+        if patch.poll_ms.value().is_some_and(|ms| !(5000..=600_000).contains(ms)) {
+            return Err(invalid("pollMs: must be from 5000 to 600000"));
+        }
+        let mut named = Vec::new();
+        let saved = self.edit(|document| {
+            if let Some(models) = patch.models.change() {
+                named = names("models", models.map_or(&[], |models| models))?;
+                put_list(document, "subagentModelFallback", &named);
+            }
+            patch.poll_ms.write(document, "subagentModelFallbackPollMs");
+            if patch.by_model == Field::Clear {
+                put(document, "subagentModelFallbackByModel", ());
+            }
+            for (model, chain) in patch.by_model.value().into_iter().flatten() {
+                let model = names("byModel", std::slice::from_ref(model))?.concat();
+                let chain = names(&format!("byModel.{model}"), chain.as_deref().unwrap_or_default())?;
+                within(document, "subagentModelFallbackByModel", |chains| put_list(chains, &model, &chain));
+                named.extend((!chain.is_empty()).then_some(model).into_iter().chain(chain));
+            }
+            Ok(())
+        })?;
+        Ok(saved.warn(self.unknown_models(&named)).reply(self.fallback_settings()))
+    }
+}

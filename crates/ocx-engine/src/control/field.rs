@@ -1,0 +1,72 @@
+//! One field of a patch: omitted stays, and `null` or `""` clears.
+
+use std::borrow::Cow;
+
+use schemars::{JsonSchema, Schema, SchemaGenerator};
+use serde::de::{DeserializeOwned, Error};
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::Value;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Field<T> {
+    #[default]
+    Omitted,
+    Clear,
+    Set(T),
+}
+
+impl<T> Field<T> {
+    pub fn is_given(&self) -> bool {
+        !matches!(self, Field::Omitted)
+    }
+
+    pub fn value(&self) -> Option<&T> {
+        if let Field::Set(value) = self { Some(value) } else { None }
+    }
+
+    /// The new value, which may be none, if the patch gives one.
+    pub fn change(&self) -> Option<Option<&T>> {
+        self.is_given().then(|| self.value())
+    }
+
+    pub(super) fn write(&self, object: &mut Value, key: &str)
+    where
+        T: Serialize,
+    {
+        self.change().into_iter().for_each(|value| super::put(object, key, value));
+    }
+}
+
+impl Field<String> {
+    pub(super) fn refuse_blank(&self, name: &str) -> crate::Result<()> {
+        let blank = self.value().is_some_and(|text| text.trim().is_empty());
+        if blank { Err(super::invalid(format!("{name}: must not be blank"))) } else { Ok(()) }
+    }
+}
+
+impl<T> From<Option<T>> for Field<T> {
+    fn from(value: Option<T>) -> Self {
+        value.map_or(Field::Omitted, Field::Set)
+    }
+}
+
+impl<'de, T: DeserializeOwned> Deserialize<'de> for Field<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        match Value::deserialize(deserializer)? {
+            value if value.is_null() || value == "" => Ok(Field::Clear),
+            value => serde_json::from_value(value).map(Field::Set).map_err(D::Error::custom),
+        }
+    }
+}
+
+impl<T: JsonSchema> JsonSchema for Field<T> {
+    fn inline_schema() -> bool {
+        true
+    }
+    fn schema_name() -> Cow<'static, str> {
+        Option::<T>::schema_name()
+    }
+    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
+        Option::<T>::json_schema(generator)
+    }
+}

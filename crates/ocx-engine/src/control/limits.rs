@@ -1,0 +1,129 @@
+//! Effort caps, context caps and budgets.
+
+use indexmap::IndexMap;
+use ocx_policy::config::{Budget, DEFAULT_CONTEXT_CAP, Effort, NATIVE};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{Control, Field, invalid, put, within};
+use crate::Result;
+
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct EffortPatch {
+    pub effort_cap: Field<Effort>,
+    pub subagent_effort_cap: Field<Effort>,
+}
+
+/// One of `{provider, enabled, value?}`, `{value, setAll?}` and `{setAll}`.
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ContextCapPatch {
+    pub provider: Option<String>,
+    pub enabled: Option<bool>,
+    pub value: Field<f64>,
+    pub set_all: Option<bool>,
+}
+
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct BudgetPatch {
+    /// Left out, the patch is for every role.
+    pub role: Option<String>,
+    pub tokens: Field<u64>,
+    pub usd: Field<f64>,
+    pub requests: Field<u64>,
+}
+
+impl Control {
+    pub fn effort_caps(&self) -> Value {
+        let state = self.state();
+        let config = state.config();
+        json!({
+            "effortCap": config.effort_cap, "subagentEffortCap": config.subagent_effort_cap,
+            "modelPinnedEfforts": {}, "efforts": Effort::WORDS,
+        })
+    }
+
+    pub fn set_effort_caps(&self, patch: &EffortPatch) -> Result<Value> {
+        let saved = self.edit(|document| {
+            patch.effort_cap.write(document, "effortCap");
+            patch.subagent_effort_cap.write(document, "subagentEffortCap");
+            Ok(())
+        })?;
+        Ok(saved.reply(self.effort_caps()))
+    }
+
+    pub fn context_caps(&self) -> Value {
+        let state = self.state();
+        let config = state.config();
+        json!({
+            "cap": DEFAULT_CONTEXT_CAP, "value": config.context_cap(),
+            "caps": config.provider_context_caps, "values": config.provider_context_cap_values,
+        })
+    }
+
+    pub fn set_context_caps(&self, patch: &ContextCapPatch) -> Result<Value> {
+        if patch.value.value().is_some_and(|value| *value < 1.0) {
+            return Err(invalid("value: must be 1 or more"));
+        }
+        let (state, value) = (self.reload(), patch.value.value().map(|value| *value as u64));
+        let config = state.config();
+        let remembered =
+            |name: &str| config.provider_context_cap_values.get(name).copied().unwrap_or(config.context_cap());
+        // Each provider's new cap, where none turns it off.
+        let changes: IndexMap<&str, Option<u64>> = match (patch.provider.as_deref(), patch.enabled, patch.set_all) {
+            (Some(NATIVE), ..) => return Err(invalid("provider: native models keep their real windows")),
+            (Some(name), Some(enabled), None) => {
+                let name = self.provider_named(&state, name)?.name.as_str();
+                [(name, enabled.then(|| value.unwrap_or_else(|| remembered(name))))].into()
+            }
+            (None, None, all) if patch.value.is_given() => {
+                let repointed = config.provider_context_caps.keys().filter(|_| all == Some(true));
+                repointed.map(|name| (name.as_str(), Some(value.unwrap_or(DEFAULT_CONTEXT_CAP)))).collect()
+            }
+            (None, None, Some(on)) => {
+                let names = state.snapshot.providers.keys().chain(config.provider_context_caps.keys().filter(|_| !on));
+                names.map(|name| (name.as_str(), on.then(|| config.context_cap()))).collect()
+            }
+            _ => return Err(invalid("give {provider, enabled, value?}, {value, setAll?} or {setAll}")),
+        };
+        let saved = self.edit(|document| {
+            if patch.provider.is_none() && patch.value.is_given() {
+                put(document, "contextCapValue", value);
+            }
+            for (name, cap) in changes {
+                within(document, "providerContextCaps", |caps| put(caps, name, cap));
+                cap.into_iter()
+                    .for_each(|cap| within(document, "providerContextCapValues", |values| put(values, name, cap)));
+            }
+            Ok(())
+        })?;
+        Ok(saved.for_new_sessions().reply(self.context_caps()))
+    }
+
+    pub fn budgets(&self) -> Value {
+        let state = self.state();
+        let Budget { tokens, usd, requests } = state.config().subagent_budget;
+        json!({"tokens": tokens, "usd": usd, "requests": requests, "byRole": state.config().subagent_budget_by_role})
+    }
+
+    pub fn set_budget(&self, patch: &BudgetPatch) -> Result<Value> {
+        let change = |budget: &mut Value| {
+            patch.tokens.write(budget, "tokens");
+            patch.usd.write(budget, "usd");
+            patch.requests.write(budget, "requests");
+        };
+        let saved = self.edit(|document| {
+            match patch.role.as_deref().map(str::trim).filter(|role| !role.is_empty()) {
+                Some(role) => within(document, "subagentBudgetByRole", |roles| within(roles, role, change)),
+                None => within(document, "subagentBudget", change),
+            }
+            Ok(())
+        })?;
+        let unpriced =
+            patch.usd.value().map(|_| "A limit in dollars holds only on models whose price is known.".to_owned());
+        Ok(saved.warn(unpriced).reply(self.budgets()))
+    }
+}

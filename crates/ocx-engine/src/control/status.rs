@@ -1,0 +1,59 @@
+//! The state of the whole, at a glance.
+
+use std::path::PathBuf;
+
+use ocx_policy::snapshot::Visibility;
+use serde::{Deserialize, Serialize};
+
+use super::{Control, ProviderView};
+use crate::runtime::{self, Running};
+
+#[derive(Debug, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Status {
+    pub running: bool,
+    pub proxy: Option<Running>,
+    pub attached: bool,
+    pub codex_config: PathBuf,
+    /// The keys of that file which hold values of ours.
+    pub edited_keys: Vec<String>,
+    pub codex_version: Option<String>,
+    pub login: String,
+    pub mode: String,
+    pub models: usize,
+    pub providers: Vec<ProviderView>,
+    pub config_error: Option<String>,
+    pub ledger_error: Option<String>,
+    pub warnings: Vec<String>,
+}
+
+impl Control {
+    pub fn status(&self) -> Status {
+        let (state, proxy) = (self.reload(), runtime::running(&self.paths));
+        let journal = self
+            .paths
+            .journal()
+            .exists()
+            .then(|| self.journal().ok())
+            .flatten()
+            .filter(|journal| journal.is_attached());
+        let edits = journal.map(|journal| (journal.config_path().to_owned(), journal.owned_keys()));
+        let attached = edits.is_some();
+        let (codex_config, edited_keys) = edits.unwrap_or_else(|| (self.codex_home.config_path(), Vec::new()));
+        Status {
+            running: proxy.is_some(),
+            proxy,
+            attached,
+            codex_config,
+            edited_keys,
+            codex_version: self.codex_version(),
+            login: state.login.describe().to_owned(),
+            mode: state.config().mode().as_str().replace("default", "base"),
+            models: state.offer().entries().filter(|entry| entry.visibility == Visibility::Listed).count(),
+            providers: self.providers(),
+            config_error: self.config_error(),
+            ledger_error: self.ledger.trouble(),
+            warnings: [state.warnings.clone(), self.delegation_warnings()].concat(),
+        }
+    }
+}

@@ -1,0 +1,53 @@
+//! Gathers a stream of events back into one response.
+
+use futures_util::StreamExt;
+use http::{HeaderMap, StatusCode};
+use ocx_wire::failure::Failure;
+use ocx_wire::json::{Json, Object};
+use ocx_wire::{object, sse};
+
+use super::{Answer, Rejection};
+
+#[derive(Default)]
+pub struct Collected {
+    /// Each finished item, as JSON.
+    pub items: Vec<String>,
+    /// The response in the terminal event.
+    pub response: Option<Object<'static>>,
+}
+
+impl Collected {
+    pub fn read(&mut self, events: &str) {
+        for frame in events.split_terminator("\n\n") {
+            let kind = frame.lines().next().and_then(|line| line.strip_prefix("event: ")).unwrap_or_default();
+            let field = |key| Object::parse(sse::payloads(frame).next()?)?.remove(key);
+            match kind {
+                "response.output_item.done" => self.items.extend(field("item").map(|item| item.encoded().into_owned())),
+                "response.completed" | "response.incomplete" | "response.failed" => {
+                    self.response = field("response").and_then(|response| response.object()).map(Object::into_owned);
+                }
+                _ => {}
+            }
+        }
+    }
+
+    /// Waits for the whole response. A failure becomes an HTTP error.
+    pub async fn whole(answer: Answer) -> Result<(HeaderMap, Object<'static>), Rejection> {
+        let (headers, mut events) = match answer {
+            Answer::Events { headers, events, .. } => (headers, events),
+            Answer::Rejected(rejection) => return Err(rejection),
+        };
+        let mut collected = Self::default();
+        while let Some(events) = events.next().await {
+            collected.read(&events);
+        }
+        let mut response = collected.response.unwrap_or_default();
+        if let Some(error) = response.object("error") {
+            let status = StatusCode::from_u16(Failure::status_of(&error)).unwrap_or(StatusCode::BAD_GATEWAY);
+            return Err(Rejection { status, headers, body: object! {"error": error}.encoded().into() });
+        }
+        // The ChatGPT backend leaves `output` empty.
+        response.set("output", Json::Raw(format!("[{}]", collected.items.join(",")).into()));
+        Ok((headers, response))
+    }
+}

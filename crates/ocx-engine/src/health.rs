@@ -1,0 +1,123 @@
+//! What recent requests showed about providers, keys and accounts.
+
+use std::time::{Duration, Instant};
+
+use http::HeaderMap;
+use lru::LruCache;
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+
+use crate::{lru, now_ms};
+
+pub const MAX_REST: Duration = Duration::from_secs(600);
+pub const DEFAULT_REST: Duration = Duration::from_secs(60);
+
+/// Something that can rest, by its provider's name and its own.
+#[derive(Clone, Debug, Eq, Hash, PartialEq)]
+pub enum Subject {
+    Model(String, String),
+    Key(String, String),
+    Account(String),
+}
+
+struct Rest {
+    until: Instant,
+    why: String,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Record {
+    pub last_success_ms: Option<i64>,
+    pub last_error: Option<String>,
+    pub last_error_ms: Option<i64>,
+    pub failures_in_a_row: u32,
+    pub cooldown_seconds: Option<u64>,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Quota {
+    pub used_percent: f64,
+    /// Unix seconds.
+    pub resets_at: i64,
+}
+
+pub struct Health {
+    rests: Mutex<LruCache<Subject, Rest>>,
+    records: Mutex<LruCache<String, Record>>,
+    windows: Mutex<LruCache<String, Vec<Quota>>>,
+}
+
+impl Default for Health {
+    fn default() -> Self {
+        Self { rests: lru(1024), records: lru(256), windows: lru(64) }
+    }
+}
+
+impl Health {
+    pub(crate) fn rest(&self, subject: Subject, duration: Duration, why: &str) {
+        self.rests.lock().put(subject, Rest { until: Instant::now() + duration.min(MAX_REST), why: why.to_owned() });
+    }
+
+    pub(crate) fn wake(&self, subject: &Subject) {
+        self.rests.lock().pop(subject);
+    }
+
+    /// The seconds left of a rest, and its cause.
+    pub fn resting(&self, subject: &Subject) -> Option<(u64, String)> {
+        let rests = self.rests.lock();
+        let rest = rests.peek(subject)?;
+        Some((rest.until.checked_duration_since(Instant::now())?.as_secs() + 1, rest.why.clone()))
+    }
+
+    pub(crate) fn succeeded(&self, provider: &str) {
+        let mut records = self.records.lock();
+        let record = records.get_or_insert_mut_ref(provider, Record::default);
+        (record.last_success_ms, record.failures_in_a_row) = (Some(now_ms()), 0);
+    }
+
+    pub(crate) fn failed(&self, provider: &str, message: &str) {
+        let mut records = self.records.lock();
+        let record = records.get_or_insert_mut_ref(provider, Record::default);
+        (record.last_error, record.last_error_ms) = (Some(message.to_owned()), Some(now_ms()));
+        record.failures_in_a_row = record.failures_in_a_row.saturating_add(1);
+    }
+
+    pub fn record(&self, provider: &str) -> Record {
+        let cooldown_seconds = self.subjects_of(provider).iter().filter_map(|own| Some(self.resting(own)?.0)).max();
+        Record { cooldown_seconds, ..self.records.lock().peek(provider).cloned().unwrap_or_default() }
+    }
+
+    pub(crate) fn forgive(&self, provider: &str) {
+        self.subjects_of(provider).iter().for_each(|subject| self.wake(subject));
+        self.records.lock().pop(provider);
+    }
+
+    fn subjects_of(&self, provider: &str) -> Vec<Subject> {
+        let own =
+            |subject: &&Subject| matches!(subject, Subject::Model(name, _) | Subject::Key(name, _) if name == provider);
+        self.rests.lock().iter().map(|(subject, _)| subject).filter(own).cloned().collect()
+    }
+
+    /// Reads the backend's rate-limit headers. A window with no reset time is believed for `lifetime`.
+    pub(crate) fn note_quota(&self, account: &str, headers: &HeaderMap, lifetime: Duration) {
+        let number = |name: String| headers.get(name)?.to_str().ok()?.parse::<f64>().ok().filter(|n| n.is_finite());
+        let windows = ["primary", "secondary", "tertiary"].into_iter().filter_map(|window| {
+            let used_percent = number(format!("x-codex-{window}-used-percent"))?;
+            let stated = number(format!("x-codex-{window}-reset-at")).map(|at| at as i64);
+            Some(Quota { used_percent, resets_at: stated.unwrap_or(now_ms() / 1000 + lifetime.as_secs() as i64 + 1) })
+        });
+        let windows: Vec<_> = windows.collect();
+        if !windows.is_empty() {
+            self.windows.lock().put(account.to_owned(), windows);
+        }
+    }
+
+    /// The fullest window that has not yet reset.
+    pub fn quota(&self, account: &str) -> Option<Quota> {
+        let windows = self.windows.lock();
+        let open = windows.peek(account)?.iter().filter(|window| window.resets_at > now_ms() / 1000);
+        open.max_by(|a, b| a.used_percent.total_cmp(&b.used_percent)).copied()
+    }
+}
