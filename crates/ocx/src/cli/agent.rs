@@ -1,0 +1,327 @@
+//! `ocx agent`: the settings for delegation. Roles and records have files of their own.
+
+use anyhow::{Context, Result};
+use axum::http::Method;
+use clap::{ArgGroup, Subcommand};
+use ocx_engine::control::{
+    BudgetPatch, Control, EffortPatch, FallbackPatch, Field, InjectionPatch, RosterPatch, SettingsPatch,
+};
+use ocx_policy::config::{Effort, MAX_ROSTER};
+use serde_json::{Value, json};
+
+use super::output::{Output, fields, plain, say};
+use super::proxy::Proxy;
+use super::{clearable, clearable_switch, open, open_with_models, records, role, switch, usage_error, v2};
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  ocx agent injection set --model deepseek/deepseek-v4-flash --effort high
+  ocx agent fallback set anthropic/claude-haiku-4-5,google/gemini-3.5-flash
+  ocx agent budget set --tokens 500000 --role explorer
+  ocx agent tree --watch")]
+pub struct Args {
+    #[command(subcommand)]
+    action: Option<Action>,
+}
+
+#[derive(Subcommand)]
+enum Action {
+    /// Every delegation setting
+    Status,
+    /// The preferred model, and the guidance that names it
+    #[command(alias = "guidance")]
+    Injection {
+        #[command(subcommand)]
+        action: Option<Verb<Injection>>,
+    },
+    /// Caps on reasoning effort
+    Effort {
+        #[command(subcommand)]
+        action: Option<Verb<EffortCaps>>,
+    },
+    /// The roster: up to five models, offered first
+    #[command(alias = "roster")]
+    Subagents {
+        #[command(subcommand)]
+        action: Option<Roster>,
+    },
+    /// Where a failing child goes
+    Fallback {
+        #[command(subcommand)]
+        action: Option<Fallback>,
+    },
+    /// Limits on what one child may spend
+    Budget {
+        #[command(subcommand)]
+        action: Option<Verb<Budget>>,
+    },
+    /// Read or set Codex's [agents] table
+    Settings(Settings),
+    /// Custom agents
+    Role(role::Args),
+    /// Ready teams of custom agents
+    Team(role::TeamArgs),
+    /// The model and effort that a spawn would get, and why
+    Explain(role::Explain),
+    /// A session's agents, with their models and cost
+    Tree(records::Tree),
+    /// End a running child
+    Stop { thread: String },
+}
+
+#[derive(Subcommand)]
+enum Verb<T: clap::Args> {
+    Status,
+    /// Change it; - as a value clears
+    Set(T),
+}
+
+#[derive(clap::Args)]
+#[group(required = true, multiple = true)]
+struct Injection {
+    #[arg(long, value_parser = clearable::<String>)]
+    model: Option<Field<String>>,
+    #[arg(long, value_parser = clearable::<Effort>)]
+    effort: Option<Field<Effort>>,
+    /// Your own text, with {{model}}, {{effort}}, {{roster}} and {{fallback}}
+    #[arg(long, value_parser = clearable::<String>, allow_hyphen_values = true)]
+    prompt: Option<Field<String>>,
+    #[arg(long, value_parser = switch, value_name = "on|off")]
+    guidance: Option<bool>,
+    /// Also make the model Codex's default for sub-agents
+    #[arg(long, value_parser = switch, value_name = "on|off")]
+    sync: Option<bool>,
+}
+
+#[derive(clap::Args)]
+#[group(required = true, multiple = true)]
+struct EffortCaps {
+    /// For every agent
+    #[arg(long, value_parser = clearable::<Effort>)]
+    main: Option<Field<Effort>>,
+    /// For children
+    #[arg(long, value_parser = clearable::<Effort>)]
+    subagent: Option<Field<Effort>>,
+}
+
+#[derive(clap::Args)]
+#[command(group(ArgGroup::new("limits").required(true).multiple(true)))]
+struct Budget {
+    #[arg(long, group = "limits", value_parser = clearable::<u64>)]
+    tokens: Option<Field<u64>>,
+    #[arg(long, group = "limits", value_parser = clearable::<f64>)]
+    usd: Option<Field<f64>>,
+    #[arg(long, group = "limits", value_parser = clearable::<u64>)]
+    requests: Option<Field<u64>>,
+    /// For this role alone
+    #[arg(long)]
+    role: Option<String>,
+}
+
+#[derive(Subcommand)]
+enum Roster {
+    Status,
+    Set {
+        #[arg(value_delimiter = ',', required = true)]
+        models: Vec<String>,
+    },
+    Clear,
+}
+
+#[derive(Subcommand)]
+enum Fallback {
+    Status,
+    Set {
+        #[arg(value_delimiter = ',', required_unless_present = "poll_ms")]
+        models: Option<Vec<String>>,
+        #[command(flatten)]
+        scope: Scope,
+    },
+    Clear {
+        #[command(flatten)]
+        scope: Scope,
+    },
+}
+
+#[derive(clap::Args)]
+struct Scope {
+    /// The chain for children that ask for this model
+    #[arg(long, alias = "for")]
+    model: Option<String>,
+    /// How long a failed model is passed over
+    #[arg(long, value_parser = clap::value_parser!(u64).range(5000..=600_000))]
+    poll_ms: Option<u64>,
+}
+
+/// With no flag it reads; - as a value removes the key.
+#[derive(clap::Args)]
+struct Settings {
+    #[arg(hide = true, value_parser = ["set", "status"])]
+    verb: Option<String>,
+    #[arg(long, value_parser = clearable_switch, value_name = "on|off")]
+    enabled: Option<Field<bool>>,
+    #[arg(long, visible_alias = "max-threads", value_parser = clearable::<u32>)]
+    max_concurrent_threads_per_session: Option<Field<u32>>,
+    #[arg(long, alias = "default-subagent-model", value_parser = clearable::<String>)]
+    default_model: Option<Field<String>>,
+    #[arg(long, alias = "default-subagent-reasoning-effort", value_parser = clearable::<String>)]
+    default_effort: Option<Field<String>>,
+    #[arg(long, value_parser = clearable_switch, value_name = "on|off")]
+    interrupt_message: Option<Field<bool>>,
+    #[arg(long, value_parser = clearable::<i32>)]
+    max_depth: Option<Field<i32>>,
+}
+
+fn injection_text(view: &Value) -> String {
+    let lines = [
+        ("preferred model", "model"),
+        ("preferred effort", "effort"),
+        ("guidance", "multiAgentGuidanceEnabled"),
+        ("custom prompt", "prompt"),
+        ("synced as Codex's default", "syncCodexSubagentDefaults"),
+    ];
+    fields(view, &lines)
+}
+
+fn caps_text(view: &Value) -> String {
+    fields(view, &[("effort cap", "effortCap"), ("sub-agent effort cap", "subagentEffortCap")])
+}
+
+fn roster_text(view: &Value) -> String {
+    let line = |(index, row): (usize, &Value)| {
+        let verdict = row["detail"].as_str().map(|why| format!(" (left out: {why})")).unwrap_or_default();
+        format!("\n  {}. {}{verdict}", index + 1, plain(&row["model"]))
+    };
+    let rows: String = view["status"].as_array().into_iter().flatten().enumerate().map(line).collect();
+    format!("roster:{}", if rows.is_empty() { " (none)" } else { &rows })
+}
+
+fn fallback_text(view: &Value) -> String {
+    fields(view, &[("fallback", "models"), ("fallback by model", "byModel"), ("fallback poll (ms)", "pollMs")])
+}
+
+fn budget_text(view: &Value) -> String {
+    fields(
+        view,
+        &[
+            ("budget tokens", "tokens"),
+            ("budget usd", "usd"),
+            ("budget requests", "requests"),
+            ("budget by role", "byRole"),
+        ],
+    )
+}
+
+fn status(control: &Control, out: Output) -> Result<()> {
+    let (v2, injection, caps, subagents) =
+        (control.surface()?, control.injection(), control.effort_caps(), control.roster());
+    let (fallback, budget, warnings) = (control.fallback(), control.budgets(), control.delegation_warnings());
+    let parts = [
+        fields(&v2, &v2::LINES[..4]),
+        injection_text(&injection),
+        roster_text(&subagents),
+        fallback_text(&fallback),
+        caps_text(&caps),
+        budget_text(&budget),
+    ];
+    let all = json!({
+        "v2": v2, "injection": injection, "caps": caps, "subagents": subagents, "fallback": fallback,
+        "budget": budget, "sidecars": {}, "warnings": warnings,
+    });
+    out.show(&all, || parts.join("\n"));
+    warnings.iter().filter(|_| !out.json).for_each(|warning| say(format!("warning: {warning}")));
+    Ok(())
+}
+
+fn fallback(control: &Control, action: Fallback) -> Result<Value> {
+    let (models, scope) = match action {
+        Fallback::Status => return Ok(control.fallback()),
+        Fallback::Set { models, scope } => (models, scope),
+        Fallback::Clear { scope } => (Some(Vec::new()), scope),
+    };
+    let mut patch = FallbackPatch { poll_ms: scope.poll_ms.into(), ..Default::default() };
+    match scope.model {
+        Some(model) => patch.by_model = models.map(|models| [(model, Some(models))].into()).into(),
+        None => patch.models = models.into(),
+    }
+    Ok(control.set_fallback(&patch)?)
+}
+
+fn settings(control: &Control, given: Settings) -> Result<Value> {
+    let patch = SettingsPatch {
+        enabled: given.enabled.unwrap_or_default(),
+        max_concurrent_threads_per_session: given.max_concurrent_threads_per_session.unwrap_or_default(),
+        default_subagent_model: given.default_model.unwrap_or_default(),
+        default_subagent_reasoning_effort: given.default_effort.unwrap_or_default(),
+        interrupt_message: given.interrupt_message.unwrap_or_default(),
+        max_depth: given.max_depth.unwrap_or_default(),
+    };
+    Ok(if patch == SettingsPatch::default() { control.agent_settings() } else { control.set_agent_settings(&patch) }?)
+}
+
+fn settings_text(view: &Value) -> String {
+    let own = view.as_object().into_iter().flatten().map(|(key, _)| (key.as_str(), key.as_str()));
+    fields(
+        view,
+        &own.filter(|(key, _)| !matches!(*key, "ok" | "warnings" | "note" | "catalogRefresh")).collect::<Vec<_>>(),
+    )
+}
+
+pub async fn run(args: Args, out: Output) -> Result<i32> {
+    let action = args.action.unwrap_or(Action::Status);
+    let control =
+        if matches!(action, Action::Tree(_) | Action::Stop { .. }) { open()? } else { open_with_models().await? };
+    let (view, text): (Value, fn(&Value) -> String) = match action {
+        Action::Status => return status(&control, out).map(|()| 0),
+        Action::Role(args) => return role::run(&control, args, out),
+        Action::Team(args) => return role::team(&control, args, out).map(|()| 0),
+        Action::Explain(args) => return role::explain(&control, args, out).map(|()| 0),
+        Action::Tree(args) => return records::tree(&control, args, out).await.map(|()| 0),
+        Action::Stop { thread } => {
+            let proxy = Proxy::find(&control.paths).context("no proxy is running, so no agent is")?;
+            let id: String = url::form_urlencoded::byte_serialize(thread.as_bytes()).collect();
+            let reply = proxy.call(Method::POST, &format!("/api/agents/{id}/stop")).await?;
+            out.show(&reply, || plain(&reply["note"]));
+            return Ok(0);
+        }
+        Action::Injection { action: Some(Verb::Set(given)) } => {
+            let patch = InjectionPatch {
+                model: given.model.unwrap_or_default(),
+                effort: given.effort.unwrap_or_default(),
+                prompt: given.prompt.unwrap_or_default(),
+                multi_agent_guidance_enabled: given.guidance.into(),
+                sync_codex_subagent_defaults: given.sync.into(),
+            };
+            (control.set_injection(&patch)?, injection_text)
+        }
+        Action::Injection { .. } => (control.injection(), injection_text),
+        Action::Effort { action: Some(Verb::Set(EffortCaps { main, subagent })) } => {
+            let patch =
+                EffortPatch { effort_cap: main.unwrap_or_default(), subagent_effort_cap: subagent.unwrap_or_default() };
+            (control.set_effort_caps(&patch)?, caps_text)
+        }
+        Action::Effort { .. } => (control.effort_caps(), caps_text),
+        Action::Subagents { action: None | Some(Roster::Status) } => (control.roster(), roster_text),
+        Action::Subagents { action: Some(change) } => {
+            let models = if let Roster::Set { models } = change { models } else { Vec::new() };
+            if models.len() > MAX_ROSTER {
+                usage_error("the roster holds at most five models");
+            }
+            (control.set_roster(&RosterPatch { models: Field::Set(models), ..Default::default() })?, roster_text)
+        }
+        Action::Fallback { action } => (fallback(&control, action.unwrap_or(Fallback::Status))?, fallback_text),
+        Action::Budget { action: Some(Verb::Set(Budget { tokens, usd, requests, role })) } => {
+            let patch = BudgetPatch {
+                role,
+                tokens: tokens.unwrap_or_default(),
+                usd: usd.unwrap_or_default(),
+                requests: requests.unwrap_or_default(),
+            };
+            (control.set_budget(&patch)?, budget_text)
+        }
+        Action::Budget { .. } => (control.budgets(), budget_text),
+        Action::Settings(given) => (settings(&control, given)?, settings_text),
+    };
+    out.reply(&view, text(&view));
+    Ok(0)
+}

@@ -1,0 +1,206 @@
+//! Starting, stopping and looking at the proxy.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail};
+use axum::http::Method;
+use ocx_engine::control::Control;
+use ocx_engine::paths::{self, Paths};
+use ocx_engine::{Freshness, runtime};
+use serde_json::json;
+
+use super::output::{Output, note, say, table, with_progress};
+use super::proxy::{self, Proxy};
+use super::{open, open_with_models};
+use crate::format;
+use crate::server::{self, Options, Tenure, guard};
+
+#[derive(clap::Args, Default)]
+#[command(after_help = "Examples:\n  ocx start\n  ocx start --background --port 10101")]
+pub struct Start {
+    #[arg(long)]
+    pub port: Option<u16>,
+    /// Return once it is ready, and leave it running
+    #[arg(long)]
+    pub background: bool,
+}
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  ocx serve\n  OCX_API_TOKEN=… ocx serve --host 0.0.0.0")]
+pub struct Serve {
+    #[arg(long)]
+    port: Option<u16>,
+    /// The address to bind; any but loopback needs OCX_API_TOKEN
+    #[arg(long)]
+    host: Option<String>,
+    #[arg(long, hide = true)]
+    while_used: bool,
+}
+
+pub async fn serve(args: Serve) -> Result<()> {
+    let tenure = if args.while_used { Tenure::WhileUsed } else { Tenure::Serve };
+    server::run(open()?, Options { host: args.host, port: args.port, tenure }).await
+}
+
+pub async fn start(args: Start) -> Result<()> {
+    let control = open()?;
+    if let Some(Proxy { running, .. }) = Proxy::find(&control.paths) {
+        if args.port.is_some_and(|port| port != running.address.port()) || running.version != env!("CARGO_PKG_VERSION")
+        {
+            bail!("ocx {} is already running at {}; run `ocx stop` first", running.version, running.url(""));
+        }
+        say(format!("ocx is already running (pid {}).", running.pid));
+        return attach(&control).await;
+    }
+    if !args.background {
+        return server::run(control, Options { host: None, port: args.port, tenure: Tenure::Attach }).await;
+    }
+    let arguments: Vec<_> =
+        ["start".to_owned()].into_iter().chain(args.port.map(|port| format!("--port={port}"))).collect();
+    with_progress("Starting", Proxy::launch(&control.paths, &arguments)).await?;
+    status(Output { json: false }).await
+}
+
+pub async fn attach(control: &Control) -> Result<()> {
+    let proxy = Proxy::find(&control.paths).context("no proxy is running; run `ocx start`")?;
+    let reply = proxy.call(Method::POST, "/api/attach").await?;
+    Output { json: false }.reply(&reply, format!("Codex now goes through {}.", proxy.running.url("")));
+    Ok(())
+}
+
+/// Does not need a readable config of ours, nor a proxy that answers.
+pub fn restore(say_if_untouched: bool) -> Result<()> {
+    match guard::restore(&Paths::from_env()?, &paths::codex_home()?)? {
+        None if say_if_untouched => say("Codex's config holds nothing of ocx's."),
+        None => {}
+        Some(aside) => {
+            say("Codex's config is restored. Restart any Codex that is still running.");
+            aside.iter().for_each(|setting| say(format!("Set aside until the next start: {setting}")));
+        }
+    }
+    Ok(())
+}
+
+pub async fn stop() -> Result<()> {
+    let restored = restore(false);
+    halt().await?;
+    for role in
+        open().map(|control| control.roles_needing_ocx(super::project_root().ok().as_deref())).unwrap_or_default()
+    {
+        note(format!("warning: the role `{}` runs on {}, which needs ocx.", role.name, format::or_dash(&role.model)));
+    }
+    restored
+}
+
+/// Asks the proxy to exit, and reports it only once its lock is free.
+pub async fn halt() -> Result<()> {
+    let paths = Paths::from_env()?;
+    let Some(proxy) = Proxy::find(&paths) else {
+        say("ocx is not running.");
+        return Ok(());
+    };
+    let (asked, started) = (proxy.call(Method::POST, "/api/stop").await, Instant::now());
+    let gone = async {
+        while runtime::is_claimed(&paths) && started.elapsed() < Duration::from_secs(20) {
+            tokio::time::sleep(Duration::from_millis(20)).await;
+        }
+    };
+    with_progress("Waiting for open streams", gone).await;
+    if runtime::is_claimed(&paths) {
+        asked?;
+        bail!("the proxy (pid {}) is still running", proxy.running.pid);
+    }
+    say("ocx has stopped.");
+    Ok(())
+}
+
+pub async fn sync(out: Output) -> Result<()> {
+    let control = open()?;
+    let reply = match Proxy::find(&control.paths) {
+        Some(proxy) => with_progress("Listing models", proxy.call(Method::POST, "/api/sync")).await?,
+        None => {
+            with_progress("Listing models", control.discover(Freshness::Now)).await;
+            json!({"ok": true, "catalogRefresh": control.sync()?})
+        }
+    };
+    let status = proxy::status(&control).await;
+    let change = if reply["catalogRefresh"]["changed"] == true { "rebuilt" } else { "up to date" };
+    out.reply(&reply, format!("The catalog is {change}: {}.", format::plural(status.models, "model")));
+    for provider in &status.providers {
+        provider.problem.iter().for_each(|problem| note(format!("warning: {}: {problem}", provider.name)));
+    }
+    Ok(())
+}
+
+pub async fn status(out: Output) -> Result<()> {
+    let control = match (open_with_models().await, Proxy::find(&Paths::from_env()?)) {
+        (Err(error), Some(proxy)) => {
+            bail!("{error}. The proxy at {} runs on the last good config.", proxy.running.url(""))
+        }
+        (control, _) => control?,
+    };
+    let status = proxy::status(&control).await;
+    out.show(&status, || {
+        let proxy = status
+            .proxy
+            .as_ref()
+            .map(|own| format!("running at {} (pid {}, version {})", own.url(""), own.pid, own.version));
+        let wiring = match (status.attached, &status.edited_keys[..]) {
+            (false, _) => "not attached".to_owned(),
+            (true, []) => "attached, and unchanged until there is a model to offer".to_owned(),
+            (true, keys) => format!("attached: {} has our {}", status.codex_config.display(), keys.join(", ")),
+        };
+        let codex = status.codex_version.as_deref().unwrap_or("not found");
+        let lines = [
+            ("Proxy", proxy.unwrap_or_else(|| "not running".to_owned())),
+            ("Codex", format!("{codex}, login: {}", status.login)),
+            ("Wiring", wiring),
+            ("Catalog", format!("{}, sub-agent mode {}", format::plural(status.models, "model"), status.mode)),
+        ];
+        let summary = table(&[], lines.map(|(label, text)| vec![label.to_owned(), text]));
+        format!("{summary}\n\n{}", super::provider::list(&status.providers))
+    });
+    if !out.json {
+        let warnings = status.warnings.iter().filter(|warning| !control.state().warnings.contains(warning));
+        warnings
+            .chain(&status.config_error)
+            .chain(&status.ledger_error)
+            .for_each(|warning| say(format!("warning: {warning}")));
+    }
+    Ok(())
+}
+
+pub async fn ready(seconds: u64) -> Result<()> {
+    let (paths, started) = (Paths::from_env()?, Instant::now());
+    loop {
+        if let Some(proxy) = Proxy::find(&paths)
+            && proxy.text(Method::GET, "/readyz").await.is_ok()
+        {
+            say("ready");
+            return Ok(());
+        }
+        if started.elapsed().as_secs() >= seconds {
+            bail!("the proxy is not ready");
+        }
+        tokio::time::sleep(Duration::from_millis(50)).await;
+    }
+}
+
+pub async fn gui(no_open: bool) -> Result<()> {
+    let control = open()?;
+    let proxy = match Proxy::find(&control.paths) {
+        Some(proxy) => proxy,
+        None => Proxy::launch(&control.paths, &["serve".to_owned()])
+            .await
+            .inspect(|_| note("Started the proxy; `ocx stop` ends it."))?,
+    };
+    let (ticket, mut url) = (proxy.call(Method::POST, "/api/ticket").await?, proxy.running.url("/"));
+    if proxy.running.needs_token || control.state().config().require_token {
+        url = format!("{url}#ticket={}", ticket["ticket"].as_str().unwrap_or_default());
+    }
+    say(&url);
+    if !no_open && open::that_detached(&url).is_err() {
+        note("No browser could be opened; open that address yourself.");
+    }
+    Ok(())
+}

@@ -1,0 +1,245 @@
+//! The command line. Each command is a thin call into the control layer.
+
+mod account;
+mod agent;
+mod codex;
+mod combo;
+mod lifecycle;
+mod models;
+pub mod output;
+mod provider;
+mod proxy;
+mod records;
+mod role;
+mod setup;
+mod v2;
+
+use std::io::IsTerminal;
+use std::str::FromStr;
+use std::time::Duration;
+
+use anyhow::Result;
+use clap::{CommandFactory, Parser, Subcommand};
+use ocx_engine::control::{Control, Field};
+use ocx_engine::paths::{self, Paths};
+use ocx_engine::{Engine, Error, Freshness};
+
+pub use self::lifecycle::stop;
+use self::output::{Output, note};
+use crate::server::guard;
+
+const EXAMPLES: &str = "Examples:
+  ocx codex -m anthropic/claude-sonnet-5    Run Codex on Claude, editing nothing
+  ocx provider add deepseek                 Add a provider from a preset
+  ocx start --background                    Send every Codex through ocx
+  ocx agent tree --watch                    See who runs what, and at what cost
+  ocx gui                                   Open the dashboard";
+
+#[derive(Parser)]
+#[command(name = "ocx", version, about, after_help = EXAMPLES, arg_required_else_help = true)]
+struct Cli {
+    /// Print JSON
+    #[arg(long, global = true)]
+    json: bool,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run Codex through ocx, editing none of its files; all arguments are Codex's
+    Codex,
+    /// Set up a provider, step by step
+    #[command(alias = "setup")]
+    Init(setup::Init),
+    /// Serve, and point Codex's config at ocx
+    Start(lifecycle::Start),
+    /// Serve, touching nothing of Codex's
+    Serve(lifecycle::Serve),
+    /// Restore Codex's config, and stop the proxy once open streams end
+    Stop,
+    /// Restore Codex's config, with or without a running proxy
+    #[command(alias = "eject")]
+    Restore {
+        /// `back` attaches again
+        #[arg(value_parser = ["back"])]
+        direction: Option<String>,
+    },
+    /// List models anew and rebuild the catalog
+    Sync,
+    /// Show the proxy, Codex's wiring and the providers
+    Status,
+    /// Exit with 0 if the proxy is ready
+    #[command(alias = "health")]
+    Ready {
+        #[arg(long)]
+        wait: bool,
+        /// Seconds to wait
+        #[arg(long, default_value_t = 30)]
+        timeout: u64,
+    },
+    /// Check the setup, and say how to fix what is wrong
+    Doctor {
+        /// Also call each provider's model
+        #[arg(long)]
+        live: bool,
+    },
+    /// Open the dashboard
+    Gui {
+        /// Only print the address
+        #[arg(long)]
+        no_open: bool,
+    },
+    /// Add, list, test and remove providers
+    Provider(provider::Args),
+    /// List, add, show and hide models
+    Models(models::Args),
+    /// One model name over several targets
+    Combo(combo::Args),
+    /// Providers' keys and ChatGPT accounts
+    Account(account::Args),
+    /// The sub-agent mode
+    V2(v2::Args),
+    /// Sub-agents: delegation, roles, budgets and the live tree
+    Agent(agent::Args),
+    /// The request log
+    Logs(records::Logs),
+    /// Tokens and cost
+    Usage(records::Usage),
+    /// Bring in an opencodex setup, leaving its files alone
+    Import(setup::Import),
+    /// Run ocx as a user service
+    Service {
+        #[arg(value_enum, default_value = "status")]
+        action: crate::service::Action,
+        #[arg(long, hide = true)]
+        home: Option<std::path::PathBuf>,
+    },
+    /// Detach from Codex and remove the service
+    Uninstall(setup::Uninstall),
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
+    #[command(hide = true)]
+    Guard,
+}
+
+pub fn exit_code(error: &anyhow::Error) -> i32 {
+    match error.downcast_ref() {
+        Some(Error::NotFound(_)) => 4,
+        Some(Error::Conflict(_)) => 5,
+        _ => 1,
+    }
+}
+
+/// `OCX_LOG` is the level, and `OCX_LOG_FORMAT=json` gives one object a line.
+fn start_logging() {
+    use tracing_subscriber::filter::{LevelFilter, Targets};
+    use tracing_subscriber::prelude::*;
+    let level = ocx_engine::variable("OCX_LOG").and_then(|level| level.parse().ok()).unwrap_or(LevelFilter::INFO);
+    // Libraries log headers and URLs at their finer levels, so only ocx's own events pass.
+    let ours = tracing_subscriber::registry().with(Targets::new().with_target("ocx", level));
+    let lines = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false);
+    match ocx_engine::variable("OCX_LOG_FORMAT").as_deref() {
+        Some("json") => ours.with(lines.json().flatten_event(true)).init(),
+        _ if std::io::stderr().is_terminal() => ours.with(lines.without_time()).init(),
+        _ => ours.with(lines).init(),
+    }
+}
+
+fn open() -> Result<Control> {
+    Ok(Control(Engine::open(Paths::from_env()?, paths::codex_home()?)?))
+}
+
+/// For commands that speak of models: lists what is not yet known, and says what was found or is amiss.
+async fn open_with_models() -> Result<Control> {
+    let control = open()?;
+    output::with_progress("Listing models", control.discover_within(Freshness::Cached, Duration::from_secs(5))).await;
+    let state = control.reload();
+    state.warnings.iter().for_each(|warning| note(format!("warning: {}: {warning}", control.paths.config().display())));
+    state.detected.iter().for_each(|(name, how)| note(format!("Found {name}: {how}.")));
+    Ok(control)
+}
+
+pub async fn run() -> Result<i32> {
+    start_logging();
+    let (paths, codex_home) = (Paths::from_env()?, paths::codex_home()?);
+    let arguments: Vec<_> = std::env::args_os().skip(1).collect();
+    let first = arguments.first().and_then(|first| first.to_str()).unwrap_or_default();
+    if !matches!(first, "guard" | "stop" | "restore" | "eject") {
+        match guard::restore_if_stale(&paths, &codex_home) {
+            Ok(true) => note("Codex's config still pointed at a proxy that is gone, so it was restored."),
+            Err(error) => {
+                note(format!("warning: Codex's config points at a proxy that is gone, and was not restored: {error}"))
+            }
+            Ok(false) => {}
+        }
+    }
+    // Codex's arguments are not parsed at all, so that every one of them passes through.
+    if first == "codex" {
+        return codex::run(&arguments[1..]).await;
+    }
+    let cli = Cli::parse();
+    let out = Output { json: cli.json };
+    match cli.command {
+        Command::Codex => return codex::run(&[]).await,
+        Command::Init(args) => setup::init(args, out).await?,
+        Command::Start(args) => lifecycle::start(args).await?,
+        Command::Serve(args) => lifecycle::serve(args).await?,
+        Command::Stop => lifecycle::stop().await?,
+        Command::Restore { direction: None } => lifecycle::restore(true)?,
+        Command::Restore { direction: Some(_) } => lifecycle::attach(&open()?).await?,
+        Command::Sync => lifecycle::sync(out).await?,
+        Command::Status => lifecycle::status(out).await?,
+        Command::Ready { wait, timeout } => lifecycle::ready(if wait { timeout } else { 0 }).await?,
+        Command::Doctor { live } => return setup::doctor(live, out).await,
+        Command::Gui { no_open } => lifecycle::gui(no_open).await?,
+        Command::Provider(args) => return provider::run(args, out).await,
+        Command::Models(args) => models::run(args, out).await?,
+        Command::Combo(args) => combo::run(args, out).await?,
+        Command::Account(args) => account::run(args, out).await?,
+        Command::V2(args) => v2::run(args, out).await?,
+        Command::Agent(args) => return agent::run(args, out).await,
+        Command::Logs(args) => records::logs(args, out).await?,
+        Command::Usage(args) => records::usage(args, out).await?,
+        Command::Import(args) => setup::import(args, out)?,
+        Command::Service { action, home } => {
+            return crate::service::run(action, &home.map_or(paths, |home| Paths { home }), &codex_home, out).await;
+        }
+        Command::Uninstall(args) => setup::uninstall(args).await?,
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "ocx", &mut script);
+            output::say(String::from_utf8_lossy(&script));
+        }
+        Command::Guard => guard::watch(&paths, &codex_home)?,
+    }
+    Ok(0)
+}
+
+fn switch(word: &str) -> Result<bool, String> {
+    match word.trim().to_lowercase().as_str() {
+        "on" | "true" | "yes" | "1" | "enabled" => Ok(true),
+        "off" | "false" | "no" | "0" | "disabled" => Ok(false),
+        _ => Err(format!("`{word}` is neither on nor off")),
+    }
+}
+
+/// A flag's value, where `-` clears.
+fn clearable<T: FromStr<Err: ToString>>(text: &str) -> Result<Field<T>, String> {
+    if text == "-" { Ok(Field::Clear) } else { text.parse().map(Field::Set).map_err(|error: T::Err| error.to_string()) }
+}
+
+fn clearable_switch(text: &str) -> Result<Field<bool>, String> {
+    if text == "-" { Ok(Field::Clear) } else { switch(text).map(Field::Set) }
+}
+
+fn usage_error(message: &str) -> ! {
+    Cli::command().error(clap::error::ErrorKind::InvalidValue, message).exit()
+}
+
+/// The enclosing repository, or else the working directory.
+fn project_root() -> Result<std::path::PathBuf> {
+    let here = std::env::current_dir()?;
+    let marked = |folder: &&std::path::Path| folder.join(".git").exists();
+    Ok(here.ancestors().find(marked).unwrap_or(&here).to_owned())
+}

@@ -1,0 +1,135 @@
+//! What the terminal sees. Text from users, models and providers never reaches it as control codes.
+
+use std::fmt::Display;
+use std::io::{IsTerminal, Write};
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use comfy_table::Table;
+use serde::Serialize;
+use serde_json::Value;
+
+fn harmless(text: &str) -> String {
+    text.replace(|c: char| c.is_control() && c != '\n' && c != '\t', "\u{fffd}")
+}
+
+/// Writes text that is already safe. A closed pipe ends the program quietly.
+pub fn raw(text: &str) {
+    if writeln!(std::io::stdout(), "{text}").is_err() {
+        std::process::exit(0);
+    }
+}
+
+pub fn say(text: impl Display) {
+    raw(&harmless(&text.to_string()));
+}
+
+pub fn note(text: impl Display) {
+    let _ = writeln!(std::io::stderr(), "{}", harmless(&text.to_string()));
+}
+
+/// Says `text` after a word in one of the terminal's eight colours, where there is a terminal.
+pub fn say_marked(word: &str, colour: u8, text: impl Display) {
+    let coloured = std::io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none();
+    let word = if coloured { format!("\x1b[3{colour}m{word}\x1b[0m") } else { word.to_owned() };
+    raw(&format!("{word} {}", harmless(&text.to_string())));
+}
+
+pub fn table(header: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> String {
+    let mut table = Table::new();
+    table.load_style(comfy_table::presets::NOTHING);
+    if !header.is_empty() {
+        table.set_header(header);
+    }
+    for row in rows {
+        table.add_row(row.iter().map(|cell| harmless(&cell.replace(['\n', '\t'], " "))));
+    }
+    table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
+    table.trim_fmt()
+}
+
+/// A JSON value as it reads in a line of text.
+pub fn plain(value: &Value) -> String {
+    match value {
+        Value::Null => "(unset)".to_owned(),
+        Value::String(text) => text.clone(),
+        Value::Array(items) if items.is_empty() => "(none)".to_owned(),
+        Value::Array(items) => items.iter().map(plain).collect::<Vec<_>>().join(", "),
+        Value::Object(fields) if fields.is_empty() => "(none)".to_owned(),
+        Value::Object(fields) => {
+            fields.iter().map(|(key, value)| format!("{key} = {}", plain(value))).collect::<Vec<_>>().join("; ")
+        }
+        other => other.to_string(),
+    }
+}
+
+/// Lines of `label: value`, for pairs of a label and a key of `view`.
+pub fn fields(view: &Value, labelled: &[(&str, &str)]) -> String {
+    labelled.iter().map(|(label, key)| format!("{label}: {}", plain(&view[key]))).collect::<Vec<_>>().join("\n")
+}
+
+#[derive(Clone, Copy)]
+pub struct Output {
+    pub json: bool,
+}
+
+impl Output {
+    pub fn show(self, value: &impl Serialize, text: impl FnOnce() -> String) {
+        say(if self.json { serde_json::to_string_pretty(value).unwrap_or_default() } else { text() });
+    }
+
+    /// Shows a reply of the control layer, with its warnings and notes.
+    pub fn reply(self, reply: &Value, text: impl Display) {
+        self.show(reply, || text.to_string());
+        if self.json {
+            return;
+        }
+        let refresh = &reply["catalogRefresh"];
+        let warnings = reply["warnings"].as_array().into_iter().flatten().chain(refresh.get("reason"));
+        warnings.for_each(|warning| note(format!("warning: {}", plain(warning))));
+        reply
+            .get("note")
+            .into_iter()
+            .chain(refresh["notices"].as_array().into_iter().flatten())
+            .for_each(|line| say(plain(line)));
+    }
+}
+
+/// Says what is going on when `work` turns out to be slow and someone is watching.
+pub async fn with_progress<T>(what: &str, work: impl Future<Output = T>) -> T {
+    let mut work = std::pin::pin!(work);
+    if let Ok(done) = tokio::time::timeout(Duration::from_millis(700), &mut work).await {
+        return done;
+    }
+    if std::io::stderr().is_terminal() {
+        note(format!("{what}…"));
+    }
+    work.await
+}
+
+pub fn can_ask() -> bool {
+    std::io::stdin().is_terminal() && std::io::stderr().is_terminal()
+}
+
+pub fn ask(question: &str, default: bool) -> Result<bool> {
+    Ok(can_ask() && dialoguer::Confirm::new().with_prompt(harmless(question)).default(default).interact()?)
+}
+
+/// Before something is destroyed: `--yes`, or a person's word.
+pub fn confirm(question: &str, yes: bool) -> Result<()> {
+    if !yes && !ask(question, false)? {
+        bail!("nothing was changed; --yes confirms without asking");
+    }
+    Ok(())
+}
+
+/// From a hidden prompt, or from standard input.
+pub fn read_secret(prompt: &str) -> Result<String> {
+    if can_ask() {
+        return Ok(dialoguer::Password::new().with_prompt(prompt).allow_empty_password(true).interact()?);
+    }
+    Ok(std::io::read_to_string(std::io::Read::take(std::io::stdin(), 1 << 16))?
+        .trim_start_matches('\u{feff}')
+        .trim()
+        .to_owned())
+}

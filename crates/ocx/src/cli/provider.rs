@@ -1,0 +1,231 @@
+//! `ocx provider`.
+
+use anyhow::Result;
+use clap::Subcommand;
+use ocx_engine::control::{Control, Field, ProviderPatch, ProviderView, Trust};
+use ocx_engine::{Error, Freshness};
+use ocx_policy::config::Adapter;
+use serde_json::json;
+
+use super::output::{Output, note, plain, read_secret, table, with_progress};
+use super::{open, open_with_models, proxy, switch};
+use crate::format;
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  ocx provider add anthropic                 Uses ANTHROPIC_API_KEY
+  ocx provider add deepseek --api-key -      Asks for the key, or reads standard input
+  ocx provider add lab --base-url http://127.0.0.1:8000/v1
+  ocx provider test lab")]
+pub struct Args {
+    #[command(subcommand)]
+    action: Option<Action>,
+}
+
+#[derive(Subcommand)]
+enum Action {
+    /// Add a preset by its name, or any server by its URL
+    Add {
+        #[command(flatten)]
+        settings: Settings,
+        /// Replace a provider of this name
+        #[arg(long)]
+        force: bool,
+    },
+    /// Change a provider
+    Edit(Settings),
+    /// List providers with their health
+    List,
+    /// Show one provider
+    Show {
+        name: String,
+    },
+    /// Make a real streamed tool call, and say what failed
+    Test {
+        name: String,
+        #[arg(long)]
+        model: Option<String>,
+    },
+    Enable {
+        name: String,
+    },
+    Disable {
+        name: String,
+    },
+    /// Send unknown model names to this provider
+    SetDefault {
+        name: String,
+    },
+    /// Choose which of its models the picker shows
+    Selected {
+        name: String,
+        /// Model ids; none shows all
+        #[arg(long, value_delimiter = ',', num_args = 0.., required = true)]
+        set: Vec<String>,
+    },
+    /// Remove a provider and its keys
+    Remove {
+        name: String,
+        #[arg(long, hide = true)]
+        yes: bool,
+    },
+    /// List the presets
+    Presets,
+}
+
+#[derive(clap::Args, Default)]
+pub struct Settings {
+    pub name: String,
+    /// A preset to use under another name
+    #[arg(long)]
+    preset: Option<String>,
+    /// openai-chat, anthropic, google, openai-responses or azure-openai
+    #[arg(long)]
+    adapter: Option<Adapter>,
+    #[arg(long)]
+    pub base_url: Option<String>,
+    /// A key, '${NAME}' for a variable, or - to be asked
+    #[arg(long)]
+    pub api_key: Option<String>,
+    #[arg(long)]
+    pub default_model: Option<String>,
+    /// Model ids, for a server that lists none
+    #[arg(long, value_delimiter = ',')]
+    models: Option<Vec<String>>,
+    /// Whether to read the provider's own model list
+    #[arg(long, value_parser = switch)]
+    live_models: Option<bool>,
+    /// Send unknown model names to it
+    #[arg(long)]
+    set_default: bool,
+    /// opencodex needs these two; ocx does not.
+    #[arg(long, hide = true)]
+    allow_private_network: bool,
+    #[arg(long, hide = true)]
+    sync: bool,
+}
+
+impl Settings {
+    pub fn named(name: String) -> Self {
+        Self { name, ..Self::default() }
+    }
+
+    fn patch(self) -> Result<ProviderPatch> {
+        let api_key = self.api_key.map(|key| if key == "-" { read_secret("API key") } else { Ok(key) }).transpose()?;
+        Ok(ProviderPatch {
+            name: self.name,
+            preset: self.preset.into(),
+            adapter: self.adapter.into(),
+            base_url: self.base_url.into(),
+            api_key: api_key.map(|key| key.trim().to_owned()).filter(|key| !key.is_empty()).into(),
+            default_model: self.default_model.into(),
+            models: self.models.into(),
+            live_models: self.live_models.into(),
+            set_default: self.set_default.then_some(true),
+            ..ProviderPatch::default()
+        })
+    }
+}
+
+pub fn list(providers: &[ProviderView]) -> String {
+    if providers.is_empty() {
+        return Control::NO_MODELS.to_owned();
+    }
+    let row = |own: &ProviderView| {
+        let sources: Vec<_> = own.keys.iter().map(|key| key.source.as_str()).collect();
+        let key = if sources.is_empty() { format::UNKNOWN.to_owned() } else { sources.join(", ") };
+        vec![
+            own.name.clone(),
+            own.adapter.clone(),
+            own.base_url.clone(),
+            key,
+            own.models.to_string(),
+            own.state.clone(),
+        ]
+    };
+    let problems = providers.iter().filter_map(|own| Some(format!("\n{}: {}", own.name, own.problem.as_ref()?)));
+    table(&["PROVIDER", "ADAPTER", "URL", "KEY", "MODELS", "STATE"], providers.iter().map(row))
+        + &problems.collect::<String>()
+}
+
+pub async fn add(control: &Control, settings: Settings, force: bool, out: Output) -> Result<()> {
+    let patch = settings.patch()?;
+    let mut reply = control.add_provider(&patch, Trust::CommandLine, force)?;
+    with_progress("Listing models", control.discover_within(Freshness::Cached, std::time::Duration::from_secs(5)))
+        .await;
+    reply["catalogRefresh"] = json!(control.sync().ok());
+    let view = control.providers().into_iter().find(|view| view.name == patch.name);
+    let first = control.available_models().into_iter().find(|model| model.starts_with(&format!("{}/", patch.name)));
+    let next = first.map_or(format!("Add one with `ocx models add {} ID`.", patch.name), |model| {
+        format!("Try `ocx codex -m {model}`.")
+    });
+    out.reply(
+        &reply,
+        format!(
+            "Added {} with {}. {next}",
+            patch.name,
+            format::plural(view.as_ref().map_or(0, |view| view.models), "model")
+        ),
+    );
+    view.filter(|view| view.state != "no key")
+        .and_then(|view| view.problem)
+        .inspect(|problem| note(format!("warning: {problem}")));
+    Ok(())
+}
+
+pub async fn test(control: &Control, name: &str, model: Option<&str>, out: Output) -> Result<bool> {
+    let probe = with_progress(&format!("Calling {name}"), control.test_provider(name, model)).await?;
+    control.ledger.flush();
+    out.show(&probe, || match probe.failed_step {
+        None => format!(
+            "{} works ({}). {}",
+            format::or_dash(&probe.model),
+            format::duration(probe.duration_ms as i64),
+            probe.message
+        ),
+        Some(step) => format!("{name} failed at the {step} step: {}", probe.message),
+    });
+    Ok(probe.ok)
+}
+
+pub async fn run(args: Args, out: Output) -> Result<i32> {
+    let edit = |patch: ProviderPatch| {
+        let reply = open()?.edit_provider(&patch, Trust::CommandLine)?;
+        out.reply(&reply, format!("Saved {}.", patch.name));
+        anyhow::Ok(())
+    };
+    match args.action.unwrap_or(Action::List) {
+        Action::Add { settings, force } => add(&open_with_models().await?, settings, force, out).await?,
+        Action::Edit(settings) => edit(settings.patch()?)?,
+        Action::Enable { name } => edit(ProviderPatch { name, disabled: Field::Clear, ..Default::default() })?,
+        Action::Disable { name } => edit(ProviderPatch { name, disabled: Field::Set(true), ..Default::default() })?,
+        Action::SetDefault { name } => edit(ProviderPatch { name, set_default: Some(true), ..Default::default() })?,
+        Action::Selected { name, set } => {
+            edit(ProviderPatch { name, selected_models: Field::Set(set), ..Default::default() })?
+        }
+        Action::List => {
+            let providers = proxy::status(&open_with_models().await?).await.providers;
+            out.show(&json!({"providers": providers}), || list(&providers));
+        }
+        Action::Show { name } => {
+            let view =
+                proxy::status(&open_with_models().await?).await.providers.into_iter().find(|view| view.name == name);
+            let view = view.ok_or_else(|| Error::NotFound(format!("no provider is named `{name}`")))?;
+            out.show(&view, || list(std::slice::from_ref(&view)));
+        }
+        Action::Test { name, model } => {
+            return Ok(i32::from(!test(&open_with_models().await?, &name, model.as_deref(), out).await?));
+        }
+        Action::Remove { name, .. } => out.reply(&open()?.remove_provider(&name)?, format!("Removed {name}.")),
+        Action::Presets => {
+            let presets = Control::presets();
+            let row = |preset: &serde_json::Value| {
+                ["name", "adapter", "keyEnv", "baseUrl"].map(|key| plain(&preset[key]).replace("(unset)", "")).to_vec()
+            };
+            out.show(&json!({"presets": presets}), || {
+                table(&["PRESET", "ADAPTER", "KEY", "URL"], presets.iter().map(row))
+            });
+        }
+    }
+    Ok(0)
+}

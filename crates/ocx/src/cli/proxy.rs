@@ -1,0 +1,93 @@
+//! Talking to the running proxy, and starting one in the background.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, anyhow, bail};
+use axum::http::Method;
+use ocx_codex::files;
+use ocx_codex::wiring::TOKEN_HEADER;
+use ocx_engine::Error;
+use ocx_engine::control::{Control, Status};
+use ocx_engine::paths::Paths;
+use ocx_engine::runtime::{self, Running, Token};
+use serde_json::{Value, json};
+
+use crate::server::guard::detached_ocx;
+
+const START_TIMEOUT: Duration = Duration::from_secs(30);
+
+pub struct Proxy {
+    pub running: Running,
+    paths: Paths,
+}
+
+impl Proxy {
+    pub fn find(paths: &Paths) -> Option<Self> {
+        runtime::running(paths).map(|running| Self { running, paths: paths.clone() })
+    }
+
+    pub async fn text(&self, method: Method, path: &str) -> Result<String> {
+        let mut request =
+            ocx_engine::loopback_client().map_err(Error::Failed)?.request(method.clone(), self.running.url(path));
+        if method != Method::GET {
+            request = request.json(&json!({}));
+        }
+        let request = request.header(TOKEN_HEADER, Token::Admin.stored(&self.paths)?).timeout(Duration::from_secs(60));
+        let response =
+            request.send().await.with_context(|| format!("the proxy (pid {}) does not answer", self.running.pid))?;
+        let (status, text) = (response.status().as_u16(), response.text().await?);
+        let cause = || {
+            serde_json::from_str::<Value>(&text)
+                .ok()
+                .and_then(|body| body["error"].as_str().map(str::to_owned))
+                .unwrap_or(text.clone())
+        };
+        match status {
+            200 => Ok(text),
+            404 => Err(Error::NotFound(cause()).into()),
+            409 => Err(Error::Conflict(cause()).into()),
+            _ => Err(anyhow!(cause())),
+        }
+    }
+
+    pub async fn call(&self, method: Method, path: &str) -> Result<Value> {
+        Ok(serde_json::from_str(&self.text(method, path).await?)?)
+    }
+
+    /// Starts `ocx ARGUMENTS` apart from this terminal, and waits until a proxy is ready.
+    pub async fn launch(paths: &Paths, arguments: &[String]) -> Result<Self> {
+        let log = files::open_private(&paths.log())?;
+        let logged = log.metadata()?.len() as usize;
+        let mut command = detached_ocx()?;
+        // It must not keep the working directory in use, so relative homes are made absolute.
+        command
+            .env("OCX_HOME", &paths.home)
+            .env("CODEX_HOME", ocx_engine::paths::codex_home()?.0)
+            .current_dir(&paths.home);
+        let mut child = command.args(arguments).stderr(log).spawn().context("cannot start the proxy")?;
+        let started = Instant::now();
+        while started.elapsed() < START_TIMEOUT {
+            if let Some(proxy) = Self::find(paths)
+                && proxy.text(Method::GET, "/readyz").await.is_ok()
+            {
+                return Ok(proxy);
+            }
+            // It also exits when another ocx started a proxy at the same moment, and that one will do.
+            if child.try_wait()?.is_some() && !runtime::is_claimed(paths) {
+                let said = files::read(&paths.log())?.unwrap_or_default();
+                let said = said.get(logged..).unwrap_or_default();
+                bail!("{}", said.rsplit_once("ocx: ").map_or(said, |(_, error)| error).trim());
+            }
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
+        bail!("the proxy did not become ready; see {}", paths.log().display())
+    }
+}
+
+/// Only the running proxy knows how providers have fared. Asking it also writes out its ledger.
+pub async fn status(control: &Control) -> Status {
+    let asked = async {
+        serde_json::from_value(Proxy::find(&control.paths)?.call(Method::GET, "/api/status").await.ok()?).ok()
+    };
+    asked.await.unwrap_or_else(|| control.status())
+}

@@ -1,0 +1,268 @@
+//! `ocx agent role`, `team` and `explain`.
+
+use std::collections::HashMap;
+
+use anyhow::Result;
+use clap::Subcommand;
+use ocx_codex::roles::{BUILT_IN, RoleEdit};
+use ocx_codex::teams::TEAMS;
+use ocx_engine::Error;
+use ocx_engine::control::{Control, RolePatch, RoleView, SpawnQuery};
+use serde_json::json;
+
+use super::output::{Output, can_ask, note, plain, table};
+use super::{project_root, switch};
+use crate::format::or_dash;
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  ocx agent role set explorer --model deepseek/deepseek-v4-flash --effort low \\
+      --description 'Answers questions about the code' --instructions 'Read only. Cite path:line.'
+  ocx agent role check --fix")]
+pub struct Args {
+    /// This project's .codex/agents, not the user's own
+    #[arg(long, global = true)]
+    project: bool,
+    #[command(subcommand)]
+    action: Option<Action>,
+}
+
+#[derive(Subcommand)]
+enum Action {
+    List,
+    Show {
+        name: String,
+    },
+    /// Create or edit a role, keeping its comments; - as a value removes the key
+    Set(Box<Set>),
+    Remove {
+        name: String,
+        #[arg(long, hide = true)]
+        yes: bool,
+    },
+    /// Find what Codex skips or ignores without telling
+    Check {
+        /// Move model_fallback lines into ocx's config
+        #[arg(long)]
+        fix: bool,
+    },
+}
+
+#[derive(clap::Args)]
+struct Set {
+    name: String,
+    #[arg(long)]
+    model: Option<String>,
+    #[arg(long)]
+    effort: Option<String>,
+    /// When the parent should pick this role
+    #[arg(long)]
+    description: Option<String>,
+    #[arg(long, allow_hyphen_values = true)]
+    instructions: Option<String>,
+    /// The chain for the role's model, stored in ocx's config
+    #[arg(long, value_delimiter = ',')]
+    fallback: Option<Vec<String>>,
+    /// auto, concise, detailed or none
+    #[arg(long)]
+    reasoning_summary: Option<String>,
+    /// low, medium or high
+    #[arg(long)]
+    verbosity: Option<String>,
+    /// NAME=off or NAME=on, for shell_tool, apps, plugins, memories and request_permissions_tool
+    #[arg(long, value_parser = named_switch)]
+    feature: Vec<(String, bool)>,
+    /// PATH=off or PATH=on
+    #[arg(long, value_parser = named_switch)]
+    skill: Vec<(String, bool)>,
+    #[arg(long, value_parser = switch, value_name = "on|off")]
+    bundled_skills: Option<bool>,
+    #[arg(long, value_parser = switch, value_name = "on|off")]
+    skill_instructions: Option<bool>,
+}
+
+#[derive(clap::Args)]
+#[command(
+    after_help = "Example:\n  ocx agent team install pr-review --model deepseek/deepseek-v4-flash --model reviewer=anthropic/claude-sonnet-5"
+)]
+pub struct TeamArgs {
+    #[command(subcommand)]
+    action: TeamAction,
+}
+
+#[derive(Subcommand)]
+enum TeamAction {
+    /// Write a team's role files
+    Install {
+        #[arg(value_parser = TEAMS.map(|team| team.name))]
+        team: String,
+        /// MODEL for every member, or MEMBER=MODEL for one
+        #[arg(long)]
+        model: Vec<String>,
+        #[arg(long)]
+        project: bool,
+        /// Replace roles of the same names
+        #[arg(long)]
+        force: bool,
+    },
+}
+
+#[derive(clap::Args)]
+pub struct Explain {
+    role: Option<String>,
+    /// The parent's model
+    #[arg(long)]
+    parent: Option<String>,
+    #[arg(long)]
+    parent_effort: Option<String>,
+    /// The spawn's own argument
+    #[arg(long)]
+    model: Option<String>,
+    #[arg(long)]
+    effort: Option<String>,
+}
+
+fn named_switch(text: &str) -> Result<(String, bool), String> {
+    let (name, word) = text.rsplit_once('=').ok_or("write NAME=on or NAME=off")?;
+    Ok((name.to_owned(), switch(word)?))
+}
+
+fn problems(roles: &[RoleView]) -> Vec<String> {
+    let lines = roles.iter().flat_map(|RoleView { role, .. }| {
+        role.problems.iter().map(move |found| {
+            let effect = if found.skipped { " Codex skips this role." } else { "" };
+            format!("{}: {}.{effect}\n  fix: {}", role.path.display(), found.problem.trim_end_matches('.'), found.fix)
+        })
+    });
+    lines.collect()
+}
+
+fn list(roles: &[RoleView]) -> String {
+    let row = |RoleView { role, .. }: &RoleView| {
+        let state = match (role.is_loaded(), role.problems.is_empty()) {
+            (false, _) => "skipped",
+            (_, false) => "has problems",
+            _ => "ok",
+        };
+        let (scope, model) =
+            (if role.project { "project" } else { "user" }, role.model.as_deref().unwrap_or("(parent's)"));
+        [&role.name, scope, model, or_dash(&role.effort), state, or_dash(&role.description)].map(str::to_owned).to_vec()
+    };
+    let kept =
+        BUILT_IN.iter().filter(|name| roles.iter().all(|view| view.role.name != **name || !view.role.is_loaded()));
+    let kept = kept.map(|name| [name, "built-in", "(parent's)", "–", "ok", ""].map(str::to_owned).to_vec());
+    table(&["ROLE", "FROM", "MODEL", "EFFORT", "STATE", "DESCRIPTION"], roles.iter().map(row).chain(kept))
+}
+
+impl Set {
+    fn patch(self) -> RolePatch {
+        let clearable = |text: Option<String>| text.map(|text| if text == "-" { String::new() } else { text });
+        let edit = RoleEdit {
+            description: self.description,
+            instructions: self.instructions,
+            model: clearable(self.model),
+            effort: clearable(self.effort),
+            reasoning_summary: clearable(self.reasoning_summary),
+            verbosity: clearable(self.verbosity),
+            features: self.feature.into_iter().collect(),
+            skills: self.skill.into_iter().collect(),
+            bundled_skills: self.bundled_skills,
+            skill_instructions: self.skill_instructions,
+            drop_legacy_fallback: false,
+        };
+        RolePatch {
+            name: self.name,
+            edit,
+            fallback: self.fallback.map(|chain| if chain == ["-"] { Vec::new() } else { chain }),
+        }
+    }
+}
+
+pub fn run(control: &Control, args: Args, out: Output) -> Result<i32> {
+    let root = project_root()?;
+    let target = args.project.then_some(root.as_path());
+    let roles =
+        || control.roles(Some(&root)).into_iter().filter(|view| view.role.project || !args.project).collect::<Vec<_>>();
+    match args.action.unwrap_or(Action::List) {
+        Action::List => out.show(&json!({"roles": roles()}), || list(&roles())),
+        Action::Show { name } => {
+            let view = roles().into_iter().rfind(|view| view.role.name == name);
+            let view = view.ok_or_else(|| Error::NotFound(format!("there is no role file for `{name}`")))?;
+            let text = ocx_codex::files::read(&view.role.path)?.unwrap_or_default().replace('\r', "");
+            let (path, found) = (view.role.path.display(), problems(std::slice::from_ref(&view)).join("\n"));
+            out.show(&view, || {
+                format!("# {path}\n{}\n\nfallback: {}\n{found}", text.trim_end(), plain(&json!(view.fallback)))
+                    .trim_end()
+                    .to_owned()
+            });
+        }
+        Action::Set(set) => {
+            let reply = control.set_role(&set.patch(), target)?;
+            out.reply(&reply, format!("Saved {}.", plain(&reply["role"]["path"])));
+        }
+        Action::Remove { name, .. } => out.reply(&control.remove_role(&name, target)?, format!("Removed {name}.")),
+        Action::Check { fix } => {
+            for name in if fix { control.move_legacy_fallbacks(Some(&root))? } else { Vec::new() } {
+                note(format!("Moved the fallback chain of {name} into ocx's config."));
+            }
+            let (roles, found) = (roles(), problems(&roles()));
+            let clean = format!("No problems in {}.", crate::format::plural(roles.len(), "role file"));
+            out.show(&json!({"ok": found.is_empty(), "roles": roles}), || {
+                if found.is_empty() { clean } else { found.join("\n") }
+            });
+            return Ok(i32::from(!found.is_empty()));
+        }
+    }
+    Ok(0)
+}
+
+pub fn team(control: &Control, args: TeamArgs, out: Output) -> Result<()> {
+    let TeamAction::Install { team, model: given, project, force } = args.action;
+    let own = given
+        .iter()
+        .filter_map(|pair| pair.split_once('='))
+        .map(|(member, model)| (member.to_owned(), model.to_owned()));
+    let mut models: HashMap<_, _> = own.collect();
+    let offered = control.available_models();
+    for member in TEAMS.iter().filter(|known| known.name == team).flat_map(|team| &team.members) {
+        let mut chosen = models.get(member.name).or(given.iter().rfind(|model| !model.contains('='))).cloned();
+        if chosen.is_none() && can_ask() {
+            let menu =
+                dialoguer::Select::new().with_prompt(format!("Model for {}", member.name)).max_length(12).default(0);
+            chosen = offered.get(menu.items(&offered).item("(the parent's)").interact()?).cloned();
+        }
+        models.extend(chosen.map(|model| (member.name.to_owned(), model)));
+    }
+    let reply = control.install_team(&team, &models, project.then(project_root).transpose()?.as_deref(), force)?;
+    let written = reply["roles"].as_array().into_iter().flatten();
+    let written = written.map(|role| {
+        format!("Wrote {} on {}\n", plain(&role["path"]), role["model"].as_str().unwrap_or("the parent's model"))
+    });
+    out.reply(
+        &reply,
+        format!(
+            "{}\nTry this prompt:\n  {}\n\n{}",
+            written.collect::<String>(),
+            plain(&reply["prompt"]),
+            plain(&reply["server"])
+        ),
+    );
+    Ok(())
+}
+
+pub fn explain(control: &Control, args: Explain, out: Output) -> Result<()> {
+    let Explain { role, parent, parent_effort, model, effort } = args;
+    let found =
+        control.explain_spawn(&SpawnQuery { role, parent, parent_effort, model, effort }, Some(&project_root()?))?;
+    let rows = [
+        ["model", or_dash(&found.model), &format!("from: {}", found.model_source)],
+        ["effort", or_dash(&found.effort), &format!("from: {}", found.effort_source)],
+        ["effort cap", or_dash(&found.effort_cap), ""],
+        ["effort sent", or_dash(&found.sent_effort), "after the cap and the model's own ladder"],
+        ["fallback", &plain(&json!(found.fallback)), ""],
+    ];
+    let refusal =
+        found.refused.as_ref().map(|why| format!("\nCodex would refuse this spawn: {why}.")).unwrap_or_default();
+    out.show(&found, || table(&[], rows.map(|row| row.map(str::to_owned).to_vec())) + &refusal);
+    Ok(())
+}

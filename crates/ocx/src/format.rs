@@ -1,0 +1,79 @@
+//! Numbers and times as people read them, for the terminal and the dashboard alike.
+
+use std::borrow::Borrow;
+
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+use ocx_engine::ledger::Tokens;
+
+pub const UNKNOWN: &str = "–";
+
+pub fn count(count: impl Borrow<i64>) -> String {
+    let short = |scaled: f64, unit: &str| format!("{}{unit}", format!("{scaled:.1}").trim_end_matches(".0"));
+    match *count.borrow() {
+        count @ ..1000 => count.to_string(),
+        count @ ..999_950 => short(count as f64 / 1e3, "k"),
+        count @ ..999_950_000 => short(count as f64 / 1e6, "M"),
+        count => short(count as f64 / 1e9, "B"),
+    }
+}
+
+pub fn window(tokens: impl Borrow<Option<u64>>) -> String {
+    tokens.borrow().map_or(UNKNOWN.to_owned(), |tokens| count(tokens as i64))
+}
+
+/// A sum that leaves out `unpriced` requests is only a lower bound.
+pub fn cost(usd: impl Borrow<Option<f64>>, unpriced: impl Borrow<i64>) -> String {
+    let bound = if *unpriced.borrow() > 0 { "≥" } else { "" };
+    match *usd.borrow() {
+        None if bound.is_empty() => UNKNOWN.to_owned(),
+        None => "unknown".to_owned(),
+        Some(usd) if usd < 1.0 => format!("{bound}${usd:.4}"),
+        Some(usd) => format!("{bound}${usd:.2}"),
+    }
+}
+
+pub fn request_cost(request: &ocx_engine::ledger::Request) -> String {
+    cost(request.cost_usd, i64::from(request.cost_usd.is_none() && request.served_model.is_some()))
+}
+
+pub fn price(model: &ocx_engine::control::ModelView) -> String {
+    let prices = model.input_price.zip(model.output_price);
+    prices.map_or("unknown".to_owned(), |(input, output)| format!("${input} / ${output}"))
+}
+
+pub fn cache_rate(usage: &Tokens) -> String {
+    usage.cache_rate().map_or(UNKNOWN.to_owned(), |rate| format!("{:.0}%", rate * 100.0))
+}
+
+pub fn duration(ms: impl Borrow<i64>) -> String {
+    match *ms.borrow() {
+        ms @ ..1000 => format!("{ms} ms"),
+        ms @ ..60_000 => format!("{:.1} s", ms as f64 / 1000.0),
+        ms @ ..3_600_000 => format!("{}m {:02}s", ms / 60_000, ms / 1000 % 60),
+        ms => format!("{}h {:02}m", ms / 3_600_000, ms / 60_000 % 60),
+    }
+}
+
+/// Local time, with the date unless it is today's.
+pub fn time(ms: impl Borrow<i64>) -> String {
+    let local = |at| TimeZone::system().to_datetime(at);
+    let at = local(Timestamp::from_millisecond(*ms.borrow()).unwrap_or_default());
+    let day = if at.date() == local(Timestamp::now()).date() { String::new() } else { format!("{} ", at.date()) };
+    format!("{day}{:02}:{:02}:{:02}", at.hour(), at.minute(), at.second())
+}
+
+pub fn or_dash(text: &Option<String>) -> &str {
+    text.as_deref().unwrap_or(UNKNOWN)
+}
+
+pub fn plural(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+pub fn budget(budget: &ocx_policy::config::Budget) -> String {
+    let tokens = budget.tokens.map(|tokens| format!("{} tokens", count(tokens as i64)));
+    let limits =
+        [tokens, budget.usd.map(|usd| format!("${usd}")), budget.requests.map(|n| plural(n as usize, "request"))];
+    limits.into_iter().flatten().collect::<Vec<_>>().join(", ")
+}

@@ -1,0 +1,24 @@
+//! `ocx`: a local proxy that runs Codex and its sub-agents on any model.
+
+mod api;
+mod cli;
+mod dashboard;
+mod format;
+mod server;
+mod service;
+
+use anyhow::Context;
+
+fn main() {
+    // One worker serves every stream: a turn is mostly waiting, and slow work moves to other threads.
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build();
+    let outcome = runtime.context("cannot start").and_then(|runtime| {
+        let outcome = runtime.block_on(cli::run());
+        runtime.shutdown_background();
+        outcome
+    });
+    std::process::exit(outcome.unwrap_or_else(|error| {
+        cli::output::note(format!("ocx: {error:#}"));
+        cli::exit_code(&error)
+    }));
+}

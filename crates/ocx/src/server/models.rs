@@ -1,0 +1,49 @@
+//! `GET /v1/models`: Codex's catalog when it gives its version, and otherwise the plain OpenAI list beside it.
+
+use std::time::Duration;
+
+use axum::extract::{Query, State};
+use axum::http::header::{AUTHORIZATION, CONTENT_TYPE, ETAG, IF_NONE_MATCH};
+use axum::http::{HeaderMap, StatusCode};
+use axum::response::{IntoResponse, Response};
+use ocx_engine::Freshness;
+use ocx_policy::offer::Offer;
+use serde::Deserialize;
+
+use super::Shared;
+use super::admission::refuse;
+
+/// Codex gives up on this request after five seconds.
+const PATIENCE: Duration = Duration::from_secs(3);
+
+#[derive(Deserialize)]
+pub struct Wanted {
+    client_version: Option<String>,
+    /// Whether to list native models, where the caller knows better than the proxy.
+    native: Option<bool>,
+    /// Models that need an entry though their provider does not list them, separated by commas.
+    include: Option<String>,
+}
+
+pub async fn list(State(app): Shared, Query(wanted): Query<Wanted>, headers: HeaderMap) -> Response {
+    let (control, version) = (&app.control, wanted.client_version.as_deref());
+    let live = async { control.read_live_natives(&headers, version?).await };
+    tokio::join!(control.discover_within(Freshness::Cached, PATIENCE), live);
+    let state = control.reload();
+    let brings_login = version.is_some() && headers.contains_key(AUTHORIZATION);
+    if headers.contains_key("chatgpt-account-id") && state.snapshot.known.natives.is_empty() {
+        // Codex then keeps its bundled list, which is better than ours without its own models.
+        return refuse("/v1", StatusCode::BAD_GATEWAY, "The account's model list could not be fetched.");
+    }
+    let etag = control.catalog_etag(&state);
+    if headers.get(IF_NONE_MATCH).is_some_and(|known| *known == etag) {
+        return (StatusCode::NOT_MODIFIED, [(ETAG, etag)]).into_response();
+    }
+    let offer = Offer {
+        snapshot: &state.snapshot,
+        signed_in: wanted.native.unwrap_or(brings_login || state.offer().signed_in),
+    };
+    let also: Vec<_> = wanted.include.iter().flat_map(|names| names.split(',')).map(str::to_owned).collect();
+    ([(ETAG, etag), (CONTENT_TYPE, "application/json".to_owned())], control.catalog(&offer, &also, version.is_none()))
+        .into_response()
+}

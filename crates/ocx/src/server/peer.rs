@@ -1,0 +1,124 @@
+//! Who is at the other end of a connection. It is worked out once, when the connection is accepted.
+
+use std::net::SocketAddr;
+
+use axum::extract::connect_info::Connected;
+use axum::serve::IncomingStream;
+use tokio::net::{TcpListener, TcpStream};
+
+#[derive(Clone, Copy)]
+pub struct Peer {
+    pub local: bool,
+    /// The socket belongs to this user or to root, as far as this system can tell.
+    pub trusted: bool,
+}
+
+pub struct Listener(pub TcpListener);
+
+impl axum::serve::Listener for Listener {
+    type Io = TcpStream;
+    type Addr = SocketAddr;
+
+    async fn accept(&mut self) -> (TcpStream, SocketAddr) {
+        let (stream, address) = axum::serve::Listener::accept(&mut self.0).await;
+        let _ = stream.set_nodelay(true);
+        (stream, address)
+    }
+
+    fn local_addr(&self) -> std::io::Result<SocketAddr> {
+        self.0.local_addr()
+    }
+}
+
+impl Connected<IncomingStream<'_, Listener>> for Peer {
+    fn connect_info(stream: IncomingStream<'_, Listener>) -> Self {
+        let client = *stream.remote_addr();
+        let local = client.ip().to_canonical().is_loopback();
+        Self { local, trusted: local && stream.io().local_addr().is_ok_and(|server| is_ours(client, server)) }
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+fn is_ours(_: SocketAddr, _: SocketAddr) -> bool {
+    true
+}
+
+#[cfg(target_os = "linux")]
+fn is_ours(client: SocketAddr, server: SocketAddr) -> bool {
+    let owner = linux::asked_owner(client, server).or_else(|| linux::listed_owner(client, server));
+    owner.is_some_and(|uid| uid == 0 || uid == rustix::process::geteuid().as_raw())
+}
+
+/// A socket that its process has closed shows as root's, so only one that still has an inode is believed.
+#[cfg(target_os = "linux")]
+mod linux {
+    use std::net::{IpAddr, SocketAddr};
+
+    use rustix::net::{AddressFamily, RecvFlags, SendFlags, SocketFlags, SocketType, netlink};
+
+    const SOCK_DIAG_BY_FAMILY: u16 = 20;
+
+    fn octets(address: SocketAddr) -> Vec<u8> {
+        match address.ip() {
+            IpAddr::V4(ip) => ip.octets().to_vec(),
+            IpAddr::V6(ip) => ip.octets().to_vec(),
+        }
+    }
+
+    /// One `sock_diag` lookup, which costs microseconds however many sockets there are.
+    pub fn asked_owner(client: SocketAddr, server: SocketAddr) -> Option<u32> {
+        let family = if client.is_ipv4() { AddressFamily::INET } else { AddressFamily::INET6 };
+        let padded = |address| octets(address).into_iter().chain([0; 12]).take(16).collect::<Vec<_>>();
+        let header =
+            [&72u32.to_ne_bytes()[..], &SOCK_DIAG_BY_FAMILY.to_ne_bytes(), &1u16.to_ne_bytes(), &[0; 8]].concat();
+        let tcp_in_any_state = [family.as_raw() as u8, 6, 0, 0, 255, 255, 255, 255];
+        let ports = [client.port().to_be_bytes(), server.port().to_be_bytes()].concat();
+        let request =
+            [&header[..], &tcp_in_any_state, &ports, &padded(client), &padded(server), &[0; 4], &[255; 8]].concat();
+
+        let socket = rustix::net::socket_with(
+            AddressFamily::NETLINK,
+            SocketType::DGRAM,
+            SocketFlags::CLOEXEC,
+            Some(netlink::SOCK_DIAG),
+        )
+        .ok()?;
+        rustix::net::send(&socket, &request, SendFlags::empty()).ok()?;
+        let mut reply = [0; 512];
+        rustix::net::recv(&socket, &mut reply[..], RecvFlags::DONTWAIT).ok()?;
+        let word = |at: usize| u32::from_ne_bytes([reply[at], reply[at + 1], reply[at + 2], reply[at + 3]]);
+        (reply[4..6] == SOCK_DIAG_BY_FAMILY.to_ne_bytes() && reply[20..24] == ports[..] && word(84) != 0)
+            .then(|| word(80))
+    }
+
+    /// For kernels and sandboxes without `sock_diag`.
+    pub fn listed_owner(client: SocketAddr, server: SocketAddr) -> Option<u32> {
+        let listed = |address: SocketAddr| {
+            let bytes = octets(address);
+            let words = bytes.as_chunks().0.iter().map(|word| format!("{:08X}", u32::from_ne_bytes(*word)));
+            format!("{}:{:04X}", words.collect::<String>(), address.port())
+        };
+        let (client, server) = (listed(client), listed(server));
+        let tables =
+            ["/proc/net/tcp", "/proc/net/tcp6"].map(|path| std::fs::read_to_string(path).unwrap_or_default()).concat();
+        tables.lines().find_map(|line| match line.split_whitespace().collect::<Vec<_>>()[..] {
+            [_, own, other, _, _, _, _, uid, _, inode, ..]
+                if own.ends_with(&client) && other.ends_with(&server) && inode != "0" =>
+            {
+                uid.parse().ok()
+            }
+            _ => None,
+        })
+    }
+
+    #[test]
+    fn both_lookups_find_this_process_as_the_owner() {
+        let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        let server = listener.local_addr().unwrap();
+        let client = std::net::TcpStream::connect(server).unwrap();
+        let (address, own) = (client.local_addr().unwrap(), Some(rustix::process::geteuid().as_raw()));
+        assert_eq!((asked_owner(address, server), listed_owner(address, server)), (own, own));
+        drop(client);
+        assert_eq!((asked_owner(address, server), listed_owner(address, server)), (None, None));
+    }
+}

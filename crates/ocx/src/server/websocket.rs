@@ -1,0 +1,246 @@
+//! `/v1/responses` over WebSocket. Each frame is rebuilt into a whole request, which takes the ordinary path.
+
+use std::sync::Arc;
+
+use axum::extract::ws::{Message, Utf8Bytes, WebSocket, WebSocketUpgrade};
+use axum::extract::{ConnectInfo, State};
+use axum::http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
+use axum::response::{IntoResponse, Response};
+use futures_util::{SinkExt, StreamExt};
+use ocx_engine::gateway::{Answer, Collected, Incoming, Rejection};
+use ocx_wire::emitter::{Emitter, Header};
+use ocx_wire::event::{Finish, Usage};
+use ocx_wire::json::{Json, Object};
+use ocx_wire::{object, sse};
+use serde_json::{Value, json};
+use tokio::sync::OwnedSemaphorePermit;
+
+use super::body::MAX_BODY_BYTES;
+use super::peer::Peer;
+use super::{App, Shared};
+
+/// For the histories of all sockets together. Past it a client is asked for its whole input again.
+pub const MAX_HISTORY_BYTES: usize = 512 << 20;
+
+/// The last response, and the items that led up to it and came of it, as JSON joined by commas.
+struct History {
+    response_id: String,
+    items: String,
+    _room: OwnedSemaphorePermit,
+}
+
+struct Connection {
+    app: Arc<App>,
+    socket: WebSocket,
+    handshake: HeaderMap,
+    local: bool,
+    history: Option<History>,
+    /// A request that arrived while another was being answered.
+    waiting: Option<Utf8Bytes>,
+}
+
+pub async fn upgrade(
+    State(app): Shared,
+    ConnectInfo(peer): ConnectInfo<Peer>,
+    handshake: HeaderMap,
+    upgrade: WebSocketUpgrade,
+) -> Response {
+    let etag = [("x-models-etag", app.control.catalog_etag(&app.control.state()))];
+    let upgrade = upgrade.max_message_size(MAX_BODY_BYTES).max_frame_size(MAX_BODY_BYTES).read_buffer_size(16 << 10);
+    let serve =
+        move |socket| Connection { app, socket, handshake, local: peer.local, history: None, waiting: None }.serve();
+    (etag, upgrade.on_upgrade(serve)).into_response()
+}
+
+fn append(items: &mut String, more: &str) {
+    items.extend([if items.is_empty() || more.is_empty() { "" } else { "," }, more]);
+}
+
+fn error(status: StatusCode, code: &str, message: &str) -> Rejection {
+    let body = json!({"error": {"type": "invalid_request_error", "code": code, "message": message}});
+    Rejection { status, headers: HeaderMap::new(), body: body.to_string().into() }
+}
+
+fn as_json(headers: &HeaderMap) -> Value {
+    headers.iter().filter_map(|(name, value)| Some((name.as_str(), value.to_str().ok()?))).collect()
+}
+
+/// What HTTP says in `x-codex-*` headers, a socket says in this event.
+fn rate_limits(headers: &HeaderMap) -> Option<Value> {
+    let number = |name: String| serde_json::from_slice::<serde_json::Number>(headers.get(name)?.as_bytes()).ok();
+    let window = |name: &str| {
+        let field = |field: &str| number(format!("x-codex-{name}-{field}"));
+        Some(
+            json!({"used_percent": field("used-percent")?, "window_minutes": field("window-minutes"), "reset_at": field("reset-at")}),
+        )
+    };
+    Some(
+        json!({"type": "codex.rate_limits", "rate_limits": {"primary": window("primary")?, "secondary": window("secondary")}}),
+    )
+}
+
+impl Connection {
+    async fn serve(mut self) {
+        while let Some(frame) = self.next_frame().await {
+            if self.answer(frame).await.is_none() {
+                break;
+            }
+        }
+        let _ = self.socket.close().await;
+    }
+
+    async fn next_frame(&mut self) -> Option<Utf8Bytes> {
+        while self.waiting.is_none() {
+            tokio::select! {
+                () = self.app.stop.cancelled() => return None,
+                message = self.socket.recv() => self.take(message)?,
+            }
+        }
+        self.waiting.take()
+    }
+
+    /// None when the socket has closed.
+    fn take(&mut self, message: Option<Result<Message, axum::Error>>) -> Option<()> {
+        match message?.ok()? {
+            Message::Close(_) => return None,
+            Message::Text(frame) => self.waiting = Some(frame),
+            _ => {}
+        }
+        Some(())
+    }
+
+    async fn send(&mut self, event: &Value) -> Option<()> {
+        self.socket.send(event.to_string().into()).await.ok()
+    }
+
+    async fn send_events(&mut self, events: &str) -> Option<()> {
+        for payload in sse::payloads(events) {
+            self.socket.feed(payload.into()).await.ok()?;
+        }
+        self.socket.flush().await.ok()
+    }
+
+    async fn reject(&mut self, rejection: Rejection) -> Option<()> {
+        let body: Value = serde_json::from_slice(&rejection.body).unwrap_or_default();
+        let error =
+            body.get("error").cloned().unwrap_or_else(|| json!({"message": String::from_utf8_lossy(&rejection.body)}));
+        let status = rejection.status.as_u16();
+        self.send(&json!({"type": "error", "status": status, "error": error, "headers": as_json(&rejection.headers)}))
+            .await?;
+        // The login was fixed at the handshake, so a renewed one needs a new socket.
+        (rejection.status != StatusCode::UNAUTHORIZED).then_some(())
+    }
+
+    fn remember(&mut self, response_id: String, items: String) {
+        self.history = None;
+        let room = self.app.history_room.clone().try_acquire_many_owned(items.len() as u32).ok();
+        self.history = room.map(|room| History { response_id, items, _room: room });
+    }
+
+    /// The request's fields, and its whole input.
+    fn rebuild<'f>(&mut self, frame: &'f str) -> Result<(Object<'f>, String), Rejection> {
+        let malformed = |message| error(StatusCode::BAD_REQUEST, "invalid_request", message);
+        let mut fields = Object::parse(frame).ok_or_else(|| malformed("A frame must be a JSON object."))?;
+        if fields.word("type") != "response.create" {
+            return Err(malformed("A frame's type must be `response.create`."));
+        }
+        let mut items = match (fields.str("previous_response_id"), self.history.take()) {
+            (None, _) => String::new(),
+            (Some(id), Some(history)) if history.response_id == id => history.items,
+            _ => {
+                return Err(error(
+                    StatusCode::BAD_REQUEST,
+                    "previous_response_not_found",
+                    "Send the whole input again.",
+                ));
+            }
+        };
+        match fields.remove("input") {
+            Some(Json::Raw(list)) if list.starts_with('[') => append(&mut items, list[1..list.len() - 1].trim()),
+            Some(Json::Text(text)) => append(&mut items, &ocx_wire::turn::message("user", text).encoded()),
+            None => {}
+            Some(_) => return Err(malformed("`input` must be a list of items.")),
+        }
+        if items.len() > MAX_BODY_BYTES {
+            return Err(error(StatusCode::PAYLOAD_TOO_LARGE, "payload_too_large", "The input is larger than 128 MiB."));
+        }
+        fields.0.retain(|(key, _)| key != "type" && key != "previous_response_id");
+        fields.set("stream", true);
+        Ok((fields, items))
+    }
+
+    /// Headers that change from request to request travel in each frame's metadata.
+    fn headers(&self, fields: &Object<'_>) -> HeaderMap {
+        let mut headers = self.handshake.clone();
+        for (key, value) in &fields.object("client_metadata").unwrap_or_default().0 {
+            let name = key.strip_prefix("ws_request_header_").map_or(key.to_string(), |name| name.replace('_', "-"));
+            let value = value.text().and_then(|text| HeaderValue::from_str(&text.decode()).ok());
+            headers.extend(HeaderName::try_from(name).ok().filter(|name| name.as_str().starts_with("x-")).zip(value));
+        }
+        headers
+    }
+
+    async fn answer(&mut self, frame: Utf8Bytes) -> Option<()> {
+        let (mut fields, mut items) = match self.rebuild(&frame) {
+            Ok(rebuilt) => rebuilt,
+            Err(rejection) => return self.reject(rejection).await,
+        };
+        let mut collected = Collected::default();
+        if fields.remove("generate").is_some_and(|generate| generate.is("false")) {
+            let header = Header::new(fields.word("model"));
+            let mut emitter = Emitter::new(header.clone());
+            header.write_created(&mut emitter.out);
+            emitter.complete(Finish::Stop, &Usage::default());
+            collected.read(&emitter.out);
+            self.send_events(&emitter.out).await?;
+        } else {
+            let (headers, head) = (self.headers(&fields), fields.encoded());
+            let body = [&head[..head.len() - 1], ",\"input\":[", &items, "]}"].concat().into();
+            drop(fields);
+            drop(frame);
+            self.stream(Incoming { headers, body, compressed: None, local: self.local }, &mut collected).await?;
+        }
+        if let Some(id) =
+            collected.response.filter(|response| response.get("error").is_none()).and_then(|done| done.string("id"))
+        {
+            collected.items.iter().for_each(|item| append(&mut items, item));
+            self.remember(id, items);
+        }
+        Some(())
+    }
+
+    /// Reads the socket all along, so that a hang-up cancels the upstream call.
+    async fn stream(&mut self, incoming: Incoming, collected: &mut Collected) -> Option<()> {
+        let control = self.app.control.clone();
+        let mut answering = std::pin::pin!(control.respond(incoming));
+        let answer = loop {
+            tokio::select! {
+                answer = &mut answering => break answer,
+                message = self.socket.recv() => self.take(message)?,
+            }
+        };
+        let (headers, mut events) = match answer {
+            Answer::Events { headers, events, .. } => (headers, events),
+            Answer::Rejected(rejection) => return self.reject(rejection).await,
+        };
+        let mut metadata = Some(object! {"type": "response.metadata", "headers": &as_json(&headers)}.encoded());
+        if let Some(limits) = rate_limits(&headers) {
+            self.send(&limits).await?;
+        }
+        loop {
+            tokio::select! {
+                biased;
+                next = events.next() => {
+                    let Some(mut next) = next else { return Some(()) };
+                    collected.read(&next);
+                    // `response.created` stays the first event of a response.
+                    if let Some((metadata, end)) = metadata.take().zip(next.find("\n\n")) {
+                        next.insert_str(end + 2, &format!("data: {metadata}\n\n"));
+                    }
+                    self.send_events(&next).await?;
+                }
+                message = self.socket.recv() => self.take(message)?,
+            }
+        }
+    }
+}
