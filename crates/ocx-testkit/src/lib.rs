@@ -1,1 +1,52 @@
+//! Scripted providers, a strict client, and scratch homes in which to run the real ocx and the real Codex.
+#![allow(clippy::unwrap_used, reason = "a harness fails by panicking")]
 
+pub mod backend;
+pub mod client;
+mod provider;
+pub mod review;
+mod rig;
+mod script;
+pub mod strict;
+
+use std::sync::LazyLock;
+use std::time::{Duration, Instant};
+
+pub use self::provider::{Provider, Seen};
+pub use self::rig::{Outcome, Proxy, Rig, tool_dir};
+pub use self::script::{Fault, Reply, Wire};
+
+pub const KEY: &str = "sk-scripted-0123456789";
+
+pub fn block_on<T>(work: impl Future<Output = T>) -> T {
+    static RUNTIME: LazyLock<tokio::runtime::Runtime> = LazyLock::new(|| tokio::runtime::Runtime::new().unwrap());
+    RUNTIME.block_on(work)
+}
+
+/// Waits for something that must come true. The limit only keeps a broken run from hanging.
+#[track_caller]
+pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
+    let started = Instant::now();
+    while !holds() {
+        assert!(started.elapsed() < Duration::from_secs(60), "never happened: {what}");
+        std::thread::sleep(Duration::from_millis(20));
+    }
+}
+
+#[track_caller]
+pub fn assert_has(text: impl ToString, wanted: &str) {
+    let text = text.to_string();
+    assert!(text.contains(wanted), "`{wanted}` is missing from:\n{}", text.chars().take(6000).collect::<String>());
+}
+
+#[track_caller]
+pub fn assert_lacks(text: impl ToString, unwanted: &str) {
+    let text = text.to_string();
+    let around = text.find(unwanted).map(|at| text[text.floor_char_boundary(at.saturating_sub(200))..].chars().take(500));
+    assert!(around.is_none(), "`{unwanted}` should not be in:\n{}", around.unwrap().collect::<String>());
+}
+
+/// The elements of a JSON array; none for anything else.
+pub fn each(list: &serde_json::Value) -> &[serde_json::Value] {
+    list.as_array().map_or(&[], Vec::as_slice)
+}

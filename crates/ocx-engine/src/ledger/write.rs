@@ -131,7 +131,7 @@ impl Writer {
                     }
                 }
                 Message::Stopped(thread) => {
-                    drop(transaction.execute("UPDATE agents SET status = 'stopped' WHERE thread = ?", [thread])?)
+                    transaction.execute("UPDATE agents SET status = 'stopped' WHERE thread = ?", [thread])?;
                 }
                 Message::Flush(_) => {}
             }

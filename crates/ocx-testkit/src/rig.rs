@@ -1,0 +1,313 @@
+//! Scratch homes, and the real programs run inside them.
+
+use std::fs;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+
+use serde_json::{Value, json};
+
+use crate::client::{Answer, Ask, HTTP};
+use crate::{Provider, backend, block_on, eventually};
+
+/// Keeps Codex from reaching outside, and from waiting on what is not there.
+const CODEX_CONFIG: &str = r#"# Settings for tests
+check_for_update_on_startup = false
+approval_policy = "never"
+sandbox_mode = "danger-full-access"
+cli_auth_credentials_store = "file"
+chatgpt_base_url = "http://127.0.0.1:9/"
+analytics.enabled = false
+feedback.enabled = false
+skills.bundled.enabled = false
+
+[features]
+plugins = false
+apps = false
+shell_snapshot = false
+daemon_auto_start = false
+unbounded_connection_retries = false
+"#;
+
+fn repository() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).unwrap().to_owned()
+}
+
+pub fn tool_dir(name: &str) -> PathBuf {
+    repository().join("tools").join(name)
+}
+
+pub struct Outcome {
+    pub code: i32,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Outcome {
+    #[track_caller]
+    pub fn ok(self) -> Self {
+        assert_eq!(self.code, 0, "{self}");
+        self
+    }
+
+    #[track_caller]
+    pub fn json(self) -> Value {
+        serde_json::from_str(&self.stdout).unwrap_or_else(|_| panic!("not JSON: {self}"))
+    }
+}
+
+impl std::fmt::Display for Outcome {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(f, "{}{}", self.stdout, self.stderr)
+    }
+}
+
+pub struct Rig {
+    root: tempfile::TempDir,
+    binary: PathBuf,
+    pub port: u16,
+    pub env: Vec<(String, String)>,
+}
+
+/// A port below the range that the system hands out, so that nothing takes it before ocx does.
+fn free_port() -> u16 {
+    static NEXT: std::sync::atomic::AtomicU32 = std::sync::atomic::AtomicU32::new(0);
+    let next = || 12_000 + (std::process::id() * 331 + NEXT.fetch_add(1, std::sync::atomic::Ordering::Relaxed)) % 20_000;
+    std::iter::repeat_with(|| next() as u16).find(|port| std::net::TcpListener::bind(("127.0.0.1", *port)).is_ok()).unwrap()
+}
+
+impl Rig {
+    /// No Codex is on this rig's `PATH` until [`Rig::with_codex`].
+    pub fn new(binary: impl Into<PathBuf>, providers: &[(&str, &Provider)]) -> Self {
+        // Codex refuses a home in the system's temporary folder.
+        let parent = repository().join("target").join("tmp");
+        fs::create_dir_all(&parent).unwrap();
+        let mut rig = Self { root: tempfile::tempdir_in(parent).unwrap(), binary: binary.into(), port: free_port(), env: Vec::new() };
+        let providers: Value = providers.iter().map(|(name, provider)| (*name, provider.config())).collect();
+        rig.write("ocx/config.json", &json!({"port": rig.port, "detectProviders": false, "modelsDev": false, "providers": providers}).to_string());
+        rig.write("codex/config.toml", CODEX_CONFIG);
+        rig.write("work/.git/HEAD", "ref: refs/heads/main\n");
+        for (name, folder) in [("HOME", "."), ("USERPROFILE", "."), ("OCX_HOME", "ocx"), ("CODEX_HOME", "codex"), ("PATH", "bin")] {
+            rig.set_env(name, &rig.path(folder).to_string_lossy());
+        }
+        // Whatever still tries to leave this machine ends at a closed port.
+        rig.set_env("HTTPS_PROXY", "http://127.0.0.1:9");
+        rig
+    }
+
+    /// `version` is a folder under `tools/`.
+    pub fn with_codex(mut self, version: &str) -> Self {
+        let installed = tool_dir(version).join("node_modules").join(".bin");
+        assert!(installed.exists(), "Codex is not installed under tools/; run scripts/test");
+        let system = std::env::var_os("PATH").unwrap();
+        let path = std::env::join_paths([self.path("bin"), installed].into_iter().chain(std::env::split_paths(&system))).unwrap();
+        self.set_env("PATH", &path.to_string_lossy());
+        self
+    }
+
+    /// Merges settings into the config; a null removes one.
+    pub fn with(self, settings: Value) -> Self {
+        self.configure(settings);
+        self
+    }
+
+    pub fn configure(&self, settings: Value) {
+        fn merge(own: &mut Value, settings: Value) {
+            let Value::Object(settings) = settings else { return *own = settings };
+            if own.is_null() {
+                *own = json!({});
+            }
+            for (key, value) in settings {
+                merge(&mut own[&key], value);
+                own.as_object_mut().unwrap().retain(|_, value| !value.is_null());
+            }
+        }
+        let mut config = self.config();
+        merge(&mut config, settings);
+        self.write("ocx/next.json", &config.to_string());
+        fs::rename(self.path("ocx/next.json"), self.path("ocx/config.json")).unwrap();
+    }
+
+    pub fn with_chatgpt_login(self) -> Self {
+        self.write("codex/auth.json", &backend::login("own", 86_400));
+        self
+    }
+
+    pub fn with_api_key_login(self) -> Self {
+        self.write("codex/auth.json", &json!({"auth_mode": "apikey", "OPENAI_API_KEY": "sk-made-up-openai-key"}).to_string());
+        self
+    }
+
+    pub fn set_env(&mut self, name: &str, value: &str) {
+        self.env.push((name.to_owned(), value.to_owned()));
+    }
+
+    pub fn path(&self, relative: &str) -> PathBuf {
+        self.root.path().join(relative)
+    }
+
+    #[track_caller]
+    pub fn read(&self, relative: &str) -> String {
+        fs::read_to_string(self.path(relative)).unwrap_or_else(|error| panic!("{relative}: {error}"))
+    }
+
+    pub fn write(&self, relative: &str, text: &str) {
+        fs::create_dir_all(self.path(relative).parent().unwrap()).unwrap();
+        fs::write(self.path(relative), text).unwrap();
+    }
+
+    pub fn append(&self, relative: &str, text: &str) {
+        self.write(relative, &(self.read(relative) + text));
+    }
+
+    /// Puts a shell script on this rig's `PATH`.
+    #[cfg(unix)]
+    pub fn program(&self, name: &str, script: &str) {
+        // Written by another process, since a file that this one had open for writing may still be busy in a fork.
+        self.write("script", &format!("#!/bin/sh\n{script}\n"));
+        fs::create_dir_all(self.path("bin")).unwrap();
+        assert!(Command::new("install").arg(self.path("script")).arg(self.path("bin").join(name)).status().unwrap().success());
+    }
+
+    pub fn config(&self) -> Value {
+        serde_json::from_str(&self.read("ocx/config.json")).unwrap()
+    }
+
+    pub fn url(&self) -> String {
+        format!("http://127.0.0.1:{}", self.port)
+    }
+
+    pub fn command(&self, program: impl AsRef<std::ffi::OsStr>, arguments: &[&str]) -> Command {
+        let mut command = Command::new(program);
+        command.args(arguments).env_clear().envs(self.env.iter().cloned()).current_dir(self.path("work"));
+        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
+    }
+
+    pub fn ocx_command(&self, arguments: &[&str]) -> Command {
+        self.command(&self.binary, arguments)
+    }
+
+    pub fn finish(child: Child) -> Outcome {
+        let output = child.wait_with_output().unwrap();
+        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+        Outcome { code: output.status.code().unwrap_or(-1), stdout: text(&output.stdout), stderr: text(&output.stderr) }
+    }
+
+    pub fn run(&self, arguments: &[&str]) -> Outcome {
+        Self::finish(self.ocx_command(arguments).spawn().unwrap())
+    }
+
+    /// Runs ocx with the words of `line`.
+    pub fn ocx(&self, line: &str) -> Outcome {
+        self.run(&line.split_whitespace().collect::<Vec<_>>())
+    }
+
+    pub fn ocx_with_input(&self, line: &str, input: &str) -> Outcome {
+        let mut child = self.ocx_command(&line.split_whitespace().collect::<Vec<_>>()).stdin(Stdio::piped()).spawn().unwrap();
+        child.stdin.take().unwrap().write_all(input.as_bytes()).unwrap();
+        Self::finish(child)
+    }
+
+    /// Runs plain Codex with the words of `line`.
+    pub fn codex(&self, line: &str) -> Outcome {
+        Self::finish(self.command("codex", &line.split_whitespace().collect::<Vec<_>>()).spawn().unwrap())
+    }
+
+    pub fn serve(&self) -> Proxy {
+        self.launch(self.ocx_command(&["serve"]), self.port)
+    }
+
+    /// Serves and attaches.
+    pub fn start(&self) -> Proxy {
+        self.launch(self.ocx_command(&["start"]), self.port)
+    }
+
+    pub fn launch(&self, mut command: Command, port: u16) -> Proxy {
+        let log = self.path(&format!("proxy-{port}.log"));
+        let child = command.stdout(Stdio::null()).stderr(fs::File::create(&log).unwrap()).spawn().unwrap();
+        let mut proxy = Proxy { child, url: format!("http://127.0.0.1:{port}"), log };
+        eventually("the proxy is ready", || {
+            assert!(proxy.child.try_wait().unwrap().is_none(), "the proxy exited: {}", proxy.log());
+            block_on(async { HTTP.get(format!("{}/readyz", proxy.url)).send().await }).is_ok_and(|reply| reply.status() == 200)
+        });
+        proxy
+    }
+
+    pub fn spare_port(&self) -> u16 {
+        free_port()
+    }
+}
+
+impl Drop for Rig {
+    fn drop(&mut self) {
+        if self.path("ocx/run/proxy.json").exists() {
+            self.ocx("stop");
+        }
+    }
+}
+
+pub struct Proxy {
+    pub child: Child,
+    pub url: String,
+    log: PathBuf,
+}
+
+impl Proxy {
+    pub fn log(&self) -> String {
+        fs::read_to_string(&self.log).unwrap()
+    }
+
+    pub fn ask(&self, ask: &Ask) -> Answer {
+        block_on(ask.answer(&self.url))
+    }
+
+    pub fn request(&self, method: &str, path: &str) -> reqwest::RequestBuilder {
+        HTTP.request(method.parse().unwrap(), format!("{}{path}", self.url))
+    }
+
+    pub fn send(&self, request: reqwest::RequestBuilder) -> Answer {
+        block_on(async {
+            let response = request.send().await.unwrap();
+            Answer::read(response.status().as_u16(), response.headers().clone(), response.text().await.unwrap())
+        })
+    }
+
+    pub fn call(&self, method: &str, path: &str, body: Value) -> Answer {
+        self.send(self.request(method, path).json(&body))
+    }
+
+    #[track_caller]
+    pub fn get(&self, path: &str) -> Value {
+        let answer = self.send(self.request("GET", path));
+        assert_eq!(answer.status, 200, "{}", answer.raw);
+        answer.json()
+    }
+
+    #[track_caller]
+    pub fn put(&self, path: &str, body: Value) -> Value {
+        let answer = self.call("PUT", path, body);
+        assert_eq!(answer.status, 200, "{}", answer.raw);
+        answer.json()
+    }
+
+    /// An entry of the catalog that Codex is served; null if there is none.
+    pub fn entry(&self, slug: &str) -> Value {
+        let catalog = self.get("/v1/models?client_version=0.177.3");
+        crate::each(&catalog["models"]).iter().find(|entry| entry["slug"] == slug).cloned().unwrap_or_default()
+    }
+
+    pub fn last_request(&self) -> Value {
+        self.get("/api/logs?limit=1")["requests"][0].take()
+    }
+
+    pub fn signal(&self, name: &str) {
+        assert!(Command::new("sh").args(["-c", &format!("kill -s {name} {}", self.child.id())]).status().unwrap().success());
+    }
+}
+
+impl Drop for Proxy {
+    fn drop(&mut self) {
+        let _ = (self.child.kill(), self.child.wait());
+    }
+}

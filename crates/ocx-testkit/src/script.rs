@@ -1,0 +1,250 @@
+//! What a scripted model says, and how each dialect streams it.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use crate::provider::Seen;
+use crate::{backend, strict};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Wire {
+    Chat,
+    Anthropic,
+    Gemini,
+    Responses,
+    /// OpenAI's own backend.
+    Native,
+}
+
+impl Wire {
+    pub const ROUTED: [Wire; 4] = [Wire::Chat, Wire::Anthropic, Wire::Gemini, Wire::Responses];
+
+    pub fn adapter(self) -> &'static str {
+        match self {
+            Wire::Chat => "openai-chat",
+            Wire::Anthropic => "anthropic",
+            Wire::Gemini => "google",
+            Wire::Responses | Wire::Native => "openai-responses",
+        }
+    }
+
+    /// A model whose family has reasoning and images.
+    pub fn model(self) -> &'static str {
+        match self {
+            Wire::Chat => "deepseek-flash",
+            Wire::Anthropic => "claude-sonnet-5",
+            Wire::Gemini => "gemini-3.5-flash",
+            Wire::Responses | Wire::Native => "gpt-5.5",
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub enum Fault {
+    #[default]
+    None,
+    /// The body ends cleanly after this many events.
+    Cut(usize),
+    /// The connection is dropped after this many events.
+    Reset(usize),
+    /// Silence after this many events.
+    Stall(usize),
+    /// An error event after this many events.
+    Error(usize),
+    /// One event that never ends.
+    Endless,
+    /// Not even headers.
+    Mute,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Reply {
+    pub status: Option<u16>,
+    /// A whole body, in place of a scripted stream.
+    pub body: Option<String>,
+    pub headers: Vec<(String, String)>,
+    pub thought: Option<String>,
+    pub text: Option<String>,
+    /// Each call's name, as Codex would declare it after any namespace and `__`, and its arguments.
+    pub calls: Vec<(String, Value)>,
+    /// Input, cached and output tokens.
+    pub usage: (u64, u64, u64),
+    pub delay: Duration,
+    pub fault: Fault,
+}
+
+impl Reply {
+    fn empty() -> Self {
+        Self { usage: (1000, 400, 50), ..Self::default() }
+    }
+
+    pub fn text(text: impl Into<String>) -> Self {
+        Self { text: Some(text.into()), ..Self::empty() }
+    }
+
+    pub fn call(name: &str, arguments: Value) -> Self {
+        Self::empty().and_call(name, arguments)
+    }
+
+    pub fn raw(status: u16, body: impl Into<String>) -> Self {
+        Self { status: Some(status), body: Some(body.into()), ..Self::default() }
+    }
+
+    pub fn error(status: u16, message: &str) -> Self {
+        Self::raw(status, json!({"error": {"message": message}}).to_string())
+    }
+
+    pub fn and_call(mut self, name: &str, arguments: Value) -> Self {
+        self.calls.push((name.to_owned(), arguments));
+        self
+    }
+
+    pub fn thinking(self, thought: &str) -> Self {
+        Self { thought: Some(thought.to_owned()), ..self }
+    }
+
+    pub fn header(mut self, name: &str, value: &str) -> Self {
+        self.headers.push((name.to_owned(), value.to_owned()));
+        self
+    }
+
+    pub fn fault(self, fault: Fault) -> Self {
+        Self { fault, ..self }
+    }
+
+    pub fn usage(self, input: u64, cached: u64, output: u64) -> Self {
+        Self { usage: (input, cached, output), ..self }
+    }
+
+    pub fn after(self, milliseconds: u64) -> Self {
+        Self { delay: Duration::from_millis(milliseconds), ..self }
+    }
+
+    pub(crate) fn events(&self, seen: &Seen) -> Vec<String> {
+        let events = match seen.wire {
+            Wire::Chat => self.chat(),
+            Wire::Anthropic => self.anthropic(seen),
+            Wire::Gemini => self.gemini(),
+            Wire::Responses | Wire::Native => self.responses(seen),
+        };
+        let frame = |event: Value| match (event.as_str(), event["type"].as_str()) {
+            (Some(literal), _) => format!("data: {literal}\n\n"),
+            (_, Some(kind)) => format!("event: {kind}\ndata: {event}\n\n"),
+            _ => format!("data: {event}\r\n\r\n"),
+        };
+        events.into_iter().map(frame).collect()
+    }
+
+    fn words(&self) -> Vec<&str> {
+        self.text.iter().flat_map(|text| text.split_inclusive(' ')).collect()
+    }
+
+    fn chat(&self) -> Vec<Value> {
+        let delta = |delta: Value| json!({"choices": [{"index": 0, "delta": delta}]});
+        let mut events = vec![delta(json!({"role": "assistant", "content": ""}))];
+        events.extend(self.thought.iter().map(|thought| delta(json!({"reasoning_content": thought}))));
+        events.extend(self.words().into_iter().map(|word| delta(json!({"content": word}))));
+        // The fragments of parallel calls alternate.
+        for half in 0..2 {
+            for (index, (name, arguments)) in self.calls.iter().enumerate() {
+                let mut call = json!({"index": index, "function": {"arguments": halves(arguments)[half]}});
+                if half == 0 {
+                    (call["id"], call["function"]["name"]) = (id("call").into(), name.as_str().into());
+                }
+                events.push(delta(json!({"tool_calls": [call]})));
+            }
+        }
+        let (input, cached, output) = self.usage;
+        let usage = json!({"prompt_tokens": input, "completion_tokens": output, "prompt_tokens_details": {"cached_tokens": cached}});
+        let reason = if self.calls.is_empty() { "stop" } else { "tool_calls" };
+        events.extend([json!({"choices": [{"delta": {}, "finish_reason": reason}], "usage": usage}), json!("[DONE]")]);
+        events
+    }
+
+    fn anthropic(&self, seen: &Seen) -> Vec<Value> {
+        let mut blocks = Vec::new();
+        if let Some(thought) = &self.thought {
+            let signature = strict::signature(&seen.body, crate::each(&seen.body["messages"]).len(), thought);
+            let deltas = vec![json!({"type": "thinking_delta", "thinking": thought}), json!({"type": "signature_delta", "signature": signature})];
+            blocks.push((json!({"type": "thinking", "thinking": ""}), deltas));
+        }
+        let words: Vec<_> = self.words().into_iter().map(|word| json!({"type": "text_delta", "text": word})).collect();
+        blocks.extend(self.text.is_some().then(|| (json!({"type": "text", "text": ""}), words)));
+        for (name, arguments) in &self.calls {
+            let deltas = halves(arguments).map(|half| json!({"type": "input_json_delta", "partial_json": half}));
+            blocks.push((json!({"type": "tool_use", "id": id("toolu"), "name": name, "input": {}}), deltas.to_vec()));
+        }
+        let (input, cached, output) = self.usage;
+        let usage = json!({"input_tokens": input - cached, "cache_read_input_tokens": cached, "output_tokens": 1});
+        let mut events = vec![json!({"type": "message_start", "message": {"usage": usage}})];
+        for (index, (block, deltas)) in blocks.into_iter().enumerate() {
+            events.push(json!({"type": "content_block_start", "index": index, "content_block": block}));
+            events.extend(deltas.into_iter().map(|delta| json!({"type": "content_block_delta", "index": index, "delta": delta})));
+            events.push(json!({"type": "content_block_stop", "index": index}));
+        }
+        let reason = if self.calls.is_empty() { "end_turn" } else { "tool_use" };
+        events.push(json!({"type": "message_delta", "delta": {"stop_reason": reason}, "usage": {"output_tokens": output}}));
+        events.push(json!({"type": "message_stop"}));
+        events
+    }
+
+    fn gemini(&self) -> Vec<Value> {
+        let mut parts: Vec<_> = self.thought.iter().map(|thought| json!({"text": thought, "thought": true})).collect();
+        parts.extend(self.words().into_iter().map(|word| json!({"text": word})));
+        for (index, (name, arguments)) in self.calls.iter().enumerate() {
+            parts.push(json!({"functionCall": {"name": name, "args": arguments}}));
+            if index == 0 {
+                parts.last_mut().unwrap()["thoughtSignature"] = strict::GEMINI_SIGNATURE.into();
+            }
+        }
+        let mut events: Vec<_> = parts.into_iter().map(|part| json!({"candidates": [{"content": {"parts": [part]}}]})).collect();
+        let (input, cached, output) = self.usage;
+        let usage = json!({"promptTokenCount": input, "cachedContentTokenCount": cached, "candidatesTokenCount": output});
+        events.push(json!({"candidates": [{"finishReason": "STOP"}], "usageMetadata": usage}));
+        events
+    }
+
+    fn responses(&self, seen: &Seen) -> Vec<Value> {
+        let (native, response) = (seen.wire == Wire::Native, id("resp"));
+        let mut events = vec![json!({"type": "response.created", "response": {"id": response}})];
+        let mut add = |item: Value, deltas: Vec<Value>| {
+            let mut announced = item.clone();
+            announced.get_mut("content").into_iter().for_each(|content| *content = json!([]));
+            events.push(json!({"type": "response.output_item.added", "item": announced}));
+            events.extend(deltas.into_iter().chain([json!({"type": "response.output_item.done", "item": item})]));
+        };
+        if let Some(thought) = &self.thought {
+            let (summary, opaque) = (json!([{"type": "summary_text", "text": thought}]), strict::opaque(seen.wire));
+            add(json!({"type": "reasoning", "id": id("rs"), "summary": summary, "encrypted_content": opaque}), Vec::new());
+        }
+        if native && seen.text.contains("\"compaction_trigger\"") {
+            add(json!({"type": "compaction", "id": id("cmp"), "encrypted_content": strict::opaque(seen.wire)}), Vec::new());
+        } else if let Some(text) = &self.text {
+            let message = json!({"type": "message", "id": id("msg"), "role": "assistant", "content": [{"type": "output_text", "text": text}]});
+            let delta = |word| json!({"type": "response.output_text.delta", "item_id": message["id"], "delta": word});
+            add(message.clone(), self.words().into_iter().map(delta).collect());
+        }
+        for (name, arguments) in &self.calls {
+            let mut call = if native { backend::call(seen, name, arguments) } else { json!({"type": "function_call", "name": name, "arguments": arguments.to_string()}) };
+            (call["id"], call["call_id"]) = (id(if call["type"] == "function_call" { "fc" } else { "ctc" }).into(), id("call").into());
+            add(call, Vec::new());
+        }
+        let (input, cached, output) = self.usage;
+        let usage = json!({"input_tokens": input, "input_tokens_details": {"cached_tokens": cached}, "output_tokens": output, "total_tokens": input + output});
+        events.push(json!({"type": "response.completed", "response": {"id": response, "output": [], "usage": usage}}));
+        events
+    }
+}
+
+fn id(prefix: &str) -> String {
+    static NEXT: AtomicU64 = AtomicU64::new(1);
+    format!("{prefix}_{}", NEXT.fetch_add(1, Ordering::Relaxed))
+}
+
+fn halves(arguments: &Value) -> [String; 2] {
+    let text = arguments.to_string();
+    let (first, second) = text.split_at(text.floor_char_boundary(text.len() / 2));
+    [first.to_owned(), second.to_owned()]
+}
