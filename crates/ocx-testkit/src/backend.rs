@@ -27,7 +27,8 @@ pub(crate) fn call(seen: &Seen, flat_name: &str, arguments: &Value) -> Value {
     let lite = each(&seen.body["input"]).iter().flat_map(|item| each(&item["tools"]));
     let spaces = each(&seen.body["tools"]).iter().chain(lite).filter(|tool| tool["name"].as_str() == namespace);
     let declared = spaces.flat_map(|space| each(&space["tools"])).find(|tool| tool["name"] == name);
-    let (mut arguments, mut item) = (arguments.clone(), json!({"type": "function_call", "name": name, "namespace": namespace}));
+    let (mut arguments, mut item) =
+        (arguments.clone(), json!({"type": "function_call", "name": name, "namespace": namespace}));
     if declared.is_some_and(|tool| tool["parameters"]["properties"]["message"]["encrypted"] == true) {
         arguments["message"] = encrypt(arguments["message"].as_str().unwrap()).into();
         item["encrypted_function_args"] = json!(["message"]);
@@ -37,7 +38,7 @@ pub(crate) fn call(seen: &Seen, flat_name: &str, arguments: &Value) -> Value {
 }
 
 pub fn jwt(account: &str, lifetime_seconds: i64) -> String {
-    let auth = json!({"chatgpt_account_id": account, "chatgpt_plan_type": "pro"});
+    let auth = json!({"chatgpt_account_id": account, "chatgpt_user_id": account, "chatgpt_plan_type": "pro"});
     let claims = json!({"exp": jiff::Timestamp::now().as_second() + lifetime_seconds, "email": format!("{account}@example.com"), "https://api.openai.com/auth": auth});
     format!("e30.{}.c2ln", BASE64_URL_SAFE_NO_PAD.encode(claims.to_string()))
 }

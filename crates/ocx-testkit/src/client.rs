@@ -10,7 +10,8 @@ use tokio_tungstenite::{MaybeTlsStream, WebSocketStream};
 
 use crate::{block_on, each};
 
-pub static HTTP: LazyLock<reqwest::Client> = LazyLock::new(|| reqwest::Client::builder().no_proxy().tls_certs_only([]).build().unwrap());
+pub static HTTP: LazyLock<reqwest::Client> =
+    LazyLock::new(|| reqwest::Client::builder().no_proxy().tls_certs_only([]).build().unwrap());
 
 pub fn message(role: &str, text: &str) -> Value {
     json!({"type": "message", "role": role, "content": [{"type": if role == "assistant" { "output_text" } else { "input_text" }, "text": text}]})
@@ -27,7 +28,10 @@ impl Ask {
     pub fn new(model: &str) -> Self {
         let shell = json!({"type": "function", "name": "shell", "parameters": {"type": "object", "properties": {"cmd": {"type": "string"}}}});
         let input = [message("developer", "You are under test."), message("user", "Hello.")];
-        Self { body: json!({"model": model, "stream": true, "store": false, "input": input, "tools": [shell]}), headers: Vec::new() }
+        Self {
+            body: json!({"model": model, "stream": true, "store": false, "input": input, "tools": [shell]}),
+            headers: Vec::new(),
+        }
     }
 
     pub fn set(mut self, key: &str, value: Value) -> Self {
@@ -43,7 +47,9 @@ impl Ask {
     /// The next request of the thread: the reply's items, then a result for each of its calls.
     pub fn after(self, answer: &Answer) -> Self {
         let calls = answer.items().into_iter().filter(|item| item["type"] == "function_call");
-        let results: Vec<_> = calls.map(|call| json!({"type": "function_call_output", "call_id": call["call_id"], "output": "ok"})).collect();
+        let results: Vec<_> = calls
+            .map(|call| json!({"type": "function_call_output", "call_id": call["call_id"], "output": "ok"}))
+            .collect();
         answer.items().into_iter().chain(results).fold(self, Self::item)
     }
 
@@ -62,11 +68,15 @@ impl Ask {
     }
 
     pub fn child(self, id: &str, of: &str) -> Self {
-        self.thread(of).header("thread-id", id).header("x-codex-parent-thread-id", of).header("x-openai-subagent", "collab_spawn")
+        self.thread(of)
+            .header("thread-id", id)
+            .header("x-codex-parent-thread-id", of)
+            .header("x-openai-subagent", "collab_spawn")
     }
 
     pub fn chatgpt(self, account: &str) -> Self {
-        self.header("authorization", &format!("Bearer {}", crate::backend::jwt(account, 3600))).header("chatgpt-account-id", account)
+        self.header("authorization", &format!("Bearer {}", crate::backend::jwt(account, 3600)))
+            .header("chatgpt-account-id", account)
     }
 
     pub fn v1(self) -> Self {
@@ -85,7 +95,10 @@ impl Ask {
     }
 
     pub fn request(&self, url: &str) -> reqwest::RequestBuilder {
-        self.headers.iter().fold(HTTP.post(format!("{url}/v1/responses")), |request, (name, value)| request.header(*name, value)).json(&self.body)
+        self.headers
+            .iter()
+            .fold(HTTP.post(format!("{url}/v1/responses")), |request, (name, value)| request.header(*name, value))
+            .json(&self.body)
     }
 
     pub async fn answer(&self, url: &str) -> Answer {
@@ -105,7 +118,11 @@ pub struct Answer {
 
 impl Answer {
     pub fn read(status: u16, headers: HeaderMap, raw: String) -> Self {
-        let events: Vec<Value> = raw.lines().filter_map(|line| line.strip_prefix("data: ")).map(|data| serde_json::from_str(data).unwrap()).collect();
+        let events: Vec<Value> = raw
+            .lines()
+            .filter_map(|line| line.strip_prefix("data: "))
+            .map(|data| serde_json::from_str(data).unwrap())
+            .collect();
         if !events.is_empty() {
             check_lifecycle(&events);
         }
@@ -117,7 +134,11 @@ impl Answer {
     }
 
     pub fn items(&self) -> Vec<Value> {
-        self.events.iter().filter(|event| event["type"] == "response.output_item.done").map(|event| event["item"].clone()).collect()
+        self.events
+            .iter()
+            .filter(|event| event["type"] == "response.output_item.done")
+            .map(|event| event["item"].clone())
+            .collect()
     }
 
     pub fn response(&self) -> &Value {
@@ -138,7 +159,8 @@ impl Answer {
     /// The code and message of the error, in the stream or as an HTTP error.
     #[track_caller]
     pub fn error(&self) -> (String, String) {
-        let error = if self.events.is_empty() { self.json()["error"].clone() } else { self.response()["error"].clone() };
+        let error =
+            if self.events.is_empty() { self.json()["error"].clone() } else { self.response()["error"].clone() };
         let field = |key: &str| error[key].as_str().unwrap_or_else(|| panic!("no error: {}", self.raw)).to_owned();
         (field("code"), field("message"))
     }
@@ -159,7 +181,10 @@ pub fn check_lifecycle(events: &[Value]) {
             "response.output_item.done" => {
                 assert_eq!(open.take(), Some(&event["item"]["id"]), "an item was closed and not announced");
                 let whole = event["item"]["content"][0]["text"].as_str();
-                assert!(whole.is_none_or(|whole| whole == streamed), "the deltas {streamed:?} do not add up to {whole:?}");
+                assert!(
+                    whole.is_none_or(|whole| whole == streamed),
+                    "the deltas {streamed:?} do not add up to {whole:?}"
+                );
             }
             kind if kind.ends_with(".delta") => {
                 assert_eq!(open, Some(&event["item_id"]), "a delta outside its item");
@@ -172,7 +197,10 @@ pub fn check_lifecycle(events: &[Value]) {
         let response = &last["response"];
         assert!(open.is_none() && response["id"].is_string(), "an open item, or no id: {last}");
         let figures = ["/input_tokens", "/output_tokens", "/total_tokens", "/input_tokens_details/cached_tokens"];
-        assert!(figures.iter().all(|figure| response["usage"].pointer(figure).is_some_and(Value::is_u64)), "partial usage: {last}");
+        assert!(
+            figures.iter().all(|figure| response["usage"].pointer(figure).is_some_and(Value::is_u64)),
+            "partial usage: {last}"
+        );
     }
 }
 
@@ -182,7 +210,11 @@ impl Socket {
     /// The handshake carries the headers of `ask`.
     pub async fn connect(url: &str, ask: &Ask) -> Self {
         let mut request = format!("{}/v1/responses", url.replace("http", "ws")).into_client_request().unwrap();
-        request.headers_mut().extend(ask.headers.iter().map(|(name, value)| (reqwest::header::HeaderName::from_static(name), value.parse().unwrap())));
+        request.headers_mut().extend(
+            ask.headers
+                .iter()
+                .map(|(name, value)| (reqwest::header::HeaderName::from_static(name), value.parse().unwrap())),
+        );
         Self(tokio_tungstenite::connect_async_with_config(request, None, true).await.unwrap().0)
     }
 

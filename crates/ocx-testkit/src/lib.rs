@@ -42,7 +42,8 @@ pub fn assert_has(text: impl ToString, wanted: &str) {
 #[track_caller]
 pub fn assert_lacks(text: impl ToString, unwanted: &str) {
     let text = text.to_string();
-    let around = text.find(unwanted).map(|at| text[text.floor_char_boundary(at.saturating_sub(200))..].chars().take(500));
+    let around =
+        text.find(unwanted).map(|at| text[text.floor_char_boundary(at.saturating_sub(200))..].chars().take(500));
     assert!(around.is_none(), "`{unwanted}` should not be in:\n{}", around.unwrap().collect::<String>());
 }
 

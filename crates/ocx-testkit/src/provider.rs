@@ -50,14 +50,22 @@ impl Seen {
         let parts = each(&self.body["contents"]).iter().flat_map(|content| each(&content["parts"]));
         let blocks = messages.clone().flat_map(|message| each(&message["content"]));
         let is_result = |item: &&Value| {
-            item["role"] == "tool" || item["type"] == "tool_result" || item.get("functionResponse").is_some() || item.get("output").is_some()
+            item["role"] == "tool"
+                || item["type"] == "tool_result"
+                || item.get("functionResponse").is_some()
+                || item.get("output").is_some()
         };
         messages.chain(input).chain(parts).chain(blocks).filter(is_result).map(Value::to_string).collect()
     }
 
     /// The effort as this dialect spells it.
     pub fn effort(&self) -> Option<&str> {
-        let places = ["/reasoning_effort", "/reasoning/effort", "/output_config/effort", "/generationConfig/thinkingConfig/thinkingLevel"];
+        let places = [
+            "/reasoning_effort",
+            "/reasoning/effort",
+            "/output_config/effort",
+            "/generationConfig/thinkingConfig/thinkingLevel",
+        ];
         places.iter().find_map(|place| self.body.pointer(place)?.as_str())
     }
 }
@@ -86,7 +94,9 @@ impl Provider {
     pub fn new(wire: Wire, script: impl Fn(&Seen) -> Reply + Send + Sync + 'static) -> Self {
         let listing = move |_: &Seen| match wire {
             Wire::Native => Reply::raw(200, backend::catalog().to_string()),
-            Wire::Gemini => Reply::raw(200, json!({"models": [{"name": format!("models/{}", wire.model())}]}).to_string()),
+            Wire::Gemini => {
+                Reply::raw(200, json!({"models": [{"name": format!("models/{}", wire.model())}]}).to_string())
+            }
             _ => Reply::raw(200, json!({"data": [{"id": wire.model()}]}).to_string()),
         };
         let inner = Arc::new(Inner {
@@ -134,7 +144,9 @@ impl Provider {
     /// Its entry under `providers`.
     pub fn config(&self) -> Value {
         match self.wire {
-            Wire::Native => json!({"baseUrl": format!("{}/codex", self.url), "apiBaseUrl": self.url, "tokenUrl": format!("{}/token", self.url)}),
+            Wire::Native => {
+                json!({"baseUrl": format!("{}/codex", self.url), "apiBaseUrl": self.url, "tokenUrl": format!("{}/token", self.url)})
+            }
             wire => json!({"adapter": wire.adapter(), "baseUrl": self.url, "apiKey": KEY, "models": [wire.model()]}),
         }
     }
@@ -167,7 +179,11 @@ impl Provider {
 impl Drop for Provider {
     fn drop(&mut self) {
         self.server.abort();
-        assert!(std::thread::panicking() || self.inner.refusals.lock().is_empty(), "the provider refused: {:?}", self.refusals());
+        assert!(
+            std::thread::panicking() || self.inner.refusals.lock().is_empty(),
+            "the provider refused: {:?}",
+            self.refusals()
+        );
     }
 }
 
@@ -195,13 +211,17 @@ impl Inner {
         let endpoint = match self.wire {
             Wire::Chat => path == "/v1/chat/completions",
             Wire::Anthropic => path == "/v1/messages" && seen.headers.contains_key("anthropic-version"),
-            Wire::Gemini => seen.path.starts_with("/v1beta/models/") && seen.path.ends_with(":streamGenerateContent?alt=sse"),
+            Wire::Gemini => {
+                seen.path.starts_with("/v1beta/models/") && seen.path.ends_with(":streamGenerateContent?alt=sse")
+            }
             Wire::Responses => path == "/v1/responses",
             Wire::Native => path == "/v1/responses" || path == "/codex/responses",
         };
-        let side = self.wire == Wire::Native && ["/images/", "/alpha/", "/compact"].iter().any(|route| path.contains(route));
+        let side =
+            self.wire == Wire::Native && ["/images/", "/alpha/", "/compact"].iter().any(|route| path.contains(route));
         match path {
             "/token" => return self.refresh(seen),
+            _ if seen.headers.contains_key("upgrade") => return Reply::error(426, "HTTP only"),
             _ if path.ends_with("/models") => return self.listing.lock().clone()(seen),
             _ if !endpoint && !side => return Reply::error(404, "no such route"),
             _ => {}
@@ -223,9 +243,16 @@ impl Inner {
 }
 
 async fn answer(State(inner): State<Arc<Inner>>, uri: Uri, headers: HeaderMap, body: Bytes) -> Response<Body> {
-    let body = if headers.contains_key("content-encoding") { zstd::decode_all(&body[..]).unwrap() } else { body.into() };
+    let body =
+        if headers.contains_key("content-encoding") { zstd::decode_all(&body[..]).unwrap() } else { body.into() };
     let text = String::from_utf8(body).unwrap();
-    let seen = Seen { wire: inner.wire, path: uri.to_string(), headers, body: serde_json::from_str(&text).unwrap_or_default(), text };
+    let seen = Seen {
+        wire: inner.wire,
+        path: uri.to_string(),
+        headers,
+        body: serde_json::from_str(&text).unwrap_or_default(),
+        text,
+    };
     let reply = inner.reply(&seen);
     inner.open.fetch_add(1, Ordering::Relaxed);
     let open = Open(inner);
@@ -235,7 +262,10 @@ async fn answer(State(inner): State<Arc<Inner>>, uri: Uri, headers: HeaderMap, b
     if !reply.delay.is_zero() {
         tokio::time::sleep(reply.delay).await;
     }
-    let head = reply.headers.iter().fold(Response::builder().status(reply.status.unwrap_or(200)), |head, (name, value)| head.header(name, value));
+    let head = reply
+        .headers
+        .iter()
+        .fold(Response::builder().status(reply.status.unwrap_or(200)), |head, (name, value)| head.header(name, value));
     if let Some(body) = reply.body {
         return head.body(body.into()).unwrap();
     }

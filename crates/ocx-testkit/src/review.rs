@@ -32,7 +32,10 @@ pub fn spawn(reply: Reply, seen: &Seen, name: &str, task: &str, mut more: Value)
 /// The call that waits for the children which have not yet answered.
 pub fn wait(seen: &Seen) -> Reply {
     if seen.has("followup_task") {
-        return Reply::call(if seen.has("agent_team") { "agent_team__wait_agent" } else { "collaboration__wait_agent" }, json!({}));
+        return Reply::call(
+            if seen.has("agent_team") { "agent_team__wait_agent" } else { "collaboration__wait_agent" },
+            json!({}),
+        );
     }
     let results = seen.results();
     let ids = results.iter().filter_map(|result| result.split_once(r#"agent_id\":\""#)).map(|(_, rest)| &rest[..36]);
@@ -52,12 +55,15 @@ pub fn usage(seen: &Seen) -> (u64, u64, u64) {
 }
 
 fn look(seen: &Seen) -> Reply {
-    Reply::call("exec_command", json!({"cmd": format!("echo step {}", seen.results().len())})).thinking("I should look first.")
+    Reply::call("exec_command", json!({"cmd": format!("echo step {}", seen.results().len())}))
+        .thinking("I should look first.")
 }
 
 fn lead(seen: &Seen) -> Reply {
     match seen.results().len() {
-        0 => TASKS.iter().fold(Reply::text("Sending the team."), |reply, (role, task)| spawn(reply, seen, role, task, json!({"agent_type": role}))),
+        0 => TASKS.iter().fold(Reply::text("Sending the team."), |reply, (role, task)| {
+            spawn(reply, seen, role, task, json!({"agent_type": role}))
+        }),
         _ if answers(seen) < TASKS.len() => wait(seen),
         _ => Reply::text("One bug: the retry loop ignores Retry-After. The documentation check ran out of budget."),
     }
@@ -74,16 +80,24 @@ impl Review {
             0..3 => look(seen),
             _ => Reply::text("retry.rs:41 ignores Retry-After."),
         });
-        let deepseek = scripted(Wire::Chat, |seen| if seen.results().len() < 2 { look(seen) } else { Reply::text("Two callers, one untested.") });
-        let gemini = scripted(Wire::Gemini, |seen| if seen.has("budget is spent") { Reply::text("Two of five options checked.") } else { look(seen) });
-        let busy = Provider::saying(Wire::Responses, Reply::error(429, "Rate limit reached").header("retry-after", "120").after(pace / 2));
+        let deepseek = scripted(Wire::Chat, |seen| {
+            if seen.results().len() < 2 { look(seen) } else { Reply::text("Two callers, one untested.") }
+        });
+        let gemini = scripted(Wire::Gemini, |seen| {
+            if seen.has("budget is spent") { Reply::text("Two of five options checked.") } else { look(seen) }
+        });
+        let busy = Provider::saying(
+            Wire::Responses,
+            Reply::error(429, "Rate limit reached").header("retry-after", "120").after(pace / 2),
+        );
         let providers = vec![
             ("scripted-claude", claude, [3.0, 0.3, 15.0]),
             ("scripted-deepseek", deepseek, [0.14, 0.03, 0.28]),
             ("scripted-gemini", gemini, [0.5, 0.05, 3.0]),
             ("scripted-openai", busy, [5.0, 0.5, 30.0]),
         ];
-        let rig = Rig::new(binary, &providers.iter().map(|(name, provider, _)| (*name, provider)).collect::<Vec<_>>()).with_codex("codex");
+        let rig = Rig::new(binary, &providers.iter().map(|(name, provider, _)| (*name, provider)).collect::<Vec<_>>())
+            .with_codex("codex");
         for (name, provider, [input, cached, output]) in &providers {
             rig.configure(json!({"providers": {*name: {"modelCosts": {provider.wire.model(): {"input": input, "cacheRead": cached, "output": output}}}}}));
         }

@@ -72,8 +72,11 @@ pub struct Rig {
 /// A port below the range that the system hands out, so that nothing takes it before ocx does.
 fn free_port() -> u16 {
     static NEXT: std::sync::atomic::AtomicU32 = std::sync::atomic::AtomicU32::new(0);
-    let next = || 12_000 + (std::process::id() * 331 + NEXT.fetch_add(1, std::sync::atomic::Ordering::Relaxed)) % 20_000;
-    std::iter::repeat_with(|| next() as u16).find(|port| std::net::TcpListener::bind(("127.0.0.1", *port)).is_ok()).unwrap()
+    let next =
+        || 12_000 + (std::process::id() * 331 + NEXT.fetch_add(1, std::sync::atomic::Ordering::Relaxed)) % 20_000;
+    std::iter::repeat_with(|| next() as u16)
+        .find(|port| std::net::TcpListener::bind(("127.0.0.1", *port)).is_ok())
+        .unwrap()
 }
 
 impl Rig {
@@ -82,12 +85,23 @@ impl Rig {
         // Codex refuses a home in the system's temporary folder.
         let parent = repository().join("target").join("tmp");
         fs::create_dir_all(&parent).unwrap();
-        let mut rig = Self { root: tempfile::tempdir_in(parent).unwrap(), binary: binary.into(), port: free_port(), env: Vec::new() };
+        let mut rig = Self {
+            root: tempfile::tempdir_in(parent).unwrap(),
+            binary: binary.into(),
+            port: free_port(),
+            env: Vec::new(),
+        };
         let providers: Value = providers.iter().map(|(name, provider)| (*name, provider.config())).collect();
-        rig.write("ocx/config.json", &json!({"port": rig.port, "detectProviders": false, "modelsDev": false, "providers": providers}).to_string());
+        rig.write(
+            "ocx/config.json",
+            &json!({"port": rig.port, "detectProviders": false, "modelsDev": false, "providers": providers})
+                .to_string(),
+        );
         rig.write("codex/config.toml", CODEX_CONFIG);
         rig.write("work/.git/HEAD", "ref: refs/heads/main\n");
-        for (name, folder) in [("HOME", "."), ("USERPROFILE", "."), ("OCX_HOME", "ocx"), ("CODEX_HOME", "codex"), ("PATH", "bin")] {
+        for (name, folder) in
+            [("HOME", "."), ("USERPROFILE", "."), ("OCX_HOME", "ocx"), ("CODEX_HOME", "codex"), ("PATH", "bin")]
+        {
             rig.set_env(name, &rig.path(folder).to_string_lossy());
         }
         // Whatever still tries to leave this machine ends at a closed port.
@@ -100,8 +114,15 @@ impl Rig {
         let installed = tool_dir(version).join("node_modules").join(".bin");
         assert!(installed.exists(), "Codex is not installed under tools/; run scripts/test");
         let system = std::env::var_os("PATH").unwrap();
-        let path = std::env::join_paths([self.path("bin"), installed].into_iter().chain(std::env::split_paths(&system))).unwrap();
+        let path =
+            std::env::join_paths([self.path("bin"), installed].into_iter().chain(std::env::split_paths(&system)))
+                .unwrap();
         self.set_env("PATH", &path.to_string_lossy());
+        // Codex would otherwise write this itself.
+        self.append(
+            "codex/config.toml",
+            &format!("\n[projects.'{}']\ntrust_level = 'trusted'\n", self.path("work").display()),
+        );
         self
     }
 
@@ -134,7 +155,10 @@ impl Rig {
     }
 
     pub fn with_api_key_login(self) -> Self {
-        self.write("codex/auth.json", &json!({"auth_mode": "apikey", "OPENAI_API_KEY": "sk-made-up-openai-key"}).to_string());
+        self.write(
+            "codex/auth.json",
+            &json!({"auth_mode": "apikey", "OPENAI_API_KEY": "sk-made-up-openai-key"}).to_string(),
+        );
         self
     }
 
@@ -166,7 +190,14 @@ impl Rig {
         // Written by another process, since a file that this one had open for writing may still be busy in a fork.
         self.write("script", &format!("#!/bin/sh\n{script}\n"));
         fs::create_dir_all(self.path("bin")).unwrap();
-        assert!(Command::new("install").arg(self.path("script")).arg(self.path("bin").join(name)).status().unwrap().success());
+        assert!(
+            Command::new("install")
+                .arg(self.path("script"))
+                .arg(self.path("bin").join(name))
+                .status()
+                .unwrap()
+                .success()
+        );
     }
 
     pub fn config(&self) -> Value {
@@ -204,7 +235,8 @@ impl Rig {
     }
 
     pub fn ocx_with_input(&self, line: &str, input: &str) -> Outcome {
-        let mut child = self.ocx_command(&line.split_whitespace().collect::<Vec<_>>()).stdin(Stdio::piped()).spawn().unwrap();
+        let mut child =
+            self.ocx_command(&line.split_whitespace().collect::<Vec<_>>()).stdin(Stdio::piped()).spawn().unwrap();
         child.stdin.take().unwrap().write_all(input.as_bytes()).unwrap();
         Self::finish(child)
     }
@@ -229,7 +261,8 @@ impl Rig {
         let mut proxy = Proxy { child, url: format!("http://127.0.0.1:{port}"), log };
         eventually("the proxy is ready", || {
             assert!(proxy.child.try_wait().unwrap().is_none(), "the proxy exited: {}", proxy.log());
-            block_on(async { HTTP.get(format!("{}/readyz", proxy.url)).send().await }).is_ok_and(|reply| reply.status() == 200)
+            block_on(async { HTTP.get(format!("{}/readyz", proxy.url)).send().await })
+                .is_ok_and(|reply| reply.status() == 200)
         });
         proxy
     }
@@ -302,7 +335,9 @@ impl Proxy {
     }
 
     pub fn signal(&self, name: &str) {
-        assert!(Command::new("sh").args(["-c", &format!("kill -s {name} {}", self.child.id())]).status().unwrap().success());
+        assert!(
+            Command::new("sh").args(["-c", &format!("kill -s {name} {}", self.child.id())]).status().unwrap().success()
+        );
     }
 }
 

@@ -167,7 +167,10 @@ impl Reply {
         let mut blocks = Vec::new();
         if let Some(thought) = &self.thought {
             let signature = strict::signature(&seen.body, crate::each(&seen.body["messages"]).len(), thought);
-            let deltas = vec![json!({"type": "thinking_delta", "thinking": thought}), json!({"type": "signature_delta", "signature": signature})];
+            let deltas = vec![
+                json!({"type": "thinking_delta", "thinking": thought}),
+                json!({"type": "signature_delta", "signature": signature}),
+            ];
             blocks.push((json!({"type": "thinking", "thinking": ""}), deltas));
         }
         let words: Vec<_> = self.words().into_iter().map(|word| json!({"type": "text_delta", "text": word})).collect();
@@ -181,11 +184,15 @@ impl Reply {
         let mut events = vec![json!({"type": "message_start", "message": {"usage": usage}})];
         for (index, (block, deltas)) in blocks.into_iter().enumerate() {
             events.push(json!({"type": "content_block_start", "index": index, "content_block": block}));
-            events.extend(deltas.into_iter().map(|delta| json!({"type": "content_block_delta", "index": index, "delta": delta})));
+            events.extend(
+                deltas.into_iter().map(|delta| json!({"type": "content_block_delta", "index": index, "delta": delta})),
+            );
             events.push(json!({"type": "content_block_stop", "index": index}));
         }
         let reason = if self.calls.is_empty() { "end_turn" } else { "tool_use" };
-        events.push(json!({"type": "message_delta", "delta": {"stop_reason": reason}, "usage": {"output_tokens": output}}));
+        events.push(
+            json!({"type": "message_delta", "delta": {"stop_reason": reason}, "usage": {"output_tokens": output}}),
+        );
         events.push(json!({"type": "message_stop"}));
         events
     }
@@ -199,9 +206,11 @@ impl Reply {
                 parts.last_mut().unwrap()["thoughtSignature"] = strict::GEMINI_SIGNATURE.into();
             }
         }
-        let mut events: Vec<_> = parts.into_iter().map(|part| json!({"candidates": [{"content": {"parts": [part]}}]})).collect();
+        let mut events: Vec<_> =
+            parts.into_iter().map(|part| json!({"candidates": [{"content": {"parts": [part]}}]})).collect();
         let (input, cached, output) = self.usage;
-        let usage = json!({"promptTokenCount": input, "cachedContentTokenCount": cached, "candidatesTokenCount": output});
+        let usage =
+            json!({"promptTokenCount": input, "cachedContentTokenCount": cached, "candidatesTokenCount": output});
         events.push(json!({"candidates": [{"finishReason": "STOP"}], "usageMetadata": usage}));
         events
     }
@@ -217,18 +226,29 @@ impl Reply {
         };
         if let Some(thought) = &self.thought {
             let (summary, opaque) = (json!([{"type": "summary_text", "text": thought}]), strict::opaque(seen.wire));
-            add(json!({"type": "reasoning", "id": id("rs"), "summary": summary, "encrypted_content": opaque}), Vec::new());
+            add(
+                json!({"type": "reasoning", "id": id("rs"), "summary": summary, "encrypted_content": opaque}),
+                Vec::new(),
+            );
         }
         if native && seen.text.contains("\"compaction_trigger\"") {
-            add(json!({"type": "compaction", "id": id("cmp"), "encrypted_content": strict::opaque(seen.wire)}), Vec::new());
+            add(
+                json!({"type": "compaction", "id": id("cmp"), "encrypted_content": strict::opaque(seen.wire)}),
+                Vec::new(),
+            );
         } else if let Some(text) = &self.text {
             let message = json!({"type": "message", "id": id("msg"), "role": "assistant", "content": [{"type": "output_text", "text": text}]});
             let delta = |word| json!({"type": "response.output_text.delta", "item_id": message["id"], "delta": word});
             add(message.clone(), self.words().into_iter().map(delta).collect());
         }
         for (name, arguments) in &self.calls {
-            let mut call = if native { backend::call(seen, name, arguments) } else { json!({"type": "function_call", "name": name, "arguments": arguments.to_string()}) };
-            (call["id"], call["call_id"]) = (id(if call["type"] == "function_call" { "fc" } else { "ctc" }).into(), id("call").into());
+            let mut call = if native {
+                backend::call(seen, name, arguments)
+            } else {
+                json!({"type": "function_call", "name": name, "arguments": arguments.to_string()})
+            };
+            (call["id"], call["call_id"]) =
+                (id(if call["type"] == "function_call" { "fc" } else { "ctc" }).into(), id("call").into());
             add(call, Vec::new());
         }
         let (input, cached, output) = self.usage;

@@ -26,7 +26,11 @@ pub fn opaque(wire: Wire) -> &'static str {
 
 pub fn without_cache_marks(value: &Value) -> Value {
     match value {
-        Value::Object(fields) => fields.iter().filter(|(key, _)| *key != "cache_control").map(|(key, value)| (key, without_cache_marks(value))).collect(),
+        Value::Object(fields) => fields
+            .iter()
+            .filter(|(key, _)| *key != "cache_control")
+            .map(|(key, value)| (key, without_cache_marks(value)))
+            .collect(),
         Value::Array(items) => items.iter().map(without_cache_marks).collect(),
         other => other.clone(),
     }
@@ -35,7 +39,9 @@ pub fn without_cache_marks(value: &Value) -> Value {
 /// Binds a thinking block to the system text, the tools and the first `messages` messages.
 pub fn signature(body: &Value, messages: usize, thought: &str) -> String {
     let mut hasher = DefaultHasher::new();
-    without_cache_marks(&json!([body["system"], body["tools"], each(&body["messages"])[..messages], thought])).to_string().hash(&mut hasher);
+    without_cache_marks(&json!([body["system"], body["tools"], each(&body["messages"])[..messages], thought]))
+        .to_string()
+        .hash(&mut hasher);
     format!("claude-signature-{:x}", hasher.finish())
 }
 
@@ -49,12 +55,15 @@ pub fn check(wire: Wire, body: &Value) -> Verdict {
 }
 
 fn only(value: &Value, allowed: &str) -> Verdict {
-    let stranger = value.as_object().into_iter().flatten().find(|(key, _)| !allowed.split(' ').any(|name| name == *key));
+    let stranger =
+        value.as_object().into_iter().flatten().find(|(key, _)| !allowed.split(' ').any(|name| name == *key));
     stranger.map_or(Ok(()), |(key, _)| Err(format!("unknown field `{key}`")))
 }
 
 fn is_name(name: &Value, limit: usize) -> bool {
-    name.as_str().is_some_and(|name| (1..=limit).contains(&name.len()) && name.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c)))
+    name.as_str().is_some_and(|name| {
+        (1..=limit).contains(&name.len()) && name.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c))
+    })
 }
 
 fn functions<'a>(declared: impl Iterator<Item = &'a Value>, schema_key: &str) -> Verdict {
@@ -63,14 +72,20 @@ fn functions<'a>(declared: impl Iterator<Item = &'a Value>, schema_key: &str) ->
         let (name, schema) = (&tool["name"], &tool[schema_key]);
         require!(is_name(name, 64) && names.insert(name.to_string()), "bad or repeated tool name {name}");
         require!(schema["type"] == "object", "the schema of {name} is not an object");
-        require!(["oneOf", "anyOf", "allOf"].iter().all(|key| schema.get(key).is_none()), "{name} has a union at its root");
+        require!(
+            ["oneOf", "anyOf", "allOf"].iter().all(|key| schema.get(key).is_none()),
+            "{name} has a union at its root"
+        );
         require!(!schema.to_string().contains("\"encrypted\":true"), "{name} has the unknown keyword `encrypted`");
     }
     Ok(())
 }
 
 fn chat(body: &Value) -> Verdict {
-    only(body, "model stream stream_options messages tools tool_choice parallel_tool_calls max_tokens max_completion_tokens reasoning_effort reasoning thinking response_format")?;
+    only(
+        body,
+        "model stream stream_options messages tools tool_choice parallel_tool_calls max_tokens max_completion_tokens reasoning_effort reasoning thinking response_format",
+    )?;
     require!(each(&body["tools"]).iter().all(|tool| tool["type"] == "function"), "only function tools are supported");
     require!(body.get("tool_choice").is_none() || !each(&body["tools"]).is_empty(), "tool_choice without tools");
     require!(body["reasoning_effort"] != "ultra", "unknown effort");
@@ -78,9 +93,15 @@ fn chat(body: &Value) -> Verdict {
     let (mut waiting, mut ids) = (Vec::new(), HashSet::new());
     for (index, message) in each(&body["messages"]).iter().enumerate() {
         let role = message["role"].as_str().unwrap_or_default();
-        require!(matches!((role, index), ("system", 0) | ("user" | "assistant" | "tool", _)), "role `{role}` at {index}");
+        require!(
+            matches!((role, index), ("system", 0) | ("user" | "assistant" | "tool", _)),
+            "role `{role}` at {index}"
+        );
         if role == "tool" {
-            require!(waiting.contains(&&message["tool_call_id"]) && message["content"].is_string(), "a tool message answers no call, or is not text");
+            require!(
+                waiting.contains(&&message["tool_call_id"]) && message["content"].is_string(),
+                "a tool message answers no call, or is not text"
+            );
             waiting.retain(|id| **id != message["tool_call_id"]);
             continue;
         }
@@ -88,35 +109,66 @@ fn chat(body: &Value) -> Verdict {
         for call in each(&message["tool_calls"]) {
             require!(is_name(&call["id"], 40) && ids.insert(&call["id"]), "bad or repeated call id {}", call["id"]);
             require!(is_name(&call["function"]["name"], 64), "bad function name");
-            require!(serde_json::from_str::<Value>(call["function"]["arguments"].as_str().unwrap_or_default()).is_ok(), "arguments are not JSON");
-            require!(body["thinking"]["type"] != "enabled" || message["reasoning_content"].is_string(), "reasoning_content must be passed back");
+            require!(
+                serde_json::from_str::<Value>(call["function"]["arguments"].as_str().unwrap_or_default()).is_ok(),
+                "arguments are not JSON"
+            );
+            require!(
+                body["thinking"]["type"] != "enabled" || message["reasoning_content"].is_string(),
+                "reasoning_content must be passed back"
+            );
             waiting.push(&call["id"]);
         }
     }
-    require!(waiting.is_empty() && each(&body["messages"]).last().is_some_and(|last| last["role"] != "assistant"), "the last message must not be the assistant's");
+    require!(
+        waiting.is_empty() && each(&body["messages"]).last().is_some_and(|last| last["role"] != "assistant"),
+        "the last message must not be the assistant's"
+    );
     Ok(())
 }
 
 fn anthropic(body: &Value) -> Verdict {
     only(body, "model max_tokens stream system messages tools tool_choice thinking output_config")?;
-    require!(body["max_tokens"].as_u64() > body["thinking"]["budget_tokens"].as_u64().or(Some(0)), "max_tokens is missing or below the budget");
+    require!(
+        body["max_tokens"].as_u64() > body["thinking"]["budget_tokens"].as_u64().or(Some(0)),
+        "max_tokens is missing or below the budget"
+    );
     require!(body.to_string().matches("\"cache_control\"").count() <= 4, "more than 4 cache marks");
     let effort = body["output_config"]["effort"].as_str().unwrap_or("low");
     require!(["low", "medium", "high", "xhigh", "max"].contains(&effort), "does not support effort level {effort}");
     functions(each(&body["tools"]).iter(), "input_schema")?;
     let (messages, mut waiting, mut ids) = (each(&body["messages"]), Vec::new(), HashSet::new());
-    require!(messages.first().zip(messages.last()).is_some_and(|(a, z)| a["role"] == "user" && z["role"] == "user"), "does not support assistant message prefill");
+    require!(
+        messages.first().zip(messages.last()).is_some_and(|(a, z)| a["role"] == "user" && z["role"] == "user"),
+        "does not support assistant message prefill"
+    );
     for (index, message) in messages.iter().enumerate() {
         let blocks = each(&message["content"]);
-        require!(!blocks.is_empty() && (message["role"] == "user" || message["role"] == "assistant"), "an empty message, or a bad role");
-        let answers: Vec<_> = blocks.iter().take_while(|block| block["type"] == "tool_result").map(|block| &block["tool_use_id"]).collect();
+        require!(
+            !blocks.is_empty() && (message["role"] == "user" || message["role"] == "assistant"),
+            "an empty message, or a bad role"
+        );
+        let answers: Vec<_> = blocks
+            .iter()
+            .take_while(|block| block["type"] == "tool_result")
+            .map(|block| &block["tool_use_id"])
+            .collect();
         require!(answers == std::mem::take(&mut waiting), "tool_use ids were found without `tool_result` blocks");
         for block in blocks[answers.len()..].iter().chain(blocks.iter().flat_map(|block| each(&block["content"]))) {
             match block["type"].as_str().unwrap_or_default() {
-                "text" => require!(block["text"].as_str().is_some_and(|text| !text.trim().is_empty()), "text blocks must not be blank"),
-                "image" => require!(block["source"]["type"] == "url" || block["source"]["media_type"].is_string(), "bad image"),
+                "text" => require!(
+                    block["text"].as_str().is_some_and(|text| !text.trim().is_empty()),
+                    "text blocks must not be blank"
+                ),
+                "image" => {
+                    require!(block["source"]["type"] == "url" || block["source"]["media_type"].is_string(), "bad image")
+                }
                 "tool_use" => {
-                    require!(is_name(&block["id"], 64) && ids.insert(&block["id"]) && block["input"].is_object(), "bad tool_use {}", block["id"]);
+                    require!(
+                        is_name(&block["id"], 64) && ids.insert(&block["id"]) && block["input"].is_object(),
+                        "bad tool_use {}",
+                        block["id"]
+                    );
                     waiting.push(&block["id"]);
                 }
                 "thinking" => {
@@ -138,12 +190,24 @@ fn gemini(body: &Value) -> Verdict {
     for content in contents {
         let parts = each(&content["parts"]);
         let named = |key: &str| parts.iter().filter_map(|part| part[key].get("name")).collect::<Vec<_>>();
-        require!(!parts.is_empty() && (content["role"] == "user" || content["role"] == "model"), "empty parts, or a bad role");
-        require!(named("functionResponse") == std::mem::replace(&mut waiting, named("functionCall")), "wrong number of function response parts");
+        require!(
+            !parts.is_empty() && (content["role"] == "user" || content["role"] == "model"),
+            "empty parts, or a bad role"
+        );
+        require!(
+            named("functionResponse") == std::mem::replace(&mut waiting, named("functionCall")),
+            "wrong number of function response parts"
+        );
         if let Some(first) = parts.iter().find(|part| part.get("functionCall").is_some()) {
-            require!(last_role == "user" && first["functionCall"]["args"].is_object(), "a function call must follow a user turn");
+            require!(
+                last_role == "user" && first["functionCall"]["args"].is_object(),
+                "a function call must follow a user turn"
+            );
             let signature = first["thoughtSignature"].as_str().ok_or("Function call is missing a thought_signature")?;
-            require!([GEMINI_SIGNATURE, "skip_thought_signature_validator"].contains(&signature), "Corrupted thought signature");
+            require!(
+                [GEMINI_SIGNATURE, "skip_thought_signature_validator"].contains(&signature),
+                "Corrupted thought signature"
+            );
         }
         last_role = &content["role"];
     }
@@ -152,24 +216,37 @@ fn gemini(body: &Value) -> Verdict {
 }
 
 fn responses(wire: Wire, body: &Value) -> Verdict {
-    require!(body["store"] == false && body["stream"] == true && body.get("previous_response_id").is_none(), "Unsupported parameter");
+    require!(
+        body["store"] == false && body["stream"] == true && body.get("previous_response_id").is_none(),
+        "Unsupported parameter"
+    );
     require!(body["reasoning"]["effort"] != "ultra", "unknown effort");
     if wire == Wire::Responses {
-        only(body, "model stream store instructions input tools tool_choice parallel_tool_calls reasoning include text max_output_tokens")?;
-        require!(each(&body["tools"]).iter().all(|tool| tool["type"] == "function"), "'type' of tool must be 'function'");
+        only(
+            body,
+            "model stream store instructions input tools tool_choice parallel_tool_calls reasoning include text max_output_tokens",
+        )?;
+        require!(
+            each(&body["tools"]).iter().all(|tool| tool["type"] == "function"),
+            "'type' of tool must be 'function'"
+        );
         functions(each(&body["tools"]).iter(), "parameters")?;
     }
     let mut waiting = Vec::new();
     for item in each(&body["input"]) {
         match item["type"].as_str().unwrap_or("message") {
-            "reasoning" | "compaction" => require!(item["encrypted_content"] == opaque(wire), "invalid_encrypted_content"),
+            "reasoning" | "compaction" => {
+                require!(item["encrypted_content"] == opaque(wire), "invalid_encrypted_content")
+            }
             "function_call" => waiting.push(&item["call_id"]),
             "function_call_output" => waiting.retain(|id| **id != item["call_id"]),
             "agent_message" => {
                 let slots = each(&item["content"]).iter().filter_map(|part| part["encrypted_content"].as_str());
                 require!(slots.map(backend::decrypt).all(|plain| plain.is_some()), "invalid_encrypted_content");
             }
-            "message" => require!(wire == Wire::Native || waiting.is_empty(), "nothing may stand between a call and its output"),
+            "message" => {
+                require!(wire == Wire::Native || waiting.is_empty(), "nothing may stand between a call and its output")
+            }
             other => require!(wire == Wire::Native, "unknown item `{other}`"),
         }
     }

@@ -4,7 +4,7 @@ use std::borrow::Borrow;
 
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
-use ocx_engine::ledger::Tokens;
+use ocx_engine::ledger::{Agent, Request, Session, Tokens};
 
 pub const UNKNOWN: &str = "–";
 
@@ -33,7 +33,7 @@ pub fn cost(usd: impl Borrow<Option<f64>>, unpriced: impl Borrow<i64>) -> String
     }
 }
 
-pub fn request_cost(request: &ocx_engine::ledger::Request) -> String {
+pub fn request_cost(request: &Request) -> String {
     cost(request.cost_usd, i64::from(request.cost_usd.is_none() && request.served_model.is_some()))
 }
 
@@ -76,4 +76,25 @@ pub fn budget(budget: &ocx_policy::config::Budget) -> String {
     let limits =
         [tokens, budget.usd.map(|usd| format!("${usd}")), budget.requests.map(|n| plural(n as usize, "request"))];
     limits.into_iter().flatten().collect::<Vec<_>>().join(", ")
+}
+
+/// The model that serves an agent, or the one that it is waiting for.
+pub fn model(agent: &Agent) -> &str {
+    agent.served_model.as_deref().unwrap_or(or_dash(&agent.requested_model))
+}
+
+/// A request's model, and the one that served it where they differ.
+pub fn route(request: &Request) -> String {
+    let served = request.served_model.as_ref().filter(|served| **served != request.requested_model);
+    served.map_or(request.requested_model.clone(), |served| format!("{} → {served}", request.requested_model))
+}
+
+pub fn tokens(request: &Request) -> String {
+    let Tokens { input_tokens, cached_tokens, output_tokens, reasoning_tokens, .. } = request.usage;
+    let source = if request.estimated { ", estimated" } else { "" };
+    format!("{input_tokens} in ({cached_tokens} cached), {output_tokens} out ({reasoning_tokens} reasoning){source}")
+}
+
+pub fn session_title(session: &Session) -> &str {
+    session.root.task.as_deref().filter(|task| !task.is_empty()).unwrap_or(&session.id)
 }

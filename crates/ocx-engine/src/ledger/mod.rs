@@ -16,6 +16,7 @@ use tokio::sync::watch;
 pub use self::read::{Grouping, RequestFilter, UsageQuery, UsageRow};
 pub use self::records::{AttemptRecord, Request, Status, Tokens};
 pub use self::tree::{Agent, Session, Totals};
+pub use self::write::day_of;
 use crate::agents::Naming;
 
 const QUEUE_CAPACITY: usize = 8192;

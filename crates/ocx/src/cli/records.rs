@@ -72,7 +72,7 @@ fn branch(agent: &Agent, lead: &str, indent: &str, rows: &mut Vec<Vec<String>>) 
     rows.push(vec![
         format!("{lead}{}{role}", agent.name),
         agent.status.clone(),
-        or_dash(if agent.served_model.is_some() { &agent.served_model } else { &agent.requested_model }).to_owned(),
+        format::model(agent).to_owned(),
         or_dash(&agent.effort).to_owned(),
         agent.requests.to_string(),
         format::count(agent.tokens),
@@ -133,9 +133,7 @@ pub async fn tree(control: &Control, args: Tree, out: Output) -> Result<()> {
 }
 
 fn log_line(request: &Request) -> String {
-    let served = request.served_model.as_ref().filter(|served| **served != request.requested_model);
-    let model =
-        served.map_or(request.requested_model.clone(), |served| format!("{} → {served}", request.requested_model));
+    let model = format::route(request);
     format!(
         "{:>6}  {}  {:<10} {:<10} {:>7} tokens {:>9} {:>8}  {model}",
         request.id,
@@ -150,15 +148,6 @@ fn log_line(request: &Request) -> String {
 }
 
 fn explanation(request: &Request) -> String {
-    let usage = &request.usage;
-    let tokens = format!(
-        "{} in ({} cached), {} out ({} reasoning){}",
-        usage.input_tokens,
-        usage.cached_tokens,
-        usage.output_tokens,
-        usage.reasoning_tokens,
-        if request.estimated { ", estimated" } else { "" },
-    );
     let first = request
         .first_content_ms
         .map(|ms| format!(", first content after {}", format::duration(ms)))
@@ -170,7 +159,7 @@ fn explanation(request: &Request) -> String {
         ("served", format!("{}, effort {}", or_dash(&request.served_model), or_dash(&request.served_effort))),
         ("reason", or_dash(&request.reason).to_owned()),
         ("error", or_dash(&request.error).to_owned()),
-        ("tokens", tokens),
+        ("tokens", format::tokens(request)),
         ("cost", format::request_cost(request)),
         (
             "time",

@@ -27,7 +27,8 @@ pub fn delegating(arguments: Value) -> impl Fn(&Seen) -> Reply {
 
 #[test]
 fn every_dialect_runs_a_command_and_applies_a_patch() {
-    for (wire, version) in Wire::ROUTED.map(|wire| (wire, "codex")).into_iter().chain([(Wire::Anthropic, "codex-old")]) {
+    for (wire, version) in Wire::ROUTED.map(|wire| (wire, "codex")).into_iter().chain([(Wire::Anthropic, "codex-old")])
+    {
         let provider = Provider::new(wire, shell_then_patch);
         let rig = rig(&[("p", &provider)]).with_codex(version);
         let before = rig.read("codex/config.toml");
@@ -43,10 +44,16 @@ fn every_dialect_runs_a_command_and_applies_a_patch() {
 
 #[test]
 fn a_child_on_another_provider_answers_on_both_surfaces() {
-    for (mode, tool) in [("v1", "multi_agent_v1__spawn_agent"), ("base", "multi_agent_v1__spawn_agent"), ("v2", "collaboration__spawn_agent")] {
+    for (mode, tool) in [
+        ("v1", "multi_agent_v1__spawn_agent"),
+        ("base", "multi_agent_v1__spawn_agent"),
+        ("v2", "collaboration__spawn_agent"),
+    ] {
         let parent = Provider::new(Wire::Anthropic, delegating(json!({"model": "deepseek/deepseek-flash"})));
         let child = Provider::saying(Wire::Chat, Reply::text("CHILD-ANSWER"));
-        let rig = rig(&[("anthropic", &parent), ("deepseek", &child)]).with_codex("codex").with(json!({"multiAgentMode": mode}));
+        let rig = rig(&[("anthropic", &parent), ("deepseek", &child)])
+            .with_codex("codex")
+            .with(json!({"multiAgentMode": mode}));
         let run = rig.ocx("codex exec -m anthropic/claude-sonnet-5 go").ok();
         assert!(each(&parent.last().body["tools"]).iter().any(|declared| declared["name"] == tool), "{mode}");
         assert_has(child.last().text, "CHILD-TASK");
@@ -71,8 +78,11 @@ fn v1_mode_holds_even_when_the_users_flag_is_on() {
 #[test]
 fn a_guided_spawn_lands_on_the_preferred_model() {
     let parent = Provider::new(Wire::Anthropic, |seen| {
-        let quoted = |lead: &str| seen.text.split_once(lead).map(|(_, rest)| rest.split('\\').next().unwrap().to_owned());
-        delegating(json!({"model": quoted("use model \\\""), "reasoning_effort": quoted("with reasoning_effort \\\"")}))(seen)
+        let quoted =
+            |lead: &str| seen.text.split_once(lead).map(|(_, rest)| rest.split('\\').next().unwrap().to_owned());
+        delegating(json!({"model": quoted("use model \\\""), "reasoning_effort": quoted("with reasoning_effort \\\"")}))(
+            seen,
+        )
     });
     let child = Provider::saying(Wire::Gemini, Reply::text("CHILD-ANSWER"));
     let settings = json!({"multiAgentMode": "v2", "injectionModel": "b/gemini-3.5-flash", "injectionEffort": "low", "subagentModels": ["b/gemini-3.5-flash"]});
@@ -84,11 +94,15 @@ fn a_guided_spawn_lands_on_the_preferred_model() {
 
 #[test]
 fn a_failing_child_finishes_on_the_fallback_and_its_parent_sees_no_error() {
-    for failure in [Reply::error(429, "Slow down"), Reply::error(529, "Overloaded"), Reply::text("").fault(Fault::Mute)] {
+    for failure in [Reply::error(429, "Slow down"), Reply::error(529, "Overloaded"), Reply::text("").fault(Fault::Mute)]
+    {
         let parent = Provider::new(Wire::Gemini, delegating(json!({"model": "first/claude-sonnet-5"})));
-        let (first, second) = (Provider::saying(Wire::Anthropic, failure), Provider::saying(Wire::Chat, Reply::text("CHILD-ANSWER")));
-        let settings = json!({"multiAgentMode": "v2", "stallTimeoutSec": 2, "subagentModelFallback": ["second/deepseek-flash"]});
-        let rig = rig(&[("parent", &parent), ("first", &first), ("second", &second)]).with_codex("codex").with(settings);
+        let (first, second) =
+            (Provider::saying(Wire::Anthropic, failure), Provider::saying(Wire::Chat, Reply::text("CHILD-ANSWER")));
+        let settings =
+            json!({"multiAgentMode": "v2", "stallTimeoutSec": 2, "subagentModelFallback": ["second/deepseek-flash"]});
+        let rig =
+            rig(&[("parent", &parent), ("first", &first), ("second", &second)]).with_codex("codex").with(settings);
         rig.ocx("codex exec go").ok();
         assert_has(parent.last().text, "CHILD-ANSWER");
         assert_lacks(parent.last().text, "rrored");
@@ -122,7 +136,9 @@ fn codex_acts_rightly_on_each_failure() {
 fn heartbeats_outlast_codexs_idle_timer() {
     let provider = Provider::saying(Wire::Chat, Reply::text("AT-LAST").after(6000));
     let rig = rig(&[("p", &provider)]).with_codex("codex");
-    let run = rig.ocx("codex exec -c model_providers.ocx.stream_idle_timeout_ms=3500 -c model_providers.ocx.stream_max_retries=0 go");
+    let run = rig.ocx(
+        "codex exec -c model_providers.ocx.stream_idle_timeout_ms=3500 -c model_providers.ocx.stream_max_retries=0 go",
+    );
     assert_has(run.ok(), "AT-LAST");
 }
 
@@ -132,11 +148,19 @@ fn the_review_teams_tree_equals_the_providers_own_totals() {
         let review = Review::new(OCX, mode, 0);
         assert_has(review.run().ok().stderr, "docs_researcher");
         let root = review.rig.ocx("agent tree --json").json()["sessions"][0]["root"].take();
-        let child = |role: &str| each(&root["children"]).iter().find(|child| child["role"] == role).unwrap_or_else(|| panic!("{root:#}"));
-        assert_eq!([&root["status"], &child("pr_explorer")["status"], &child("docs_researcher")["status"]], ["done", "done", "budget"]);
+        let child = |role: &str| {
+            each(&root["children"]).iter().find(|child| child["role"] == role).unwrap_or_else(|| panic!("{root:#}"))
+        };
+        assert_eq!(
+            [&root["status"], &child("pr_explorer")["status"], &child("docs_researcher")["status"]],
+            ["done", "done", "budget"]
+        );
         assert_eq!(child("pr_explorer")["task"], "Map what the change to the retry loop touches.");
         let moved = child("reviewer");
-        assert_eq!([&moved["requestedModel"], &moved["servedModel"]], ["scripted-openai/gpt-5.5", "scripted-claude/claude-sonnet-5"]);
+        assert_eq!(
+            [&moved["requestedModel"], &moved["servedModel"]],
+            ["scripted-openai/gpt-5.5", "scripted-claude/claude-sonnet-5"]
+        );
         assert_has(&moved["reason"], "429");
         assert_has(review.providers[0].1.last().text, "Stopped by the budget");
         assert_has(review.providers[0].1.last().text, "Two of five options checked.");
@@ -145,10 +169,15 @@ fn the_review_teams_tree_equals_the_providers_own_totals() {
         for (_, provider, [fresh_price, cached_price, output_price]) in &review.providers[..3] {
             for (input, cached, output) in provider.seen().iter().map(review::usage) {
                 tokens += input + output;
-                cost += ((input - cached) as f64 * fresh_price + cached as f64 * cached_price + output as f64 * output_price) / 1e6;
+                cost += ((input - cached) as f64 * fresh_price
+                    + cached as f64 * cached_price
+                    + output as f64 * output_price)
+                    / 1e6;
             }
         }
-        let sum = |key: &str| each(&root["children"]).iter().chain([&root]).map(|agent| agent[key].as_f64().unwrap()).sum::<f64>();
+        let sum = |key: &str| {
+            each(&root["children"]).iter().chain([&root]).map(|agent| agent[key].as_f64().unwrap()).sum::<f64>()
+        };
         assert_eq!(sum("tokens"), tokens as f64);
         assert!((sum("costUsd") - cost).abs() < 1e-9);
     }
@@ -173,17 +202,33 @@ fn explain_agrees_with_codex_over_the_whole_matrix() {
     let provider = Provider::saying(Wire::Responses, Reply::text(""));
     let models = json!({"models": ["parent", "default", "argument", "role"], "liveModels": false, "reasoningEfforts": ["low", "medium", "high", "xhigh", "max"]});
     let rig = rig(&[("p", &provider)]).with_codex("codex").with(json!({"providers": {"p": models}}));
-    let roles = [("plain", ""), ("modelled", "model = 'p/role'"), ("effortful", "model_reasoning_effort = 'max'"), ("both", "model = 'p/role'\nmodel_reasoning_effort = 'max'")];
+    let roles = [
+        ("plain", ""),
+        ("modelled", "model = 'p/role'"),
+        ("effortful", "model_reasoning_effort = 'max'"),
+        ("both", "model = 'p/role'\nmodel_reasoning_effort = 'max'"),
+    ];
     for (name, settings) in roles {
-        rig.write(&format!("codex/agents/{name}.toml"), &format!("name = '{name}'\ndescription = 'd'\ndeveloper_instructions = 'i'\n{settings}"));
+        rig.write(
+            &format!("codex/agents/{name}.toml"),
+            &format!("name = '{name}'\ndescription = 'd'\ndeveloper_instructions = 'i'\n{settings}"),
+        );
     }
-    let arguments = [(None, None), (Some("p/argument"), None), (None, Some("xhigh")), (Some("p/argument"), Some("xhigh"))];
-    let cases: Vec<_> = roles.iter().flat_map(|(role, _)| arguments.map(|(model, effort)| (*role, model, effort))).collect();
+    let arguments =
+        [(None, None), (Some("p/argument"), None), (None, Some("xhigh")), (Some("p/argument"), Some("xhigh"))];
+    let cases: Vec<_> =
+        roles.iter().flat_map(|(role, _)| arguments.map(|(model, effort)| (*role, model, effort))).collect();
     let scripted = cases.clone();
     provider.script(move |seen| match seen.results().len() {
         _ if seen.has("CASE-") && !seen.has("MATRIX") => Reply::text("ok"),
         0 => scripted.iter().enumerate().fold(Reply::text("Go."), |reply, (index, (role, model, effort))| {
-            spawn(reply, seen, &format!("c{index}"), &format!("CASE-{index}."), json!({"agent_type": role, "model": model, "reasoning_effort": effort}))
+            spawn(
+                reply,
+                seen,
+                &format!("c{index}"),
+                &format!("CASE-{index}."),
+                json!({"agent_type": role, "model": model, "reasoning_effort": effort}),
+            )
         }),
         _ if answers(seen) < scripted.len() => wait(seen),
         _ => Reply::text("done"),
@@ -196,11 +241,19 @@ fn explain_agrees_with_codex_over_the_whole_matrix() {
         rig.ocx("codex exec -m p/parent -c model_reasoning_effort=low MATRIX").ok();
         let seen = provider.seen();
         for (index, (role, model, effort)) in cases.iter().enumerate() {
-            let flags: String = [("--model", model), ("--effort", effort)].iter().filter_map(|(flag, value)| Some(format!(" {flag} {}", (**value)?))).collect();
-            let said = rig.ocx(&format!("agent explain {role} --parent p/parent --parent-effort low --json{flags}")).json();
+            let flags: String = [("--model", model), ("--effort", effort)]
+                .iter()
+                .filter_map(|(flag, value)| Some(format!(" {flag} {}", (**value)?)))
+                .collect();
+            let said =
+                rig.ocx(&format!("agent explain {role} --parent p/parent --parent-effort low --json{flags}")).json();
             let child = seen.iter().rfind(|seen| seen.has(&format!("CASE-{index}.")) && !seen.has("MATRIX")).unwrap();
             let actual = json!([format!("p/{}", child.model()), child.effort()]);
-            assert_eq!(json!([said["model"], said["sentEffort"]]), actual, "{mode}, defaults {defaults}, {role}{flags}");
+            assert_eq!(
+                json!([said["model"], said["sentEffort"]]),
+                actual,
+                "{mode}, defaults {defaults}, {role}{flags}"
+            );
         }
     }
 }

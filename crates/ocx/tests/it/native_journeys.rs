@@ -19,20 +19,31 @@ fn without_websockets(port: u16) -> String {
         let mut start = [0; 17];
         client.read_exact(&mut start)?;
         if &start == b"GET /v1/responses" {
-            return client.write_all(b"HTTP/1.1 426 Upgrade Required\r\ncontent-length: 0\r\n\r\n").and(copy(&mut client, &mut std::io::sink()));
+            return client
+                .write_all(b"HTTP/1.1 426 Upgrade Required\r\ncontent-length: 0\r\n\r\n")
+                .and(copy(&mut client, &mut std::io::sink()));
         }
         let mut server = std::net::TcpStream::connect(("127.0.0.1", port))?;
         let (mut from_server, mut to_client) = (server.try_clone()?, client.try_clone()?);
         std::thread::spawn(move || copy(&mut from_server, &mut to_client));
         copy(&mut start.chain(client), &mut server)
     };
-    std::thread::spawn(move || listener.incoming().flatten().for_each(|client| drop(std::thread::spawn(move || pass(client)))));
+    std::thread::spawn(move || {
+        listener.incoming().flatten().for_each(|client| drop(std::thread::spawn(move || pass(client))))
+    });
     url
 }
 
 #[test]
 fn a_signed_in_codex_runs_switches_and_compacts_then_runs_alone_after_stop() {
-    let cases = [("chatgpt", "codex", false), ("key", "codex", false), ("chatgpt", "codex", true), ("key", "codex", true), ("chatgpt", "codex-old", false), ("key", "codex-old", false)];
+    let cases = [
+        ("chatgpt", "codex", false),
+        ("key", "codex", false),
+        ("chatgpt", "codex", true),
+        ("key", "codex", true),
+        ("chatgpt", "codex-old", false),
+        ("key", "codex-old", false),
+    ];
     for (login, version, over_http) in cases {
         let openai = Provider::saying(Wire::Native, Reply::text("NATIVE-ANSWER").thinking("Natively."));
         let claude = Provider::new(Wire::Anthropic, shell_then_patch);
@@ -40,7 +51,8 @@ fn a_signed_in_codex_runs_switches_and_compacts_then_runs_alone_after_stop() {
         let (config, auth) = (rig.read("codex/config.toml"), rig.read("codex/auth.json"));
         let proxy = rig.start();
         assert_lacks(rig.read("codex/config.toml"), "model_provider");
-        let transport = if over_http { format!("-c openai_base_url={}", without_websockets(rig.port)) } else { String::new() };
+        let transport =
+            if over_http { format!("-c openai_base_url={}", without_websockets(rig.port)) } else { String::new() };
         let turn = |line: &str| {
             let run = rig.codex(&format!("{transport} exec {line}")).ok();
             assert_lacks(&run, "metadata");
@@ -59,7 +71,13 @@ fn a_signed_in_codex_runs_switches_and_compacts_then_runs_alone_after_stop() {
         assert_has(openai.last().text, "ALL-DONE");
 
         // A reply that fills the window makes the next turn compact first.
-        claude.script(|seen| if seen.has("handover note") { Reply::text("THE-SUMMARY") } else { Reply::text("FULL").usage(if seen.has("THE-SUMMARY") { 10 } else { 990_000 }, 0, 5) });
+        claude.script(|seen| {
+            if seen.has("handover note") {
+                Reply::text("THE-SUMMARY")
+            } else {
+                Reply::text("FULL").usage(if seen.has("THE-SUMMARY") { 10 } else { 990_000 }, 0, 5)
+            }
+        });
         turn("-m a/claude-sonnet-5 resume --last fourth");
         turn("-m a/claude-sonnet-5 resume --last fifth");
         assert_has(claude.last().text, "THE-SUMMARY");
@@ -72,7 +90,11 @@ fn a_signed_in_codex_runs_switches_and_compacts_then_runs_alone_after_stop() {
         assert_eq!((rig.read("codex/config.toml"), rig.read("codex/auth.json")), (config, auth));
         let direct = format!("{}/{}", openai.url, if login == "chatgpt" { "codex" } else { "v1" });
         assert_has(rig.codex(&format!("-c openai_base_url={direct} exec -m gpt-5.5 alone")).ok(), "NATIVE-ANSWER");
-        assert_lacks(rig.codex("debug models --bundled").ok().stdout + &std::fs::read_to_string(rig.path("codex/models_cache.json")).unwrap_or_default(), "a/claude");
+        assert_lacks(
+            rig.codex("debug models --bundled").ok().stdout
+                + &std::fs::read_to_string(rig.path("codex/models_cache.json")).unwrap_or_default(),
+            "a/claude",
+        );
     }
 }
 
@@ -85,7 +107,10 @@ fn a_lite_code_mode_model_passes_through_whole() {
     let rig = rig(&[("openai", &openai)]).with_codex("codex").with_api_key_login();
     assert_has(rig.ocx("codex exec go").ok(), "NATIVE-ANSWER");
     let last = openai.last();
-    assert_eq!((last.header("x-openai-internal-codex-responses-lite"), &last.body["input"][0]["type"]), ("true", &json!("additional_tools")));
+    assert_eq!(
+        (last.header("x-openai-internal-codex-responses-lite"), &last.body["input"][0]["type"]),
+        ("true", &json!("additional_tools"))
+    );
     assert_has(&last.results()[0], "42");
 }
 
@@ -95,7 +120,9 @@ fn codex_renews_its_own_login_on_a_relayed_401() {
     let mut rig = rig(&[("openai", &openai)]).with_codex("codex").with_chatgpt_login();
     rig.set_env("CODEX_REFRESH_TOKEN_URL_OVERRIDE", &format!("{}/token", openai.url));
     let auth = rig.read("codex/auth.json");
-    openai.script(move |seen| if auth.contains(seen.key()) { Reply::raw(401, r#"{"detail":"expired"}"#) } else { Reply::text("RENEWED") });
+    openai.script(move |seen| {
+        if auth.contains(seen.key()) { Reply::raw(401, r#"{"detail":"expired"}"#) } else { Reply::text("RENEWED") }
+    });
     assert_has(rig.ocx("codex exec go").ok(), "RENEWED");
     assert_eq!(openai.refreshes(), 1);
 }
@@ -109,7 +136,10 @@ fn without_an_account_plain_codex_works_and_its_threads_outlive_the_attachment()
         rig.ocx("start --background").ok();
         assert_lacks(rig.codex("exec first").ok(), "metadata");
         let offered = rig.codex("debug models").json();
-        assert_eq!(each(&offered["models"]).iter().map(|entry| &entry["slug"]).collect::<Vec<_>>(), ["p/gemini-3.5-flash"]);
+        assert_eq!(
+            each(&offered["models"]).iter().map(|entry| &entry["slug"]).collect::<Vec<_>>(),
+            ["p/gemini-3.5-flash"]
+        );
         rig.ocx("stop").ok();
         rig.ocx("codex exec resume --last second").ok();
         assert_has(provider.last().text, "ROUTED-ANSWER");
@@ -118,17 +148,23 @@ fn without_an_account_plain_codex_works_and_its_threads_outlive_the_attachment()
 
 /// Runs one parent with one child. Returns what the parent read last, and what reached the child in the clear.
 fn pair(mode: &str, native_parent: bool, native_child: bool, settings: Value) -> (String, bool) {
-    let (parent, child) = (if native_parent { "gpt-two" } else { "r/claude-sonnet-5" }, if native_child { "gpt-5.5" } else { "r/claude-haiku-4-5" });
+    let (parent, child) = (
+        if native_parent { "gpt-two" } else { "r/claude-sonnet-5" },
+        if native_child { "gpt-5.5" } else { "r/claude-haiku-4-5" },
+    );
     let script = move |seen: &ocx_testkit::Seen| match seen.model() {
-        _ if seen.body["tool_choice"]["name"] == "repeat_task" => {
-            Reply::call("repeat_task", json!({"task": backend::decrypt(seen.body["input"][0]["content"][1]["encrypted_content"].as_str().unwrap())}))
-        }
+        _ if seen.body["tool_choice"]["name"] == "repeat_task" => Reply::call(
+            "repeat_task",
+            json!({"task": backend::decrypt(seen.body["input"][0]["content"][1]["encrypted_content"].as_str().unwrap())}),
+        ),
         "gpt-two" | "claude-sonnet-5" => delegating(json!({"model": child}))(seen),
         _ => Reply::text("CHILD-ANSWER"),
     };
     let (openai, routed) = (Provider::new(Wire::Native, script), Provider::new(Wire::Anthropic, script));
     let rig = rig(&[("openai", &openai), ("r", &routed)]).with_codex("codex").with_chatgpt_login();
-    rig.configure(json!({"multiAgentMode": mode, "providers": {"r": {"models": ["claude-sonnet-5", "claude-haiku-4-5"]}}}));
+    rig.configure(
+        json!({"multiAgentMode": mode, "providers": {"r": {"models": ["claude-sonnet-5", "claude-haiku-4-5"]}}}),
+    );
     rig.configure(settings);
     rig.ocx(&format!("codex exec -m {parent} go")).ok();
     assert!(routed.seen().iter().all(|seen| !seen.has("gAAAA")), "ciphertext reached a routed provider");
@@ -144,14 +180,21 @@ fn all_four_pairings_work_on_both_surfaces_but_for_the_encrypted_one() {
             let (read, plain) = pair(mode, native_parent, native_child, json!({}));
             let encrypted = mode == "v2" && native_parent;
             assert_eq!(plain, !encrypted, "{mode} {native_parent} {native_child}");
-            assert_has(read, if encrypted && !native_child { "unreadable_encrypted_agent_task" } else { "CHILD-ANSWER" });
+            assert_has(
+                read,
+                if encrypted && !native_child { "unreadable_encrypted_agent_task" } else { "CHILD-ANSWER" },
+            );
         }
     }
 }
 
 #[test]
 fn each_way_out_gets_the_task_to_a_routed_child() {
-    for settings in [json!({"keepNativeChatGptOnV1": true}), json!({"plaintextV2AgentMessages": true}), json!({"agentTaskRecovery": {"enabled": true}})] {
+    for settings in [
+        json!({"keepNativeChatGptOnV1": true}),
+        json!({"plaintextV2AgentMessages": true}),
+        json!({"agentTaskRecovery": {"enabled": true}}),
+    ] {
         let (read, plain) = pair("v2", true, false, settings.clone());
         assert!(plain, "{settings}");
         assert_has(read, "CHILD-ANSWER");

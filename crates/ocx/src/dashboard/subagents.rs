@@ -1,0 +1,60 @@
+//! `/subagents`: the roster, fallback chains, limits, guidance and roles.
+
+use askama::Template;
+use ocx_codex::roles::Role;
+use ocx_engine::Result;
+use ocx_engine::control::{Control, RoleView};
+use ocx_policy::config::{Budget, Config, Effort, MAX_ROSTER};
+use ocx_policy::guidance::{self, BUDGET};
+use ocx_policy::offer::LeftOut;
+
+use super::field;
+
+/// A model in an ordered list, and why it will be passed over.
+type Ranked = (String, Option<&'static str>);
+
+#[derive(Template)]
+#[template(path = "subagents.html")]
+struct Subagents<'a> {
+    config: &'a Config,
+    models: Vec<String>,
+    roster: Vec<Ranked>,
+    fallback: Vec<Ranked>,
+    chains: Vec<(&'a str, Vec<Ranked>)>,
+    thread_limit: Option<i64>,
+    preview: Option<String>,
+    roles: Vec<RoleView>,
+    warnings: Vec<String>,
+    blank_role: RoleView,
+    blank_budget: Budget,
+}
+
+pub fn render(control: &Control) -> Result<String> {
+    let state = control.state();
+    let (config, offer) = (state.config(), state.offer());
+    let ranked = |chain: &[String]| {
+        chain
+            .iter()
+            .map(|name| (name.clone(), offer.usable(name).is_none().then(|| LeftOut::Missing.explain())))
+            .collect()
+    };
+    let (surface, mut warnings) = (control.surface(), control.delegation_warnings());
+    warnings.extend(surface.as_ref().err().map(ToString::to_string));
+    super::html(&Subagents {
+        config,
+        models: control.available_models(),
+        roster: control.roster_status().into_iter().map(|row| (row.model, row.detail)).collect(),
+        fallback: ranked(&config.subagent_model_fallback),
+        chains: config
+            .subagent_model_fallback_by_model
+            .iter()
+            .map(|(model, chain)| (&**model, ranked(chain)))
+            .collect(),
+        thread_limit: surface.ok().and_then(|surface| surface["maxConcurrentThreadsPerSession"].as_i64()),
+        preview: guidance::for_v2(&offer, None),
+        roles: control.roles(None),
+        warnings,
+        blank_role: RoleView { role: Role::default(), fallback: Vec::new() },
+        blank_budget: Budget::default(),
+    })
+}

@@ -1,0 +1,74 @@
+//! `/usage`: tokens and cost by day, model, provider and role.
+
+use askama::Template;
+use ocx_engine::control::Control;
+use ocx_engine::ledger::{Grouping, UsageQuery, UsageRow, day_of};
+use ocx_engine::{Result, now_ms};
+
+use super::chart::percent;
+use crate::format;
+
+const MAX_BARS: usize = 12;
+const MAX_DAYS: i64 = 90;
+
+/// A row, with its tokens and its cost as shares of the largest in its chart.
+struct Bar {
+    row: UsageRow,
+    tokens: String,
+    cost: String,
+}
+
+struct Chart {
+    bars: Vec<Bar>,
+    most_tokens: i64,
+    most_cost: Option<f64>,
+}
+
+#[derive(Template)]
+#[template(path = "usage.html")]
+struct Usage<'a> {
+    range: &'a str,
+    total: UsageRow,
+    days: Chart,
+    breakdowns: [(&'static str, Chart); 3],
+}
+
+impl Chart {
+    fn new(rows: Vec<UsageRow>) -> Self {
+        let most_tokens = rows.iter().map(|row| row.tokens).max().unwrap_or(0);
+        let most_cost = rows.iter().filter_map(|row| row.cost_usd).reduce(f64::max);
+        let bar = |row: UsageRow| Bar {
+            tokens: percent(row.tokens as f64, most_tokens as f64),
+            cost: percent(row.cost_usd.unwrap_or(0.0), most_cost.unwrap_or(0.0)),
+            row,
+        };
+        Self { bars: rows.into_iter().map(bar).collect(), most_tokens, most_cost }
+    }
+}
+
+pub fn render(control: &Control, query: UsageQuery) -> Result<String> {
+    let by = |by| control.ledger.usage(&UsageQuery { by, ..query.clone() });
+    let breakdown = |grouping| {
+        let mut rows = by(grouping)?;
+        if rows.len() > MAX_BARS {
+            let rest = rows.split_off(MAX_BARS - 1);
+            rows.push(UsageRow { key: format!("{} others", rest.len()), ..UsageRow::total(&rest) });
+        }
+        Result::Ok(Chart::new(rows))
+    };
+    let used = by(Grouping::Day)?;
+    let day = |ago: i64| {
+        let key = day_of(now_ms() - ago * 86_400_000);
+        used.iter().find(|row| row.key == key).cloned().unwrap_or(UsageRow { key, ..UsageRow::default() })
+    };
+    super::html(&Usage {
+        range: query.range.as_deref().unwrap_or("7d"),
+        total: UsageRow::total(&used),
+        days: Chart::new((0..query.days()?.unwrap_or(MAX_DAYS).min(MAX_DAYS)).rev().map(day).collect()),
+        breakdowns: [
+            ("Model", breakdown(Grouping::Model)?),
+            ("Provider", breakdown(Grouping::Provider)?),
+            ("Role", breakdown(Grouping::Role)?),
+        ],
+    })
+}
