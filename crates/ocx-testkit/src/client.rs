@@ -233,17 +233,21 @@ impl Socket {
     pub fn send(&mut self, ask: &Ask) -> Answer {
         block_on(async {
             self.start(ask).await;
-            let mut raw = String::new();
-            loop {
-                let event = self.next().await;
-                if event["type"] == "error" {
-                    return Answer::read(event["status"].as_u64().unwrap() as u16, HeaderMap::new(), event.to_string());
-                }
-                raw.push_str(&format!("data: {event}\n\n"));
-                if is_terminal(&event) {
-                    return Answer::read(200, HeaderMap::new(), raw);
-                }
-            }
+            self.answer().await
         })
+    }
+
+    pub async fn answer(&mut self) -> Answer {
+        let mut raw = String::new();
+        loop {
+            let event = self.next().await;
+            if event["type"] == "error" {
+                return Answer::read(event["status"].as_u64().unwrap() as u16, HeaderMap::new(), event.to_string());
+            }
+            raw.push_str(&format!("data: {event}\n\n"));
+            if is_terminal(&event) {
+                return Answer::read(200, HeaderMap::new(), raw);
+            }
+        }
     }
 }

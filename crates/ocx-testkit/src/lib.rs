@@ -51,3 +51,19 @@ pub fn assert_lacks(text: impl ToString, unwanted: &str) {
 pub fn each(list: &serde_json::Value) -> &[serde_json::Value] {
     list.as_array().map_or(&[], Vec::as_slice)
 }
+
+/// A folder of recordings kept beside the repository, where there is one. They are not ours to distribute.
+pub fn recordings(folder: &str) -> Option<std::path::PathBuf> {
+    let path = rig::repository().join("../shared/data").join(folder);
+    path.exists().then_some(path)
+}
+
+/// An address that refuses connections. Its port is held and never listened on, so that it is nobody else's.
+pub fn closed_url() -> String {
+    static HELD: LazyLock<tokio::net::TcpSocket> = LazyLock::new(|| {
+        let socket = tokio::net::TcpSocket::new_v4().unwrap();
+        socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
+        socket
+    });
+    format!("http://{}", HELD.local_addr().unwrap())
+}

@@ -275,7 +275,10 @@ async fn answer(State(inner): State<Arc<Inner>>, uri: Uri, headers: HeaderMap, b
     }
     let stream = async_stream::stream! {
         let _open = open;
-        for event in events.into_iter().filter(|_| !matches!(reply.fault, Fault::Endless)) {
+        for (index, event) in events.into_iter().enumerate().filter(|_| !matches!(reply.fault, Fault::Endless)) {
+            if matches!(reply.fault, Fault::Pause(count) if count == index) {
+                tokio::time::sleep(std::time::Duration::from_secs(2)).await;
+            }
             yield Ok(event);
         }
         match reply.fault {

@@ -16,7 +16,7 @@ check_for_update_on_startup = false
 approval_policy = "never"
 sandbox_mode = "danger-full-access"
 cli_auth_credentials_store = "file"
-chatgpt_base_url = "http://127.0.0.1:9/"
+chatgpt_base_url = "CLOSED/"
 analytics.enabled = false
 feedback.enabled = false
 skills.bundled.enabled = false
@@ -29,7 +29,7 @@ daemon_auto_start = false
 unbounded_connection_retries = false
 "#;
 
-fn repository() -> PathBuf {
+pub(crate) fn repository() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).unwrap().to_owned()
 }
 
@@ -97,7 +97,7 @@ impl Rig {
             &json!({"port": rig.port, "detectProviders": false, "modelsDev": false, "providers": providers})
                 .to_string(),
         );
-        rig.write("codex/config.toml", CODEX_CONFIG);
+        rig.write("codex/config.toml", &CODEX_CONFIG.replace("CLOSED", &crate::closed_url()));
         rig.write("work/.git/HEAD", "ref: refs/heads/main\n");
         for (name, folder) in
             [("HOME", "."), ("USERPROFILE", "."), ("OCX_HOME", "ocx"), ("CODEX_HOME", "codex"), ("PATH", "bin")]
@@ -105,7 +105,7 @@ impl Rig {
             rig.set_env(name, &rig.path(folder).to_string_lossy());
         }
         // Whatever still tries to leave this machine ends at a closed port.
-        rig.set_env("HTTPS_PROXY", "http://127.0.0.1:9");
+        rig.set_env("HTTPS_PROXY", &crate::closed_url());
         rig
     }
 
@@ -255,15 +255,39 @@ impl Rig {
         self.launch(self.ocx_command(&["start"]), self.port)
     }
 
-    pub fn launch(&self, mut command: Command, port: u16) -> Proxy {
+    fn spawn(&self, mut command: Command, port: u16) -> Proxy {
         let log = self.path(&format!("proxy-{port}.log"));
         let child = command.stdout(Stdio::null()).stderr(fs::File::create(&log).unwrap()).spawn().unwrap();
-        let mut proxy = Proxy { child, url: format!("http://127.0.0.1:{port}"), log };
+        Proxy { child, url: format!("http://127.0.0.1:{port}"), log }
+    }
+
+    pub fn launch(&self, command: Command, port: u16) -> Proxy {
+        let mut proxy = self.spawn(command, port);
         eventually("the proxy is ready", || {
             assert!(proxy.child.try_wait().unwrap().is_none(), "the proxy exited: {}", proxy.log());
             block_on(async { HTTP.get(format!("{}/readyz", proxy.url)).send().await })
                 .is_ok_and(|reply| reply.status() == 200)
         });
+        proxy
+    }
+
+    /// nginx on `port`, passing requests to each of `urls` in turn. `listen` holds its server's own directives.
+    pub fn nginx(&self, port: u16, listen: &str, urls: &[&str]) -> Proxy {
+        let folders =
+            ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"].map(|kind| format!("{kind}_temp_path .;")).concat();
+        let servers: String = urls.iter().map(|url| format!("server {};", url.trim_start_matches("http://"))).collect();
+        let passing = "proxy_pass http://behind; proxy_set_header Host $http_host; proxy_buffering off;";
+        let http = format!(
+            "access_log off; {folders} upstream behind {{ {servers} }} server {{ {listen} location / {{ {passing} }} }}"
+        );
+        self.write(
+            "nginx.conf",
+            &format!("daemon off; master_process off; pid nginx.pid; events {{}} http {{ {http} }}"),
+        );
+        let mut command = self.command("nginx", &["-e", "stderr", "-c", "nginx.conf", "-p"]);
+        command.arg(self.root.path()).env("PATH", std::env::var("PATH").unwrap() + ":/usr/sbin");
+        let proxy = self.spawn(command, port);
+        eventually("nginx listens", || std::net::TcpStream::connect(("127.0.0.1", port)).is_ok());
         proxy
     }
 
@@ -332,6 +356,12 @@ impl Proxy {
 
     pub fn last_request(&self) -> Value {
         self.get("/api/logs?limit=1")["requests"][0].take()
+    }
+
+    /// A figure of the process's `status` file, such as `VmRSS`. Linux only.
+    pub fn kilobytes(&self, name: &str) -> u64 {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.child.id())).unwrap();
+        status.split_once(name).unwrap().1.split_whitespace().nth(1).unwrap().parse().unwrap()
     }
 
     pub fn signal(&self, name: &str) {

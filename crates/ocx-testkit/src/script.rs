@@ -53,6 +53,8 @@ pub enum Fault {
     Stall(usize),
     /// An error event after this many events.
     Error(usize),
+    /// A wait of two seconds after this many events.
+    Pause(usize),
     /// One event that never ends.
     Endless,
     /// Not even headers.
@@ -122,7 +124,8 @@ impl Reply {
         Self { delay: Duration::from_millis(milliseconds), ..self }
     }
 
-    pub(crate) fn events(&self, seen: &Seen) -> Vec<String> {
+    /// The stream that answers `seen`, one SSE event each.
+    pub fn events(&self, seen: &Seen) -> Vec<String> {
         let events = match seen.wire {
             Wire::Chat => self.chat(),
             Wire::Anthropic => self.anthropic(seen),

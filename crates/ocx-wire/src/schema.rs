@@ -83,11 +83,14 @@ struct Cleaner<'a> {
     budget: usize,
 }
 
-impl Cleaner<'_> {
+impl<'a> Cleaner<'a> {
+    fn target(&self, schema: &Schema) -> Option<&'a Value> {
+        self.root.pointer(schema.get("$ref")?.as_str()?.strip_prefix('#')?)
+    }
+
     /// Replaces `$ref` by its target, under the schema's own keywords. False when that cannot be done.
     fn inline(&mut self, schema: &mut Schema) -> bool {
-        let pointer = schema.get("$ref").and_then(Value::as_str).and_then(|reference| reference.strip_prefix('#'));
-        let Some(target) = pointer.and_then(|pointer| self.root.pointer(pointer)) else { return false };
+        let Some(target) = self.target(schema) else { return false };
         let Some(rest) = self.budget.checked_sub(target.to_string().len()) else {
             self.budget = 0;
             return false;
@@ -150,10 +153,14 @@ impl Cleaner<'_> {
     }
 
     fn clean(&mut self, schema: &mut Schema, depth: usize) {
-        // Some providers allow nothing beside a `$ref`.
-        while schema.len() > 1 && schema.contains_key("$ref") {
-            if depth > 8 || self.budget == 0 || !self.inline(schema) {
-                schema.retain(|key, _| key == "$ref");
+        // Some providers allow nothing beside a `$ref`. A target that refers on may loop, so it is wrapped, not copied.
+        if schema.len() > 1 && schema.contains_key("$ref") {
+            let is_leaf =
+                self.budget > 0 && self.target(schema).is_some_and(|target| !target.to_string().contains("\"$ref\""));
+            if !(is_leaf && self.inline(schema)) {
+                let (reference, joiner) =
+                    (schema.shift_remove("$ref"), if schema.contains_key("anyOf") { "allOf" } else { "anyOf" });
+                schema.entry(joiner).or_insert_with(|| json!([{"$ref": reference}]));
             }
         }
         schema.retain(|key, _| !matches!(key.as_str(), "encrypted" | "$schema" | "$id" | "$comment"));

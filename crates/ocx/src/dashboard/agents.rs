@@ -29,6 +29,8 @@ struct Row<'a> {
 struct Trace<'a> {
     session: &'a Session,
     ticks: [String; 3],
+    /// Each with its `show` value, label and count.
+    tabs: [(&'static str, &'static str, usize); 3],
     rows: Vec<Row<'a>>,
 }
 
@@ -57,7 +59,17 @@ fn trace<'a>(control: &Control, session: &'a Session, show: &str) -> Result<Trac
         }
     };
     let shown = |(_, agent): &(usize, &Agent)| show != if agent.is_active() { "done" } else { "active" };
-    Ok(Trace { session, ticks: line.ticks(), rows: session.root.walk().into_iter().filter(shown).map(row).collect() })
+    let tabs = [
+        ("", "All", totals.agents),
+        ("active", "Active", totals.active),
+        ("done", "Done", totals.agents - totals.active),
+    ];
+    Ok(Trace {
+        session,
+        tabs,
+        ticks: line.ticks(),
+        rows: session.root.walk().into_iter().filter(shown).map(row).collect(),
+    })
 }
 
 pub fn render(control: &Control, choice: Choice) -> Result<String> {

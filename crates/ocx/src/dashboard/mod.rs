@@ -111,3 +111,9 @@ fn tone(status: &str) -> &'static str {
         _ => "quiet",
     }
 }
+
+/// Compares a setting with a choice, whichever of them is a word and whichever is text.
+fn same(a: impl ToString, b: impl ToString) -> bool {
+    let [a, b] = [a.to_string(), b.to_string()];
+    a == b
+}

@@ -1,0 +1,209 @@
+//! From each provider's stream to Codex's events.
+
+use ocx_testkit::client::{Answer, Ask};
+use ocx_testkit::{Reply, Seen, Wire, assert_has, each};
+use ocx_wire::dialect::Dialect;
+use proptest::prelude::*;
+use serde_json::{Value, json};
+
+use crate::{DIALECTS, encode, seeded, translate};
+
+fn ask() -> Ask {
+    let properties = json!({"cmd": {"type": "string"}, "limit": {"type": "number"}, "paths": {"type": "array"}});
+    Ask::new("m").set(
+        "tools",
+        json!([
+            {"type": "function", "name": "shell", "parameters": {"type": "object", "properties": properties}},
+            {"type": "custom", "name": "apply_patch"},
+            {"type": "tool_search"},
+            {"type": "namespace", "name": "collaboration", "tools": [{"type": "function", "name": "spawn_agent"}]},
+        ]),
+    )
+}
+
+fn scripted(dialect: Dialect, wire: Wire, ask: &Ask, reply: &Reply) -> Vec<String> {
+    reply.events(&Seen {
+        wire,
+        path: String::new(),
+        headers: Default::default(),
+        text: String::new(),
+        body: encode(dialect, &ask.body),
+    })
+}
+
+fn chat(ask: &Ask, deltas: &[Value], finish: &str) -> Answer {
+    let choices = deltas.iter().map(|delta| json!({"delta": delta})).chain([json!({"finish_reason": finish})]);
+    let stream: String = choices.map(|choice| format!("data:{}\n\n", json!({"choices": [choice]}))).collect();
+    translate(Dialect::Chat, &ask.body, [stream.as_bytes()])
+}
+
+fn calling(ask: &Ask, name: &str, arguments: &str) -> Answer {
+    chat(ask, &[json!({"tool_calls": [{"id": "c", "function": {"name": name, "arguments": arguments}}]})], "tool_calls")
+}
+
+fn calls(answer: &Answer) -> Vec<Value> {
+    answer.items().iter().filter(|item| item["type"] == "function_call").map(|call| call["arguments"].clone()).collect()
+}
+
+proptest! {
+    #![proptest_config(seeded())]
+
+    #[test]
+    fn any_text_arrives_whole_under_any_split_and_replays(text in "x[a \\n\"\\\\é😀<]{0,12}", size in 1..40usize) {
+        let arguments = [json!({"cmd": text}), json!({"cmd": "second"})];
+        let reply = Reply::text(&text).thinking(&text).and_call("shell", arguments[0].clone()).and_call("shell", arguments[1].clone());
+        for (dialect, wire) in DIALECTS {
+            let stream = scripted(dialect, wire, &ask(), &reply).concat();
+            let answer = translate(dialect, &ask().body, stream.as_bytes().chunks(size));
+            prop_assert_eq!(answer.text(), text.clone());
+            prop_assert_eq!(&answer.items()[0]["summary"][0]["text"], &json!(text));
+            prop_assert_eq!(calls(&answer), arguments.each_ref().map(Value::to_string));
+            let signed = ["reasoning_content", "claude-signature", ocx_testkit::strict::GEMINI_SIGNATURE, "opaque-of"][dialect as usize];
+            assert_has(encode(dialect, &ask().after(&answer).body), signed);
+        }
+    }
+}
+
+#[test]
+fn a_stream_cut_at_any_byte_releases_no_call() {
+    let reply = Reply::text("Removing it.").and_call("shell", json!({"cmd": "rm -rf build/old"}));
+    for (dialect, wire) in DIALECTS {
+        let mut events = scripted(dialect, wire, &ask(), &reply);
+        events.retain(|event| !event.contains("[DONE]"));
+        let stream = events.concat();
+        for end in 0..stream.trim_end().len() {
+            let answer = translate(dialect, &ask().body, [&stream.as_bytes()[..end]]);
+            assert!(answer.response()["status"] == "failed" && calls(&answer).is_empty(), "{dialect:?} at {end}");
+        }
+    }
+}
+
+#[test]
+fn arguments_are_repaired_only_where_one_reading_exists() {
+    for (given, expected) in [
+        ("", "{}"),
+        ("```json\n{\"cmd\":\"a\"}\n```", r#"{"cmd":"a"}"#),
+        ("{\"cmd\":\"a\nb,}\",}", r#"{"cmd":"a\u000ab,}"}"#),
+        (r#"{"cmd":7,"limit":10000.0}"#, r#"{"cmd":"7","limit":10000}"#),
+        (r#"{"limit":"3","paths":"[\"a\"]"}"#, r#"{"limit":3,"paths":["a"]}"#),
+        (r#"{"cmd":"\d+\.rs"}"#, r#"{"cmd":"\d+\.rs"}"#),
+    ] {
+        assert_eq!(calls(&calling(&ask(), "shell", given)), [expected]);
+    }
+    assert_has(calling(&ask(), "shell", r#"{"cmd":"rm -rf /home/us"#).error().1, "incomplete");
+}
+
+#[test]
+fn a_patch_is_unwrapped_and_never_altered() {
+    let patch = "*** Begin Patch\n*** Add File: a\n+```\\n\n*** End Patch";
+    for wrapped in [
+        json!({"input": patch}).to_string(),
+        json!({"diff": patch, "why": "x"}).to_string(),
+        patch.to_owned(),
+        json!({"input": format!("```diff\n{patch}\n```")}).to_string(),
+    ] {
+        let item = calling(&ask(), "apply_patch", &wrapped).items().remove(0);
+        assert_eq!([&item["type"], &item["input"]], ["custom_tool_call", patch]);
+    }
+    let code_mode = Ask::new("m").set("tools", json!([{"type": "custom", "name": "exec"}]));
+    let item = calling(&code_mode, "apply_patch", patch).items().remove(0);
+    assert_eq!([&item["name"], &item["input"]], ["exec", &format!("text(await tools.apply_patch({}));", json!(patch))]);
+}
+
+#[test]
+fn calls_return_in_the_form_that_codex_declared() {
+    let spawn = calling(&ask(), "collaboration__spawn_agent", r#"{"message":"Count."}"#).items().remove(0);
+    assert_eq!(
+        json!([spawn["namespace"], spawn["name"], spawn["encrypted_function_args"]]),
+        json!(["collaboration", "spawn_agent", []])
+    );
+    let search = calling(&ask(), "tool_search", r#"{"query":"clock"}"#).items().remove(0);
+    assert_eq!([&search["type"], &search["arguments"]["query"]], ["tool_search_call", "clock"]);
+}
+
+#[test]
+fn long_and_colliding_names_get_aliases_that_lead_back() {
+    let names =
+        [("a", "b__c".to_owned()), ("a__b", "c".to_owned()), ("mcp.x", "n".repeat(70)), ("mcp.y", "n".repeat(70))];
+    let tools = names.iter().map(
+        |(space, name)| json!({"type": "namespace", "name": space, "tools": [{"type": "function", "name": name}]}),
+    );
+    let ask = Ask::new("m").set("tools", tools.collect());
+    let declared = encode(Dialect::Chat, &ask.body)["tools"].take();
+    for (index, (space, name)) in names.iter().enumerate() {
+        let item = calling(&ask, declared[index]["function"]["name"].as_str().unwrap(), "{}").items().remove(0);
+        assert_eq!([&item["namespace"], &item["name"]], [*space, name]);
+    }
+}
+
+#[test]
+fn parallel_calls_are_told_apart_without_ids_or_with_one_index() {
+    let fragment = |fields: Value| json!({"tool_calls": [fields]});
+    let whole = |cmd: &str| json!({"name": "shell", "arguments": json!({"cmd": cmd}).to_string()});
+    for deltas in [
+        [fragment(json!({"function": whole("a")})), fragment(json!({"function": whole("b")}))],
+        [
+            fragment(json!({"index": 0, "id": "1", "function": whole("a")})),
+            fragment(json!({"index": 0, "id": "2", "function": whole("b")})),
+        ],
+        [
+            fragment(json!({"index": 0, "id": "1", "function": whole("a")})),
+            fragment(json!({"index": 1, "id": "1", "function": whole("b")})),
+        ],
+    ] {
+        let answer = chat(&ask(), &deltas, "stop");
+        assert_eq!(calls(&answer), [r#"{"cmd":"a"}"#, r#"{"cmd":"b"}"#]);
+        assert_ne!(answer.items()[0]["call_id"], answer.items()[1]["call_id"]);
+    }
+}
+
+#[test]
+fn think_tags_become_reasoning_however_they_are_split() {
+    let deltas: Vec<_> = "<think>a<b</think>\n\nSay <think>.".chars().map(|c| json!({"content": c})).collect();
+    let answer = chat(&ask(), &deltas, "stop");
+    assert_eq!((answer.text().as_str(), &answer.items()[0]["summary"][0]["text"]), ("Say <think>.", &json!("a<b")));
+}
+
+#[test]
+fn usage_is_estimated_when_the_provider_gives_none() {
+    let ask = ask().item(ocx_testkit::client::message("user", &"word ".repeat(8000)));
+    let answer = chat(&ask, &[json!({"content": "x".repeat(400)})], "stop");
+    let usage = &answer.response()["usage"];
+    assert!(
+        (10_000..10_500).contains(&usage["input_tokens"].as_u64().unwrap()) && usage["output_tokens"] == 100,
+        "{usage}"
+    );
+}
+
+#[test]
+fn an_output_limit_releases_no_call_and_installs_no_summary() {
+    let deltas =
+        [json!({"content": "Half"}), json!({"tool_calls": [{"function": {"name": "shell", "arguments": "{}"}}]})];
+    let answer = chat(&ask(), &deltas, "length");
+    assert!(answer.response()["status"] == "incomplete" && calls(&answer).is_empty());
+    let compacting = ask().item(json!({"type": "compaction_trigger"}));
+    assert!(chat(&compacting, &deltas, "length").items().is_empty());
+    let whole = chat(&compacting, &deltas, "stop");
+    assert_eq!(
+        each(&whole.response()["output"]).iter().map(|item| &item["encrypted_content"]).collect::<Vec<_>>(),
+        ["ocx1:summary:Half"]
+    );
+}
+
+#[test]
+fn a_200_that_is_no_reply_is_a_failure_with_its_cause() {
+    for (dialect, body, cause) in [
+        (Dialect::Chat, r#"{"error":{"message":"No such deployment"}}"#, "No such deployment"),
+        (Dialect::Chat, "<html><title>Sign in to the Wi-Fi</title>", "Sign in to the Wi-Fi"),
+        (Dialect::Chat, "data: {\"choices\":[{\"finish_reason\":\"stop\"}]}\n\n", "empty"),
+        (Dialect::Gemini, "{\n \"error\": {\"code\": 503, \"message\": \"Overloaded\"}\n}", "Overloaded"),
+        (Dialect::Gemini, "data: {\"candidates\":[{\"finishReason\":\"MALFORMED_FUNCTION_CALL\"}]}\n\n", "MALFORMED"),
+        (
+            Dialect::Anthropic,
+            "data: {\"type\":\"message_delta\",\"delta\":{\"stop_reason\":\"refusal\"}}\n\ndata: {\"type\":\"message_stop\"}\n\n",
+            "refused",
+        ),
+    ] {
+        assert_has(translate(dialect, &ask().body, [body.as_bytes()]).error().1, cause);
+    }
+}

@@ -1,0 +1,154 @@
+// node journeys.js JOURNEY URL [ARGUMENTS…]. The Rust tests start the proxy and its providers, and call this.
+
+import assert from 'node:assert/strict';
+import { writeFileSync } from 'node:fs';
+import { PAGES, audit, visit, withPage } from './browser.js';
+
+const CLAUDE = 'a/claude-sonnet-5';
+const DEEPSEEK = 'd/deepseek-flash';
+const [journey, url, ...given] = process.argv.slice(2);
+
+const get = async (path) => (await fetch(url + path)).json();
+const entry = async (slug) => (await get('/v1/models')).models.find((model) => model.slug === slug);
+const shows = (place, text) => place.getByText(text).first().waitFor();
+const press = (place, name) => place.getByRole('button', { name, exact: true }).first().click();
+
+/** Does something that saves, and returns what the page said about it. */
+async function saving(page, action) {
+  await Promise.all([page.waitForResponse((response) => response.request().method() !== 'GET'), action()]);
+  return page.locator('output:is(.good, .warn, .bad):not(:empty)').textContent();
+}
+
+async function submit(page, selector, fields, button) {
+  const form = page.locator(selector);
+  for (const [name, value] of Object.entries(fields)) {
+    const field = form.locator(`[name="${name}"]:visible`);
+    await ((await field.evaluate((element) => element.tagName)) === 'SELECT' ? field.selectOption(value) : field.fill(value));
+  }
+  return saving(page, () => press(form, button));
+}
+
+async function confirming(page, place, name) {
+  await press(place, name);
+  return saving(page, () => press(page.locator('#confirm'), 'Confirm'));
+}
+
+const journeys = {
+  async firstRun(page, errors, baseUrl, apiKey) {
+    await audit(page, 'empty');
+    await visit(page, '/');
+    await page.getByRole('link', { name: 'Add a provider' }).click();
+    assert.match(await submit(page, '#add-url', { name: 'my lab', baseUrl, apiKey }, 'Add provider'), /a name is/);
+    assert.match(errors.pop(), /400/);
+    await submit(page, '#add-url', { name: 'lab' }, 'Add provider');
+    const card = page.locator('#provider-lab');
+    assert.match(await saving(page, () => press(card, 'Test')), /called a tool/);
+    await shows(card, 'healthy');
+    assert.ok(!(await page.content()).includes(apiKey));
+    await visit(page, '/');
+    await shows(page, 'ocx codex -m lab/deepseek-flash');
+    await saving(page, () => press(page, 'Attach'));
+    assert.equal((await get('/api/status')).attached, true);
+    await saving(page, () => press(page, 'Detach'));
+    await visit(page, '/providers');
+    await press(card, 'Remove');
+    await page.keyboard.press('Escape');
+    assert.equal((await get('/api/providers')).providers.length, 1);
+    await confirming(page, card, 'Remove');
+    await shows(page, 'No provider is set up');
+  },
+
+  async settings(page) {
+    await visit(page, '/');
+    assert.match(await saving(page, () => page.getByRole('radio', { name: 'v2' }).click()), /new Codex sessions/);
+    assert.equal((await entry(CLAUDE)).multi_agent_version, 'v2');
+    await page.getByRole('switch', { name: 'Sync' }).check();
+    await submit(page, '#delegation', { model: DEEPSEEK, effort: 'high' }, 'Save');
+    const { model, effort, syncCodexSubagentDefaults } = await get('/api/injection-model');
+    assert.deepEqual([model, effort, syncCodexSubagentDefaults], [DEEPSEEK, 'high', true]);
+    await press(page, 'What the modes mean');
+    await page.getByRole('link', { name: 'sub-agent guide' }).click();
+    await page.getByRole('heading', { name: 'Sub-agents', level: 1 }).waitFor();
+
+    await visit(page, '/models');
+    await page.getByRole('radio', { name: 'v2' }).focus();
+    await saving(page, () => page.keyboard.press('ArrowRight'));
+    assert.equal((await entry(CLAUDE)).multi_agent_version, 'v1');
+    await saving(page, () => page.locator('#models-a').getByRole('switch', { name: 'Cap context' }).click());
+    await submit(page, '#context-cap', { value: '200000' }, 'Save');
+    assert.deepEqual([(await entry(CLAUDE)).context_window, (await entry(DEEPSEEK)).context_window], [200_000, 1_048_576]);
+    await saving(page, () => page.getByRole('switch', { name: 'Cap all' }).click());
+    assert.equal((await entry(DEEPSEEK)).context_window, 200_000);
+    await page.getByText('New combo').click();
+    await submit(page, '#new-combo', { id: 'both', targets: `${CLAUDE}:2, ${DEEPSEEK}` }, 'Save combo');
+    assert.equal((await get('/api/combos/both')).targets[0].weight, 2);
+    await page.getByRole('searchbox').pressSequentially('gpt one');
+    await page.locator('#models-a').waitFor({ state: 'detached' });
+    await saving(page, () => page.getByRole('switch', { name: 'Show gpt-one' }).click());
+    assert.equal((await entry('gpt-one')).visibility, 'hide');
+
+    await visit(page, '/subagents');
+    await page.getByLabel('Custom prompt').fill('Use {{model}}.');
+    for (const [id, route, key] of [['#roster', 'subagent-models', 'chosen'], ['#fallback', 'subagent-model-fallback', 'models']]) {
+      for (const $item of [CLAUDE, DEEPSEEK, 'gpt-5.5']) await submit(page, id, { $item }, 'Add');
+      await saving(page, () => press(page.locator(id), 'Move gpt-5.5 up'));
+      await saving(page, () => page.keyboard.press('Enter'));
+      await confirming(page, page.locator(id), `Remove ${CLAUDE}`);
+      assert.deepEqual((await get(`/api/${route}`))[key], ['gpt-5.5', DEEPSEEK]);
+    }
+    await submit(page, '#new-chain', { $key: CLAUDE, $item: DEEPSEEK }, 'Set chain');
+    assert.deepEqual((await get('/api/subagent-model-fallback')).byModel, { [CLAUDE]: [DEEPSEEK] });
+    await submit(page, '#effort-caps', { subagentEffortCap: 'low' }, 'Save');
+    await submit(page, '#threads', { maxConcurrentThreadsPerSession: '4' }, 'Save');
+    await submit(page, '#budget', { usd: '0.5' }, 'Save');
+    const saved = await Promise.all(['effort-caps', 'v2', 'subagent-budget'].map((route) => get(`/api/${route}`)));
+    assert.deepEqual([saved[0].subagentEffortCap, saved[1].maxConcurrentThreadsPerSession, saved[2].usd], ['low', 4, 0.5]);
+    // The prompt was typed before all those refreshes.
+    await submit(page, '#guidance', {}, 'Save');
+    await shows(page.locator('#preview'), `Use ${DEEPSEEK}.`);
+    await page.getByText('New role').click();
+    await submit(page, '#new-role', { name: 'scout', description: 'Looks', instructions: 'Look.', model: CLAUDE }, 'Save role');
+  },
+
+  async liveAgents(page, errors, marker) {
+    await visit(page, '/agents');
+    await shows(page, 'No agent has run yet');
+    writeFileSync(marker, '');
+    const row = (name) => page.locator('.trace tbody').filter({ hasText: `TASK-${name}` });
+    await shows(row('quick'), 'done');
+    await shows(row('stuck'), DEEPSEEK);
+    await confirming(page, row('stuck'), 'Stop stuck');
+    await shows(row('stuck'), 'stopped');
+    await shows(page, 'Active 0');
+  },
+
+  async full(page) {
+    await audit(page, 'full');
+    await visit(page, '/requests');
+    await page.getByLabel('Outcome').selectOption('budget');
+    await page.locator('#log details').nth(1).waitFor({ state: 'detached' });
+    await page.locator('#log summary').click();
+    await shows(page, 'First content');
+  },
+
+  async markup(page, errors, markup) {
+    for (const path of PAGES.slice(0, -1)) {
+      await visit(page, path);
+      assert.equal(await page.locator('#injected').count(), 0);
+      assert.ok((await page.locator('main').textContent()).includes(markup), path);
+    }
+    assert.match((await fetch(url)).headers.get('content-security-policy'), /default-src 'none'/);
+  },
+
+  async signIn(page, errors, link) {
+    await page.goto(link);
+    await page.getByRole('heading', { name: 'Overview' }).waitFor();
+    await page.context().clearCookies();
+    await page.goto('about:blank');
+    await page.goto(link);
+    await shows(page, 'That is not the admin token');
+    assert.ok(errors.splice(0).every((error) => error.includes('401')));
+  },
+};
+
+await withPage(url, (page, errors) => journeys[journey](page, errors, ...given));
