@@ -96,6 +96,7 @@ const journeys = {
       await confirming(page, page.locator(id), `Remove ${CLAUDE}`);
       assert.deepEqual((await get(`/api/${route}`))[key], ['gpt-5.5', DEEPSEEK]);
     }
+    await page.getByText('New chain').click();
     await submit(page, '#new-chain', { $key: CLAUDE, $item: DEEPSEEK }, 'Set chain');
     assert.deepEqual((await get('/api/subagent-model-fallback')).byModel, { [CLAUDE]: [DEEPSEEK] });
     await submit(page, '#effort-caps', { subagentEffortCap: 'low' }, 'Save');

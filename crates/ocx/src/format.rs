@@ -38,8 +38,18 @@ pub fn request_cost(request: &Request) -> String {
 }
 
 pub fn price(model: &ocx_engine::control::ModelView) -> String {
-    let prices = model.input_price.zip(model.output_price);
-    prices.map_or("unknown".to_owned(), |(input, output)| format!("${input} / ${output}"))
+    let dollars = |price: f64| {
+        if (price * 100.0 - (price * 100.0).round()).abs() < 1e-6 {
+            format!("${price:.2}")
+        } else {
+            format!("${price}")
+        }
+    };
+    match model.input_price.zip(model.output_price) {
+        Some((input, output)) => format!("{} / {}", dollars(input), dollars(output)),
+        None if model.entry.kind == ocx_policy::snapshot::Kind::Combo => "by target".to_owned(),
+        None => "unknown".to_owned(),
+    }
 }
 
 pub fn cache_rate(usage: &Tokens) -> String {

@@ -188,7 +188,7 @@ impl Control {
                     Level::Warning,
                     &check,
                     problem,
-                    format!("Check its address and key with `ocx provider test {name}`."),
+                    format!("`ocx provider test {name}` shows whether it works now, or what to correct."),
                 ),
                 ("disabled", _) => findings.ok(&check, "disabled"),
                 _ if provider.models == 0 => {
