@@ -1,9 +1,9 @@
 //! Reshapes Codex's history into the strict form that providers want: system text, then user and assistant steps,
 //! each call followed by its result. A step depends only on the items before it, so prompt caches and signatures hold.
 
-use std::collections::HashMap;
-
+use foldhash::HashMap;
 use serde_json::Value;
+use smallvec::SmallVec;
 
 use crate::caps::Options;
 use crate::ids::CallIds;
@@ -25,12 +25,12 @@ pub enum Content<'a> {
 pub enum Block<'a> {
     Text(Text<'a>),
     State(Value),
-    Call { id: String, name: String, arguments: Text<'a> },
+    Call { id: Text<'a>, name: Text<'a>, arguments: Text<'a> },
 }
 
 pub struct ToolResult<'a> {
-    pub id: String,
-    pub name: String,
+    pub id: Text<'a>,
+    pub name: Text<'a>,
     pub content: Vec<Content<'a>>,
     answered: bool,
 }
@@ -74,7 +74,7 @@ impl<'a> Conversation<'a> {
 
         let ids = CallIds::new(options.caps.call_ids);
         let mut builder =
-            Builder { options, tools: &tools, ids, steps: Vec::new(), calls: HashMap::new(), open: false };
+            Builder { options, tools: &tools, ids, steps: Vec::new(), calls: HashMap::default(), open: false };
         for (index, entry) in turn.input.iter().enumerate().skip(preamble) {
             builder.add(index, &entry.item, &entry.raw);
         }
@@ -85,7 +85,7 @@ impl<'a> Conversation<'a> {
             other => other
                 .and_then(Json::object)
                 .and_then(|named| named.string("name"))
-                .map_or(ToolChoice::Auto, |name| ToolChoice::Named(tools.name_for(None, &name))),
+                .map_or(ToolChoice::Auto, |name| ToolChoice::Named(tools.name_for(None, &name).into_owned())),
         };
         (Self { system, steps: builder.finish(), functions, choice }, tools)
     }
@@ -117,10 +117,10 @@ pub fn split<'a>(content: Vec<Content<'a>>) -> (Text<'a>, Vec<Text<'a>>) {
 struct Builder<'b, 'a> {
     options: &'b Options<'a>,
     tools: &'b ToolMap,
-    ids: CallIds,
+    ids: CallIds<'a>,
     steps: Vec<Step<'a>>,
     /// Codex's call id to the step and result slot of each call that used it.
-    calls: HashMap<Text<'a>, Vec<(usize, usize)>>,
+    calls: HashMap<Text<'a>, SmallVec<[(usize, usize); 1]>>,
     /// The last step is a model response that may have more items.
     open: bool,
 }
@@ -153,7 +153,7 @@ impl<'a> Builder<'_, 'a> {
                 }
             }
             Item::Call(call) => {
-                let id = self.ids.assign(call.id.escaped());
+                let id = self.ids.assign(&call.id);
                 let (name, arguments) = self.tools.lower_call(call);
                 self.say(Block::Call { id: id.clone(), name: name.clone(), arguments });
                 let step = self.steps.len() - 1;
@@ -204,7 +204,7 @@ impl<'a> Builder<'_, 'a> {
     fn say(&mut self, block: Block<'a>) {
         match self.steps.last_mut() {
             Some(Step::Assistant { blocks, results }) if self.open || results.is_empty() => blocks.push(block),
-            _ => self.steps.push(Step::Assistant { blocks: vec![block], results: Vec::new() }),
+            _ => self.steps.push(Step::Assistant { blocks: vec![block], results: Vec::with_capacity(1) }),
         }
         self.open = true;
     }
@@ -227,7 +227,7 @@ impl<'a> Builder<'_, 'a> {
 
     fn answer(&mut self, call_id: &Text<'a>, content: Vec<Content<'a>>) {
         self.open = false;
-        let calls = self.calls.get(call_id).map_or(&[][..], Vec::as_slice);
+        let calls = self.calls.get(call_id).map_or(&[][..], SmallVec::as_slice);
         let latest = calls.last().map(|(step, _)| *step);
         let same_step = calls.iter().rev().take_while(|(step, _)| Some(*step) == latest);
         let is_last_step = latest.is_some_and(|step| step + 1 == self.steps.len());
@@ -236,7 +236,12 @@ impl<'a> Builder<'_, 'a> {
             // A further output joins the first only while no later step would have to move.
             if let Some(slot) = waiting.or(calls.last().map(|(_, slot)| *slot).filter(|_| is_last_step)) {
                 results[slot].answered = true;
-                results[slot].content.extend(content);
+                let earlier = &mut results[slot].content;
+                if earlier.is_empty() {
+                    *earlier = content
+                } else {
+                    earlier.extend(content)
+                }
                 return;
             }
         }

@@ -1,9 +1,11 @@
 //! Ids and names that every provider accepts.
 
-use std::collections::HashSet;
 use std::iter::repeat_with;
 
+use foldhash::HashSet;
 use sha2::{Digest, Sha256};
+
+use crate::json::Text;
 
 /// A fresh id. Codex drops any item id that is not shaped `prefix_suffix`.
 pub fn mint(prefix: &str) -> String {
@@ -41,29 +43,31 @@ pub enum IdRule {
 }
 
 /// Gives each call of a history a valid, unique id. An id depends only on the calls before it.
-pub(crate) struct CallIds {
+pub(crate) struct CallIds<'a> {
     rule: IdRule,
-    used: HashSet<String>,
+    used: HashSet<Text<'a>>,
 }
 
-impl CallIds {
+impl<'a> CallIds<'a> {
     pub fn new(rule: IdRule) -> Self {
-        Self { rule, used: HashSet::new() }
+        Self { rule, used: HashSet::default() }
     }
 
-    pub fn assign(&mut self, original: &str) -> String {
+    pub fn assign(&mut self, id: &Text<'a>) -> Text<'a> {
+        let original = id.escaped();
+        let all = |allowed: fn(char) -> bool| original.bytes().map(char::from).all(allowed);
         let valid = match self.rule {
-            IdRule::Portable(limit) => (1..=limit).contains(&original.len()) && original.chars().all(is_portable),
-            IdRule::NineAlphanumerics => original.len() == 9 && original.chars().all(|c| c.is_ascii_alphanumeric()),
+            IdRule::Portable(limit) => (1..=limit).contains(&original.len()) && all(is_portable),
+            IdRule::NineAlphanumerics => original.len() == 9 && all(|c| c.is_ascii_alphanumeric()),
         };
-        if valid && self.used.insert(original.to_owned()) {
-            return original.to_owned();
+        if valid && self.used.insert(id.clone()) {
+            return id.clone();
         }
         let seed = format!("{original}#{}", self.used.len());
-        let id = match self.rule {
+        let id = Text::new(&match self.rule {
             IdRule::Portable(_) => format!("call_{}", digest(&seed, 24)),
             IdRule::NineAlphanumerics => digest(&seed, 9),
-        };
+        });
         self.used.insert(id.clone());
         id
     }

@@ -3,9 +3,11 @@
 use std::borrow::Cow;
 use std::fmt;
 
-use serde::de::{self, Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
+use serde::de::{self, Deserialize, Deserializer, MapAccess, Visitor};
 use serde_json::Value;
 use serde_json::value::RawValue;
+
+use crate::scan::{Scanned, Scanner};
 
 /// The inside of a JSON string, still escaped.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -31,7 +33,7 @@ impl<'a> Text<'a> {
         if !self.0.contains('\\') {
             return Cow::Borrowed(&self.0);
         }
-        let quoted = format!("\"{}\"", self.0);
+        let quoted = ["\"", &self.0, "\""].concat();
         let decoded = serde_json::Deserializer::from_str(&quoted).deserialize_bytes(LossyString);
         Cow::Owned(decoded.unwrap_or(quoted))
     }
@@ -87,6 +89,17 @@ pub enum Json<'a> {
 impl<'a> Json<'a> {
     pub const NULL: Json<'static> = Json::Raw(Cow::Borrowed("null"));
 
+    fn from_encoded(raw: &'a str) -> Self {
+        match raw.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {
+            Some(inside) => Json::Text(Text(inside.into())),
+            None => Json::Raw(raw.into()),
+        }
+    }
+
+    pub(crate) fn read(scanner: &mut Scanner<'a>) -> Scanned<Self> {
+        scanner.value().map(Self::from_encoded)
+    }
+
     pub fn text(&self) -> Option<&Text<'a>> {
         match self {
             Json::Text(text) => Some(text),
@@ -112,11 +125,8 @@ impl<'a> Json<'a> {
     pub fn array(&self) -> Option<Vec<Json<'a>>> {
         match self {
             Json::Array(items) => Some(items.clone()),
-            Json::Raw(Cow::Borrowed(raw)) => serde_json::from_str(raw).ok(),
-            Json::Raw(Cow::Owned(raw)) => {
-                let items: Vec<Json<'_>> = serde_json::from_str(raw).ok()?;
-                Some(items.into_iter().map(Json::into_owned).collect())
-            }
+            Json::Raw(Cow::Borrowed(raw)) => list(raw, Json::read),
+            Json::Raw(Cow::Owned(raw)) => list(raw, |scanner| Json::read(scanner).map(Json::into_owned)),
             _ => None,
         }
     }
@@ -124,7 +134,7 @@ impl<'a> Json<'a> {
     /// The objects of an array, each opened one level.
     pub fn objects(&self) -> Vec<Object<'a>> {
         if let Json::Raw(Cow::Borrowed(raw)) = self
-            && let Ok(objects) = serde_json::from_str(raw)
+            && let Some(objects) = list(raw, Object::read)
         {
             return objects;
         }
@@ -144,13 +154,6 @@ impl<'a> Json<'a> {
 
     pub fn to_value(&self) -> Value {
         serde_json::from_str(&self.encoded()).unwrap_or_default()
-    }
-
-    /// Whether this nests deeper than serde_json's limit of 128, which raw values escape.
-    pub fn too_deep(&self) -> bool {
-        let Json::Raw(raw) = self else { return false };
-        memchr::memchr2_iter(b'[', b'{', raw.as_bytes()).nth(126).is_some()
-            && serde_json::from_str::<Walk>(raw).is_err_and(|error| error.to_string().contains("recursion"))
     }
 
     pub fn into_owned(self) -> Json<'static> {
@@ -174,7 +177,11 @@ impl<'a> Json<'a> {
 
     pub fn write(&self, out: &mut String) {
         match self {
-            Json::Text(text) => out.extend(["\"", &text.0, "\""]),
+            Json::Text(text) => {
+                out.push('"');
+                out.push_str(&text.0);
+                out.push('"');
+            }
             Json::Raw(raw) => out.push_str(raw),
             Json::Array(items) => {
                 out.push('[');
@@ -191,13 +198,30 @@ impl<'a> Json<'a> {
     }
 }
 
+fn list<'a, T>(raw: &'a str, read: impl Fn(&mut Scanner<'a>) -> Scanned<T>) -> Option<Vec<T>> {
+    let mut items = Vec::new();
+    Scanner::new(raw).items(|scanner| read(scanner).map(|item| items.push(item))).ok()?;
+    Some(items)
+}
+
+/// One spelling for each key, however it was escaped.
+pub(crate) fn key(escaped: &str) -> Cow<'_, str> {
+    if needs_escape(escaped) { Text::new(&Text(escaped.into()).decode()).0 } else { escaped.into() }
+}
+
 /// An object in its original key order. Keys are held escaped.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Object<'a>(pub Vec<(Cow<'a, str>, Json<'a>)>);
 
 impl<'a> Object<'a> {
     pub fn parse(raw: &'a str) -> Option<Self> {
-        serde_json::from_str(raw).ok()
+        Scanner::new(raw).whole(Self::read).ok()
+    }
+
+    pub(crate) fn read(scanner: &mut Scanner<'a>) -> Scanned<Self> {
+        let mut fields = Vec::new();
+        scanner.fields(|name, scanner| Json::read(scanner).map(|value| fields.push((key(name), value))))?;
+        Ok(Self(fields))
     }
 
     /// A null counts as absent.
@@ -265,7 +289,12 @@ impl<'a> Object<'a> {
     pub fn write(&self, out: &mut String) {
         out.push('{');
         for (index, (key, value)) in self.0.iter().enumerate() {
-            out.extend([if index > 0 { ",\"" } else { "\"" }, key, "\":"]);
+            if index > 0 {
+                out.push(',');
+            }
+            out.push('"');
+            out.push_str(key);
+            out.push_str("\":");
             value.write(out);
         }
         out.push('}');
@@ -309,11 +338,7 @@ json_from! {
 
 impl<'de: 'a, 'a> Deserialize<'de> for Json<'a> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let raw = <&RawValue>::deserialize(deserializer)?.get();
-        Ok(match raw.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {
-            Some(inside) => Json::Text(Text(inside.into())),
-            None => Json::Raw(raw.into()),
-        })
+        Ok(Self::from_encoded(<&RawValue>::deserialize(deserializer)?.get()))
     }
 }
 
@@ -347,7 +372,7 @@ impl<'de: 'a, 'a> Deserialize<'de> for Object<'a> {
 }
 
 /// An object key, escaped.
-pub(crate) struct Key<'a>(pub Cow<'a, str>);
+struct Key<'a>(Cow<'a, str>);
 
 impl<'de> Deserialize<'de> for Key<'de> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
@@ -376,39 +401,6 @@ impl Visitor<'_> for LossyString {
         f.write_str("a string")
     }
     fn visit_bytes<E>(self, bytes: &[u8]) -> Result<String, E> {
-        Ok(String::from_utf8_lossy(bytes).into_owned())
-    }
-}
-
-/// Visits a value recursively and keeps nothing.
-struct Walk;
-
-impl<'de> Deserialize<'de> for Walk {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(Walk)
-    }
-}
-
-macro_rules! ignore {
-    ($($method:ident($($kind:ty)?)),*) => {$(
-        fn $method<E>(self $(, _: $kind)?) -> Result<Walk, E> {
-            Ok(Walk)
-        }
-    )*};
-}
-
-impl<'de> Visitor<'de> for Walk {
-    type Value = Walk;
-    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str("any value")
-    }
-    ignore!(visit_bool(bool), visit_i64(i64), visit_u64(u64), visit_f64(f64), visit_str(&str), visit_unit());
-    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Walk, A::Error> {
-        while items.next_element::<Walk>()?.is_some() {}
-        Ok(Walk)
-    }
-    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Walk, A::Error> {
-        while map.next_entry::<Walk, Walk>()?.is_some() {}
-        Ok(Walk)
+        Ok(str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes).into_owned(), str::to_owned))
     }
 }

@@ -17,6 +17,7 @@ pub mod item;
 pub mod json;
 pub mod relay;
 pub mod reply;
+mod scan;
 mod schema;
 pub mod sse;
 pub mod tools;

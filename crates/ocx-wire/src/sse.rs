@@ -70,7 +70,7 @@ impl Reader {
             self.data.extend_from_slice(data);
         } else if line.is_empty() {
             let payload = self.data.trim_ascii();
-            let result = match std::str::from_utf8(payload) {
+            let result = match simdutf8::basic::from_utf8(payload) {
                 Ok("") => Ok(()),
                 Ok(payload) => on_event(payload),
                 Err(_) => Err(Failure::new(Kind::Unavailable, "the stream held an event that is not UTF-8")),

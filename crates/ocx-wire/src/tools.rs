@@ -1,7 +1,8 @@
 //! Lowers Codex's namespaced, custom and search tools to plain functions, and lifts the calls back.
 
-use std::collections::{HashMap, HashSet};
+use std::borrow::Cow;
 
+use foldhash::{HashMap, HashSet};
 use serde_json::Value;
 
 use crate::arguments::{self, PATCH_START, Parsed};
@@ -63,7 +64,7 @@ fn members(tool: Object<'_>) -> Vec<Declared<'_>> {
     if tool.word("type") != "namespace" {
         return vec![Declared { namespace: None, tool }];
     }
-    let namespace = tool.string("name").filter(|name| name != "functions");
+    let namespace = tool.string("name").filter(|name| !matches!(name.as_str(), "functions" | ""));
     tool.objects("tools").into_iter().map(|tool| Declared { namespace: namespace.clone(), tool }).collect()
 }
 
@@ -98,7 +99,8 @@ struct Callable {
 #[derive(Debug, Default)]
 pub struct ToolMap {
     callables: Vec<Callable>,
-    by_identity: HashMap<(Option<String>, String), usize>,
+    /// Positions in `callables`, by Codex's name without its namespace.
+    by_name: HashMap<String, Vec<usize>>,
 }
 
 fn wire_name(namespace: Option<&str>, name: &str, taken: impl Fn(&str) -> bool) -> String {
@@ -109,7 +111,7 @@ fn wire_name(namespace: Option<&str>, name: &str, taken: impl Fn(&str) -> bool) 
 impl ToolMap {
     /// With `plain_keys`, parameter names are held to letters, digits and `_`.
     pub(crate) fn lower<'a>(turn: &Turn<'a>, plain_keys: bool) -> (Self, Vec<Function<'a>>) {
-        let (mut map, mut functions, mut taken) = (Self::default(), Vec::new(), HashSet::new());
+        let (mut map, mut functions, mut taken) = (Self::default(), Vec::new(), HashSet::default());
         for Declared { namespace, tool } in declarations(turn) {
             let (kind, name) = match (tool.word("type"), tool.string("name")) {
                 ("function", Some(name)) => (ToolKind::Function, name),
@@ -117,8 +119,7 @@ impl ToolMap {
                 ("tool_search", _) => (ToolKind::Search, "tool_search".into()),
                 _ => continue,
             };
-            let identity = (namespace.clone(), name.clone());
-            if map.by_identity.contains_key(&identity) {
+            if map.declared(namespace.as_deref(), &name).is_some() {
                 continue;
             }
             let wire_name = wire_name(namespace.as_deref(), &name, |flat| taken.contains(flat));
@@ -130,32 +131,34 @@ impl ToolMap {
             let schema = parameters.encoded().into_owned();
             taken.insert(wire_name.clone());
             functions.push(Function { name: wire_name.clone(), description, parameters });
-            map.by_identity.insert(identity, map.callables.len());
+            map.by_name.entry(name.clone()).or_default().push(map.callables.len());
             map.callables.push(Callable { wire_name, namespace, name, kind, schema, renamed });
         }
         (map, functions)
     }
 
     fn declared(&self, namespace: Option<&str>, name: &str) -> Option<&Callable> {
-        let namespace = namespace.filter(|namespace| !matches!(*namespace, "functions" | "")).map(str::to_owned);
-        self.by_identity.get(&(namespace, name.to_owned())).map(|index| &self.callables[*index])
+        let namespace = namespace.filter(|namespace| !matches!(*namespace, "functions" | ""));
+        let mut namesakes = self.by_name.get(name)?.iter().map(|index| &self.callables[*index]);
+        namesakes.find(|callable| callable.namespace.as_deref() == namespace)
     }
 
-    pub(crate) fn name_for(&self, namespace: Option<&str>, name: &str) -> String {
-        let undeclared = || wire_name(namespace.filter(|namespace| *namespace != "functions"), name, |_| false);
-        self.declared(namespace, name).map_or_else(undeclared, |callable| callable.wire_name.clone())
+    pub(crate) fn name_for(&self, namespace: Option<&str>, name: &str) -> Cow<'_, str> {
+        let undeclared = || wire_name(namespace.filter(|namespace| *namespace != "functions"), name, |_| false).into();
+        self.declared(namespace, name).map_or_else(undeclared, |callable| callable.wire_name.as_str().into())
     }
 
     /// The provider's names for the tools in a search result.
-    pub(crate) fn names_in(&self, result: &Object<'_>) -> Vec<String> {
+    pub(crate) fn names_in(&self, result: &Object<'_>) -> Vec<Cow<'_, str>> {
         let found = result.objects("tools").into_iter().flat_map(members);
         found.map(|found| self.name_for(found.namespace.as_deref(), found.tool.word("name"))).collect()
     }
 
     /// A call of the history: the provider's name for it, and arguments that are a JSON object.
-    pub(crate) fn lower_call<'a>(&self, call: &Call<'a>) -> (String, Text<'a>) {
+    pub(crate) fn lower_call<'a>(&self, call: &Call<'a>) -> (Text<'a>, Text<'a>) {
         let (namespace, name) = (call.namespace.as_ref().map(Text::decode), call.name.decode());
         let wire_name = self.name_for(namespace.as_deref(), &name);
+        let wire_name = if wire_name == name { call.name.clone() } else { Text::new(&wire_name) };
         if call.kind == ToolKind::Custom {
             return (wire_name, Text::new(&object! {"input": call.arguments.clone()}.encoded()));
         }

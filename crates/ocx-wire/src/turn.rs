@@ -2,12 +2,11 @@
 
 use std::fmt;
 
-use serde::de::{self, Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
-
 use crate::failure::{Failure, Kind};
 use crate::item::{Item, Part};
-use crate::json::{Json, Key, Object};
+use crate::json::{self, Json, Object};
 use crate::object;
+use crate::scan::{Scanned, Scanner};
 
 /// Codex's context windows hold a few thousand items; the limit bounds what a body of tiny items can allocate.
 const MAX_ITEMS: usize = 200_000;
@@ -40,23 +39,27 @@ pub struct Turn<'a> {
     /// Every top-level field but `input`.
     pub fields: Object<'a>,
     pub input: Vec<Entry<'a>>,
+    pub estimated_tokens: u64,
 }
 
 impl<'a> Turn<'a> {
     pub fn parse(body: &'a [u8]) -> Result<Self, Failure> {
         let malformed = |cause: &dyn fmt::Display| Failure::new(Kind::Malformed, format!("Invalid request: {cause}."));
-        let text = std::str::from_utf8(body).map_err(|error| malformed(&error))?;
-        let Body { fields, input } = serde_json::from_str(text).map_err(|error| malformed(&error))?;
-        if input.iter().chain([&fields]).flat_map(|object| &object.0).any(|(_, value)| value.too_deep()) {
-            return Err(malformed(&"the JSON is nested more than 128 levels deep"));
-        }
+        let mut scanner = Scanner::new(simdutf8::compat::from_utf8(body).map_err(|error| malformed(&error))?);
+        let read = scanner.whole(read_body);
+        let (fields, input) =
+            read.map_err(|problem| malformed(&format!("{problem}, at byte {}", scanner.position())))?;
+        let input = input.ok_or_else(|| malformed(&"`input` is missing"))?;
         if fields.get("tools").is_some_and(|tools| !tools.encoded().starts_with('[')) {
             return Err(malformed(&"`tools` must be a list"));
         }
         let model = fields.string("model").filter(|model| (1..=512).contains(&model.len()));
         let model = model.ok_or_else(|| malformed(&"`model` must be a model's name"))?;
-        let input = input.into_iter().map(|raw| Entry { item: Item::read(&raw), raw }).collect();
-        Ok(Self { model, fields, input })
+
+        let declared: usize = ["instructions", "tools"].iter().filter_map(|key| fields.get(key)).map(Json::size).sum();
+        let estimated_tokens =
+            (declared / BYTES_PER_TOKEN) as u64 + input.iter().map(Entry::estimated_tokens).sum::<u64>();
+        Ok(Self { model, fields, input, estimated_tokens })
     }
 
     pub fn items(&self) -> impl DoubleEndedIterator<Item = &Item<'a>> + ExactSizeIterator {
@@ -94,11 +97,6 @@ impl<'a> Turn<'a> {
         self.items().take_while(|item| item.is_preamble()).count()
     }
 
-    pub fn estimated_tokens(&self) -> u64 {
-        let declared: usize = ["instructions", "tools"].iter().filter_map(|k| self.fields.get(k)).map(Json::size).sum();
-        (declared / BYTES_PER_TOKEN) as u64 + self.input.iter().map(Entry::estimated_tokens).sum::<u64>()
-    }
-
     /// This request's fields around other items.
     pub fn with_input(&self, input: Vec<Object<'a>>) -> Object<'a> {
         let mut body = self.fields.clone();
@@ -112,59 +110,28 @@ pub fn message<'a>(role: &'a str, text: impl Into<Json<'a>>) -> Object<'a> {
     object! {"type": "message", "role": role, "content": vec![object! {"type": kind, "text": text.into()}]}
 }
 
-struct Body<'a> {
-    fields: Object<'a>,
-    input: Vec<Object<'a>>,
+/// The top-level fields, and the items of `input`.
+fn read_body<'a>(scanner: &mut Scanner<'a>) -> Scanned<(Object<'a>, Option<Vec<Entry<'a>>>)> {
+    let (mut fields, mut input) = (Object::default(), None);
+    scanner.fields(|name, scanner| {
+        match json::key(name) {
+            name if name == "input" => input = Some(read_input(scanner)?),
+            name => fields.0.push((name, Json::read(scanner)?)),
+        }
+        Ok(())
+    })?;
+    Ok((fields, input))
 }
 
-impl<'de> Deserialize<'de> for Body<'de> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct Fields;
-        impl<'de> Visitor<'de> for Fields {
-            type Value = Body<'de>;
-            fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-                f.write_str("a JSON object")
-            }
-            fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Body<'de>, A::Error> {
-                let (mut fields, mut input) = (Object::default(), None);
-                while let Some(Key(key)) = map.next_key()? {
-                    if key == "input" {
-                        input = Some(map.next_value::<Input>()?.0);
-                    } else {
-                        fields.0.push((key, map.next_value()?));
-                    }
-                }
-                Ok(Body { fields, input: input.ok_or_else(|| de::Error::missing_field("input"))? })
-            }
-        }
-        deserializer.deserialize_map(Fields)
+fn read_input<'a>(scanner: &mut Scanner<'a>) -> Scanned<Vec<Entry<'a>>> {
+    let (entry, mut input) = (|raw| Entry { item: Item::read(&raw), raw }, Vec::new());
+    match scanner.peek() {
+        Some(b'"') => input.push(entry(message("user", Json::read(scanner)?))),
+        Some(b'[') => scanner.items(|scanner| {
+            input.push(entry(Object::read(scanner)?));
+            if input.len() > MAX_ITEMS { Err("`input` has more than 200,000 items") } else { Ok(()) }
+        })?,
+        _ => return Err("`input` must be a string or a list of items"),
     }
-}
-
-struct Input<'a>(Vec<Object<'a>>);
-
-impl<'de> Deserialize<'de> for Input<'de> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct Items;
-        impl<'de> Visitor<'de> for Items {
-            type Value = Input<'de>;
-            fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-                f.write_str("`input` as a string or a list of items")
-            }
-            fn visit_str<E>(self, text: &str) -> Result<Input<'de>, E> {
-                Ok(Input(vec![message("user", text.to_owned())]))
-            }
-            fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Input<'de>, A::Error> {
-                let mut input = Vec::new();
-                while let Some(item) = items.next_element()? {
-                    input.push(item);
-                    if input.len() > MAX_ITEMS {
-                        return Err(de::Error::custom(format_args!("`input` has more than {MAX_ITEMS} items")));
-                    }
-                }
-                Ok(Input(input))
-            }
-        }
-        deserializer.deserialize_any(Items)
-    }
+    Ok(input)
 }

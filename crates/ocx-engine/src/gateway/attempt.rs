@@ -176,7 +176,7 @@ impl<'a> Attempt<'a> {
             None => (Shape::Turn, None),
         };
         // Most servers refuse a limit that does not fit in the window beside the input.
-        let room = model.context_window.saturating_sub(turn.estimated_tokens() * 4 / 3).max(MIN_OUTPUT_TOKENS);
+        let room = model.context_window.saturating_sub(turn.estimated_tokens * 4 / 3).max(MIN_OUTPUT_TOKENS);
         let limit = model.output_limit.into_iter().chain(turn.number("max_output_tokens")).min();
         let options = Options {
             effort: effort.as_deref(),

@@ -1,8 +1,11 @@
 //! A reply that is under way. The client pulls it, so a slow reader slows the provider and nothing piles up.
 
 use std::sync::atomic::Ordering;
-use std::time::Duration;
+use std::task::Poll;
+use std::time::{Duration, Instant};
 
+use bytes::Bytes;
+use futures_util::FutureExt;
 use http::HeaderMap;
 use ocx_policy::route::Target;
 use ocx_wire::emitter::HEARTBEAT;
@@ -15,6 +18,10 @@ use super::{STOPPED, TICK, TICKS_PER_HEARTBEAT, shutting_down};
 use crate::credentials::Credential;
 use crate::prices::Tariff;
 use crate::upstream;
+
+/// Chunks this close together are a burst, where looking for the next one before writing is worth its cost.
+const BURST_GAP: Duration = Duration::from_millis(1);
+const BATCH_BYTES: usize = 16 << 10;
 
 pub(super) struct Live {
     pub response: reqwest::Response,
@@ -32,6 +39,40 @@ pub(super) struct Live {
     pub relayed: bool,
     /// This is a child's last report under its budget.
     pub report: bool,
+}
+
+impl Live {
+    fn read(&mut self, chunk: reqwest::Result<Option<Bytes>>) {
+        let read = match chunk {
+            Ok(Some(chunk)) => self.reply.feed(&chunk),
+            Ok(None) => self.reply.end(),
+            Err(error) => Err(upstream::broken(error)),
+        };
+        self.pending = read.err();
+    }
+
+    /// Chunks that came in one packet leave in one write. Nothing is waited for but the task that hands them over.
+    async fn read_what_has_arrived(&mut self) {
+        let until = self.reply.received + BATCH_BYTES;
+        while self.pending.is_none() && self.reply.progress.ending.is_none() && self.reply.received < until {
+            let_others_run().await;
+            let Some(chunk) = self.response.chunk().now_or_never() else { return };
+            self.read(chunk);
+        }
+    }
+}
+
+/// Unlike `tokio::task::yield_now`, this costs no system call.
+async fn let_others_run() {
+    let mut polled = false;
+    std::future::poll_fn(|context| {
+        if std::mem::replace(&mut polled, true) {
+            return Poll::Ready(());
+        }
+        context.waker().wake_by_ref();
+        Poll::Pending
+    })
+    .await;
 }
 
 /// Words a provider's failure for the user: who failed, why, and what to do.
@@ -66,6 +107,7 @@ pub(super) struct Pump {
     ticks: Interval,
     /// `response.created`, if it has yet to be sent.
     opening: String,
+    last_input: Instant,
     ticks_since_input: u32,
     ticks_since_output: u32,
 }
@@ -73,7 +115,15 @@ pub(super) struct Pump {
 impl Pump {
     pub fn new(live: Box<Live>, recorder: Recorder, ticks: Interval, created: String) -> Self {
         let opening = if live.relayed { String::new() } else { created };
-        Self { live: Some(live), recorder, ticks, opening, ticks_since_input: 0, ticks_since_output: 0 }
+        Self {
+            live: Some(live),
+            recorder,
+            ticks,
+            opening,
+            last_input: Instant::now(),
+            ticks_since_input: 0,
+            ticks_since_output: 0,
+        }
     }
 
     pub async fn next(&mut self) -> Option<String> {
@@ -93,32 +143,30 @@ impl Pump {
                 return Some(if live.reply.progress.ending.is_some() { self.finish(events) } else { events });
             }
             tokio::select! {
-                biased;
-                _ = self.ticks.tick() => {
-                    // Ticks, unlike the clock, stand still while the client is not reading.
-                    self.ticks_since_input += 1;
-                    self.ticks_since_output += 1;
-                    if self.recorder.engine.closing.load(Ordering::Relaxed) {
-                        live.reply.fail(shutting_down());
-                    } else if self.recorder.is_stopped() {
-                        live.reply.conclude(STOPPED);
-                    } else if TICK * self.ticks_since_input > live.stall {
-                        live.pending = Some(stalled(live.stall));
-                    } else if self.ticks_since_output > TICKS_PER_HEARTBEAT {
-                        self.ticks_since_output = 1;
-                        return Some(HEARTBEAT.to_owned());
-                    }
-                }
-                chunk = live.response.chunk() => {
-                    self.ticks_since_input = 0;
-                    live.pending = match chunk {
-                        Ok(Some(chunk)) => live.reply.feed(&chunk),
-                        Ok(None) => live.reply.end(),
-                        Err(error) => Err(upstream::broken(error)),
-                    }
-                    .err();
-                }
+                            biased;
+                            _ = self.ticks.tick() => {
+                                // Ticks, unlike the clock, stand still while the client is not reading.
+                                self.ticks_since_input += 1;
+                                self.ticks_since_output += 1;
+                                if self.recorder.engine.closing.load(Ordering::Relaxed) {
+                                    live.reply.fail(shutting_down());
+                                } else if self.recorder.is_stopped() {
+                                    live.reply.conclude(STOPPED);
+                                } else if TICK * self.ticks_since_input > live.stall {
+                                    live.pending = Some(stalled(live.stall));
+                                } else if self.ticks_since_output > TICKS_PER_HEARTBEAT {
+                                    self.ticks_since_output = 1;
+                                    return Some(HEARTBEAT.to_owned());
+                                }
+                            }
+                            chunk = live.response.chunk() => {
+                                self.ticks_since_input = 0;
+                                live.read(chunk);
+                                if std::mem::replace(&mut self.last_input, Instant::now()).elapsed() < BURST_GAP {
+            live.read_what_has_arrived().await;
             }
+                            }
+                        }
         }
     }
 

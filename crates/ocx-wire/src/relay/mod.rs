@@ -6,7 +6,7 @@ use std::collections::HashMap;
 
 use crate::ids::{CallIds, IdRule, alias, is_portable};
 use crate::item::{Item, Part};
-use crate::json::{Json, Object};
+use crate::json::{Json, Object, Text};
 use crate::turn::{Entry, Turn, message};
 use crate::{envelope, object};
 
@@ -90,9 +90,9 @@ fn lower_effort(holder: &mut Object<'_>, rules: &Rules<'_>) {
 
 struct Rewriter<'r, 'a> {
     rules: &'r Rules<'a>,
-    ids: CallIds,
+    ids: CallIds<'a>,
     /// The id that each call was last sent under.
-    renamed: HashMap<String, String>,
+    renamed: HashMap<Text<'a>, Text<'a>>,
 }
 
 impl<'a> Rewriter<'_, 'a> {
@@ -115,11 +115,10 @@ impl<'a> Rewriter<'_, 'a> {
             }
             Item::EffortUpdate(_) => lower_effort(&mut raw, self.rules),
             Item::Call(call) => {
-                let original = call.id.escaped();
-                if !original.is_empty() {
-                    let id = self.ids.assign(original);
+                if !call.id.is_empty() {
+                    let id = self.ids.assign(&call.id);
                     raw.set("call_id", id.clone());
-                    self.renamed.insert(original.to_owned(), id);
+                    self.renamed.insert(call.id.clone(), id);
                 }
                 let name = call.name.escaped();
                 if !name.chars().all(is_portable) {
@@ -130,7 +129,7 @@ impl<'a> Rewriter<'_, 'a> {
                 }
             }
             Item::Output { call_id, .. } | Item::ToolSearchOutput { call_id } => {
-                raw.set_some("call_id", self.renamed.get(call_id.escaped()).cloned());
+                raw.set_some("call_id", self.renamed.get(call_id).cloned());
             }
             _ => {}
         }

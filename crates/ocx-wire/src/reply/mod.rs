@@ -46,7 +46,8 @@ pub trait Writer: Send {
 pub struct Reply {
     reader: Reader,
     writer: Box<dyn Writer>,
-    received: usize,
+    /// Bytes fed so far.
+    pub received: usize,
     pub progress: Progress,
 }
 

@@ -26,7 +26,7 @@ pub struct Relayed {
 
 impl Relayed {
     pub fn new(turn: &Turn<'_>, header: Header, can_fall_back: bool, restore_names: bool) -> Self {
-        let (emitter, estimated_input) = (Emitter::new(header), turn.estimated_tokens());
+        let (emitter, estimated_input) = (Emitter::new(header), turn.estimated_tokens);
         Self { emitter, can_fall_back, restore_names, usage: None, estimated_input, written_bytes: 0, called: false }
     }
 

@@ -59,7 +59,7 @@ impl Translated {
         Self {
             decoder,
             output: Output { emitter, tools, issuer, shape, held: Vec::new(), collected, written_bytes: 0 },
-            estimated_input: turn.estimated_tokens(),
+            estimated_input: turn.estimated_tokens,
             may_be_empty: matches!(turn.items().next_back(), Some(Item::Output { .. })),
         }
     }

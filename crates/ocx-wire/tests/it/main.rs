@@ -4,6 +4,7 @@
 mod errors;
 mod recordings;
 mod requests;
+mod scanning;
 mod streams;
 
 use ocx_testkit::client::Answer;

@@ -209,8 +209,8 @@ fn references_that_loop_or_multiply_stay_bounded() {
 fn a_malformed_request_is_refused_with_its_cause() {
     let deep = format!(r#"{{"model":"m","input":[],"tools":{}{}}}"#, "[".repeat(100_000), "]".repeat(100_000));
     for (body, cause) in [
-        ("{", "EOF"),
-        ("[]", "a JSON object"),
+        ("{", "expected a string, at byte 1"),
+        ("[]", "expected an object"),
         (r#"{"model":"m","input":42}"#, "list of items"),
         (r#"{"input":[]}"#, "`model`"),
         (&deep, "128 levels"),

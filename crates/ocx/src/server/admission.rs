@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 
 use anyhow::bail;
 use axum::Json;
-use axum::extract::{ConnectInfo, Request, State};
+use axum::extract::{Extension, Request, State};
 use axum::http::header::{AUTHORIZATION, CONTENT_TYPE, COOKIE, HOST, ORIGIN};
 use axum::http::{HeaderMap, HeaderName, Method, StatusCode};
 use axum::middleware::Next;
@@ -173,12 +173,7 @@ fn check(app: &App, peer: Peer, request: &mut Request) -> Result<(), (StatusCode
     Ok(())
 }
 
-pub async fn admit(
-    State(app): Shared,
-    ConnectInfo(peer): ConnectInfo<Peer>,
-    mut request: Request,
-    next: Next,
-) -> Response {
+pub async fn admit(State(app): Shared, Extension(peer): Extension<Peer>, mut request: Request, next: Next) -> Response {
     let Err((status, message)) = check(&app, peer, &mut request) else { return next.run(request).await };
     let wants_page =
         text(request.headers(), axum::http::header::ACCEPT).is_some_and(|accepted| accepted.contains("text/html"));

@@ -14,7 +14,7 @@ use tokio::time::{sleep, timeout};
 
 use super::App;
 use super::admission::Access;
-use super::peer::Peer;
+
 use super::signals::Signals;
 
 const DRAIN: Duration = Duration::from_secs(10);
@@ -112,12 +112,7 @@ pub async fn run(control: Control, options: Options) -> Result<()> {
     let mut signals = Signals::new()?;
     claim.as_ref().map(|claim| claim.announce(&app.control.paths, &running)).transpose()?;
     tracing::info!("ocx {} is listening at {}", running.version, running.url(""));
-    let service = super::router(app.clone()).into_make_service_with_connect_info::<Peer>();
-    let server = tokio::spawn(
-        axum::serve(super::peer::Listener(listener), service)
-            .with_graceful_shutdown(app.stop.clone().cancelled_owned())
-            .into_future(),
-    );
+    let server = tokio::spawn(super::connections::serve(listener, super::router(app.clone()), app.stop.clone()));
     let upkeep = tokio::spawn(upkeep(app.clone()));
 
     let mut outcome =

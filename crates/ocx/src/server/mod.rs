@@ -2,6 +2,7 @@
 
 pub mod admission;
 mod body;
+mod connections;
 pub mod guard;
 mod lifecycle;
 mod models;

@@ -2,9 +2,7 @@
 
 use std::net::SocketAddr;
 
-use axum::extract::connect_info::Connected;
-use axum::serve::IncomingStream;
-use tokio::net::{TcpListener, TcpStream};
+use tokio::net::TcpStream;
 
 #[derive(Clone, Copy)]
 pub struct Peer {
@@ -13,28 +11,10 @@ pub struct Peer {
     pub trusted: bool,
 }
 
-pub struct Listener(pub TcpListener);
-
-impl axum::serve::Listener for Listener {
-    type Io = TcpStream;
-    type Addr = SocketAddr;
-
-    async fn accept(&mut self) -> (TcpStream, SocketAddr) {
-        let (stream, address) = axum::serve::Listener::accept(&mut self.0).await;
-        let _ = stream.set_nodelay(true);
-        (stream, address)
-    }
-
-    fn local_addr(&self) -> std::io::Result<SocketAddr> {
-        self.0.local_addr()
-    }
-}
-
-impl Connected<IncomingStream<'_, Listener>> for Peer {
-    fn connect_info(stream: IncomingStream<'_, Listener>) -> Self {
-        let client = *stream.remote_addr();
+impl Peer {
+    pub fn of(stream: &TcpStream, client: SocketAddr) -> Self {
         let local = client.ip().to_canonical().is_loopback();
-        Self { local, trusted: local && stream.io().local_addr().is_ok_and(|server| is_ours(client, server)) }
+        Self { local, trusted: local && stream.local_addr().is_ok_and(|server| is_ours(client, server)) }
     }
 }
 

@@ -3,7 +3,7 @@
 use std::convert::Infallible;
 
 use axum::body::Body;
-use axum::extract::{ConnectInfo, Path, State};
+use axum::extract::{Extension, Path, State};
 use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE};
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
@@ -28,7 +28,7 @@ async fn read(headers: HeaderMap, body: Body, peer: Peer) -> Result<Incoming, Re
 
 pub async fn create(
     State(app): Shared,
-    ConnectInfo(peer): ConnectInfo<Peer>,
+    Extension(peer): Extension<Peer>,
     headers: HeaderMap,
     body: Body,
 ) -> Result<Response, Response> {
@@ -50,7 +50,7 @@ pub async fn create(
 
 pub async fn compact(
     State(app): Shared,
-    ConnectInfo(peer): ConnectInfo<Peer>,
+    Extension(peer): Extension<Peer>,
     headers: HeaderMap,
     body: Body,
 ) -> Result<Response, Response> {
@@ -60,7 +60,7 @@ pub async fn compact(
 
 pub async fn side(
     State(app): Shared,
-    ConnectInfo(peer): ConnectInfo<Peer>,
+    Extension(peer): Extension<Peer>,
     Path((family, rest)): Path<(String, String)>,
     headers: HeaderMap,
     body: Body,

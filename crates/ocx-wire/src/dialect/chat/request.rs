@@ -80,7 +80,8 @@ fn push_steps<'a>(messages: &mut Vec<Object<'a>>, steps: Vec<Step<'a>>, options:
                 for result in results {
                     let (text, images) = split(result.content);
                     if !images.is_empty() {
-                        shown.push(Content::Text(Text::new(&format!("[Image from tool call {}]", result.id))));
+                        shown
+                            .push(Content::Text(Text::new(&format!("[Image from tool call {}]", result.id.escaped()))));
                         shown.extend(images.into_iter().map(Content::Image));
                     }
                     let text = if text.is_empty() { "[The image follows.]".into() } else { text };
