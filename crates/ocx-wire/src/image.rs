@@ -12,6 +12,11 @@ use crate::json::Text;
 /// The most base64 that every Anthropic-compatible host takes for one image.
 const MAX_BASE64: usize = 5 << 20;
 
+/// What a web URL's file name says that it holds.
+pub fn media_type_by_name(url: &Text<'_>) -> Option<&'static str> {
+    Some(ImageFormat::from_path(url.escaped().split(['?', '#']).next()?).ok()?.to_mime_type())
+}
+
 pub struct Inline {
     pub media_type: String,
     pub data: String,

@@ -218,3 +218,10 @@ fn a_malformed_request_is_refused_with_its_cause() {
         assert_has(Turn::parse(body.as_bytes()).err().unwrap().message, cause);
     }
 }
+
+#[test]
+fn gemini_is_told_the_type_of_an_image_on_the_web() {
+    let image = json!({"type": "input_image", "image_url": "https://example.com/a.JPG?size=2"});
+    let encoded = encode(Dialect::Gemini, &json!({"model": "m", "input": [{"role": "user", "content": [image]}]}));
+    assert_eq!(encoded["contents"][0]["parts"][0]["fileData"]["mimeType"], "image/jpeg");
+}

@@ -207,3 +207,12 @@ fn a_200_that_is_no_reply_is_a_failure_with_its_cause() {
         assert_has(translate(dialect, &ask().body, [body.as_bytes()]).error().1, cause);
     }
 }
+
+#[test]
+fn a_refusal_beside_empty_content_and_a_generated_image_are_not_lost() {
+    assert_eq!(chat(&ask(), &[json!({"content": "", "refusal": "I will not."})], "stop").text(), "I will not.");
+    let parts = json!([{"inlineData": {"mimeType": "image/png", "data": "AAAA"}}]);
+    let stream =
+        format!("data: {}\n\n", json!({"candidates": [{"content": {"parts": parts}, "finishReason": "STOP"}]}));
+    assert_has(translate(Dialect::Gemini, &ask().body, [stream.as_bytes()]).text(), "sent an image");
+}

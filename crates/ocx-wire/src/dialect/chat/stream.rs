@@ -74,7 +74,8 @@ impl Stream {
         self.think(field, thought, sink);
         details.iter().for_each(|detail| self.merge_detail(detail));
 
-        match delta.get("content").or(delta.get("refusal")) {
+        self.say(delta.text("refusal").unwrap_or_default(), sink);
+        match delta.get("content") {
             Some(Json::Text(text)) if text.is_empty() => {}
             Some(Json::Text(text)) => {
                 let split = self.tags.feed(text.clone());

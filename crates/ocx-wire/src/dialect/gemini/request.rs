@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use crate::caps::{Options, Thinking, thinking_budget};
 use crate::conversation::{Block, Content, Conversation, Step, ToolChoice, ToolResult, split};
-use crate::image::Inline;
+use crate::image::{Inline, media_type_by_name};
 use crate::json::{Json, Object, Text};
 use crate::object;
 use crate::turn::Turn;
@@ -76,7 +76,11 @@ fn part(content: Content<'_>) -> Object<'_> {
         Content::Text(text) => object! {"text": text},
         Content::Image(url) => match Inline::from_url(&url) {
             Some(image) => object! {"inlineData": object! {"mimeType": image.media_type, "data": image.data}},
-            None => object! {"fileData": object! {"fileUri": url}},
+            None => {
+                let mut file = object! {"fileUri": url.clone()};
+                file.set_some("mimeType", media_type_by_name(&url));
+                object! {"fileData": file}
+            }
         },
     }
 }

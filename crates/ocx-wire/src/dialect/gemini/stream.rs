@@ -20,7 +20,8 @@ pub struct Stream {
 impl Stream {
     fn part(&mut self, part: &Value, sink: &mut Sink<'_>) {
         let signature = part["thoughtSignature"].as_str();
-        let text = part["text"].as_str().unwrap_or_default();
+        let left_out = part.get("inlineData").map(|_| "[The model sent an image or a file, which Codex cannot take.]");
+        let text = part["text"].as_str().or(left_out).unwrap_or_default();
         if let Some(call) = part.get("functionCall") {
             self.end_message(sink);
             if let Some(signature) = signature {
