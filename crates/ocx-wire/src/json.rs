@@ -55,7 +55,7 @@ impl<'a> Text<'a> {
     }
 
     pub fn join(texts: impl IntoIterator<Item = Text<'a>>, separator: &str) -> Self {
-        let separator = Text::new(separator);
+        let separator = Text::from(separator);
         let joined = texts.into_iter().reduce(|mut all, next| {
             all.push(&separator);
             all.push(&next);

@@ -143,30 +143,30 @@ impl Pump {
                 return Some(if live.reply.progress.ending.is_some() { self.finish(events) } else { events });
             }
             tokio::select! {
-                            biased;
-                            _ = self.ticks.tick() => {
-                                // Ticks, unlike the clock, stand still while the client is not reading.
-                                self.ticks_since_input += 1;
-                                self.ticks_since_output += 1;
-                                if self.recorder.engine.closing.load(Ordering::Relaxed) {
-                                    live.reply.fail(shutting_down());
-                                } else if self.recorder.is_stopped() {
-                                    live.reply.conclude(STOPPED);
-                                } else if TICK * self.ticks_since_input > live.stall {
-                                    live.pending = Some(stalled(live.stall));
-                                } else if self.ticks_since_output > TICKS_PER_HEARTBEAT {
-                                    self.ticks_since_output = 1;
-                                    return Some(HEARTBEAT.to_owned());
-                                }
-                            }
-                            chunk = live.response.chunk() => {
-                                self.ticks_since_input = 0;
-                                live.read(chunk);
-                                if std::mem::replace(&mut self.last_input, Instant::now()).elapsed() < BURST_GAP {
-            live.read_what_has_arrived().await;
+                biased;
+                _ = self.ticks.tick() => {
+                    // Ticks, unlike the clock, stand still while the client is not reading.
+                    self.ticks_since_input += 1;
+                    self.ticks_since_output += 1;
+                    if self.recorder.engine.closing.load(Ordering::Relaxed) {
+                        live.reply.fail(shutting_down());
+                    } else if self.recorder.is_stopped() {
+                        live.reply.conclude(STOPPED);
+                    } else if TICK * self.ticks_since_input > live.stall {
+                        live.pending = Some(stalled(live.stall));
+                    } else if self.ticks_since_output > TICKS_PER_HEARTBEAT {
+                        self.ticks_since_output = 1;
+                        return Some(HEARTBEAT.to_owned());
+                    }
+                }
+                chunk = live.response.chunk() => {
+                    self.ticks_since_input = 0;
+                    live.read(chunk);
+                    if std::mem::replace(&mut self.last_input, Instant::now()).elapsed() < BURST_GAP {
+                        live.read_what_has_arrived().await;
+                    }
+                }
             }
-                            }
-                        }
         }
     }
 
