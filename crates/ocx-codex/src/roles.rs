@@ -9,7 +9,37 @@ use toml_edit::{ArrayOfTables, Item, Table, Value};
 use crate::document::Document;
 use crate::{Error, Result, files};
 
-pub const BUILT_IN: [&str; 3] = ["default", "worker", "explorer"];
+pub struct BuiltIn {
+    pub name: &'static str,
+    description: &'static str,
+    instructions: &'static str,
+}
+
+/// A file replaces a built-in role whole, so one that only picks its model starts from these words.
+pub const BUILT_IN: [BuiltIn; 3] = [
+    BuiltIn {
+        name: "default",
+        description: "Takes any task that no other role suits.",
+        instructions: "Do the task that you were given, and report the result and anything left undone.",
+    },
+    BuiltIn {
+        name: "worker",
+        description: "Makes one well-defined change to the code, and checks it.",
+        instructions: "Make the change that you were given, and run what checks it. Other agents may be editing \
+            this workspace, so leave their changes in place. Report the files that you changed and the results.",
+    },
+    BuiltIn {
+        name: "explorer",
+        description: "Answers a question about the code. Reads only.",
+        instructions: "Search and read until you can answer the question. Do not edit files. Give a short answer, \
+            with path:line for every claim.",
+    },
+];
+
+pub fn built_in(name: &str) -> Option<&'static BuiltIn> {
+    BUILT_IN.iter().find(|role| role.name == name)
+}
+
 pub const LEGACY_FALLBACK: &str = "model_fallback";
 const REQUIRED: [&str; 3] = ["name", "description", "developer_instructions"];
 /// A role can turn these off, and never on.
@@ -235,7 +265,15 @@ fn apply(file: &mut Document, name: &str, edit: &RoleEdit) -> std::result::Resul
         file.remove(LEGACY_FALLBACK);
         return Ok(());
     }
-    match REQUIRED.into_iter().find(|key| file.str(key).is_none_or(|text| text.trim().is_empty())) {
+    let lacks = |file: &Document, key| file.str(key).is_none_or(|text| text.trim().is_empty());
+    if let Some(role) = built_in(name) {
+        for (key, text) in [("description", role.description), ("developer_instructions", role.instructions)] {
+            if lacks(file, key) {
+                file.set(key, text, None)?;
+            }
+        }
+    }
+    match REQUIRED.into_iter().find(|key| lacks(file, key)) {
         Some(key) => Err(format!("Codex skips a role without `{key}`; give a description and instructions")),
         None => Ok(()),
     }

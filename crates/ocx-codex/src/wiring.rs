@@ -129,6 +129,20 @@ pub fn has_both_thread_keys(config: &Document) -> bool {
     config.item(THREADS).is_some() && config.item(OLD_THREADS).is_some()
 }
 
+/// What Codex refuses in its limits on sub-agents, with the fix.
+pub fn refused_limit(config: &Document) -> Option<String> {
+    let mistyped = |path: &&str| config.item(path).is_some_and(|item| !item.is_integer());
+    match [THREADS, OLD_THREADS, V2_THREADS, "agents.max_depth"].into_iter().find(mistyped) {
+        Some(path) => {
+            Some(format!("`{path}` is not a whole number, so Codex does not start. Write it without quotes."))
+        }
+        None => has_both_thread_keys(config).then(|| {
+            "[agents] has both max_threads and its new name, so Codex does not start. `ocx v2 threads N` keeps one."
+                .into()
+        }),
+    }
+}
+
 /// Writes the spelling that the file already has, since Codex does not start with both.
 pub fn set_thread_limit(config: &mut Document, children: Option<u32>) -> std::result::Result<(), String> {
     let Some(children) = children.map(i64::from) else {

@@ -131,19 +131,21 @@ impl Control {
         let flag_on = own.as_ref().is_some_and(wiring::v2_flag) && !config.needs_v2_flag_off();
         let on_v1 = |entry: &Entry| !flag_on && offer.pin(entry) != Some("v2");
         let affected = match config.mode() {
-            Mode::V1 => Some("the mode is v1, where no guidance is sent"),
-            _ if !config.guidance_enabled() => Some("guidance is off"),
+            Mode::V1 => Some("in mode v1, which sends no guidance"),
+            _ if !config.guidance_enabled() => Some("while guidance is off"),
             _ if offer.entries().filter(|entry| entry.visibility == Visibility::Listed).any(on_v1) => {
-                Some("a main agent on v1 gets no guidance, and some models here run on v1")
+                Some("under a main agent on v1, which some models here use")
             }
             _ => None,
         };
         match (config.injection_model.is_some(), config.sync_codex_subagent_defaults, affected) {
             (true, false, Some(why)) => warnings.push(format!(
-                "The preferred model has no effect where {why}. `ocx agent injection set --sync on` makes it Codex's default."
+                "The preferred model has no effect {why}. `ocx agent injection set --sync on` makes it Codex's default."
             )),
             (true, true, _) if own.as_ref().is_some_and(wiring::owns_subagent_default) => {
-                warnings.push("Codex's config has your own [agents] default, so the preferred model is not synced.".to_owned());
+                warnings.push(
+                    "Codex's config has your own [agents] default, so the preferred model is not synced.".to_owned(),
+                );
             }
             _ => {}
         }

@@ -112,14 +112,11 @@ impl Control {
         } else {
             self.codex_home.config().map_err(Into::into)
         };
-        match own.as_ref().map(|own| (wiring::check_unowned(own), wiring::has_both_thread_keys(own))) {
+        match own.as_ref().map(|own| (wiring::check_unowned(own), wiring::refused_limit(own))) {
             Err(error) => {
                 findings.add(Level::Error, "wiring", error.to_string(), "Correct that line; Codex cannot start either.")
             }
-            Ok((_, true)) => {
-                let message = "[agents] has both max_threads and its new name, so Codex does not start";
-                findings.add(Level::Error, "wiring", message, "Run `ocx v2 threads N`, which keeps one.");
-            }
+            Ok((_, Some(refused))) => findings.advise(Level::Error, "wiring", &refused, ""),
             Ok((Err(conflict), _)) => findings.advise(Level::Warning, "wiring", &conflict.to_string(), ""),
             Ok(_) if status.attached => {
                 findings.ok("wiring", format!("{} points at ocx", status.codex_config.display()))

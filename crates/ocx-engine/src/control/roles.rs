@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use ocx_codex::files;
-use ocx_codex::roles::{self, BUILT_IN, Role, RoleEdit};
+use ocx_codex::roles::{self, Role, RoleEdit};
 use ocx_codex::teams::TEAMS;
 use ocx_codex::wiring::{self, DEFAULT_EFFORT, DEFAULT_MODEL};
 use ocx_policy::effort;
@@ -261,6 +261,7 @@ impl Control {
             "default_subagent_reasoning_effort": codex.str(DEFAULT_EFFORT),
             "interrupt_message": codex.value("agents.interrupt_message").and_then(|flag| flag.as_bool()),
             "max_depth": codex.value("agents.max_depth").and_then(|depth| depth.as_integer()),
+        "warnings": Vec::from_iter(wiring::refused_limit(&codex)),
         }))
     }
 
@@ -309,7 +310,7 @@ impl Control {
         let (offer, name) = (state.offer(), query.role.as_deref().unwrap_or("default"));
         let role =
             self.roles(project).into_iter().map(|view| view.role).rfind(|role| role.name == name && role.is_loaded());
-        if role.is_none() && !BUILT_IN.contains(&name) {
+        if role.is_none() && roles::built_in(name).is_none() {
             return Err(Error::NotFound(format!("Codex loads no role `{name}`; see `ocx agent role check`")));
         }
         let text = |path: &str| codex.str(path).map(str::to_owned);

@@ -15,7 +15,7 @@ use tokio::process::{Child, Command};
 
 use super::output::{ask, note, with_progress};
 use super::proxy::{self, Proxy};
-use super::{open, open_with_models};
+use super::{open, open_with_providers};
 
 /// These reach no model.
 const LOCAL_COMMANDS: [&str; 9] = ["login", "logout", "mcp", "completion", "update", "--help", "-h", "--version", "-V"];
@@ -60,7 +60,7 @@ pub async fn run(given: &[OsString]) -> Result<i32> {
     if arguments.options().next().is_some_and(|first| LOCAL_COMMANDS.contains(&first)) {
         return supervise(codex.args(given)).await;
     }
-    let control = open_with_models().await?;
+    let control = open_with_providers().await?;
     let (state, paths) = (control.state(), &control.paths);
     let signed_in = state.offer().signed_in || ocx_engine::variable("CODEX_API_KEY").is_some();
     ensure!(

@@ -11,7 +11,7 @@ use serde_json::json;
 
 use super::output::{Output, note, say, table, with_progress};
 use super::proxy::{self, Proxy};
-use super::{open, open_with_models};
+use super::{open, open_with_providers};
 use crate::format;
 use crate::server::{self, Options, Tenure, guard};
 
@@ -133,7 +133,7 @@ pub async fn sync(out: Output) -> Result<()> {
 }
 
 pub async fn status(out: Output) -> Result<()> {
-    let control = match (open_with_models().await, Proxy::find(&Paths::from_env()?)) {
+    let control = match (open_with_providers().await, Proxy::find(&Paths::from_env()?)) {
         (Err(error), Some(proxy)) => {
             bail!("{error}. The proxy at {} runs on the last good config.", proxy.running.url(""))
         }

@@ -150,13 +150,19 @@ fn open() -> Result<Control> {
     Ok(Control(Engine::open(Paths::from_env()?, paths::codex_home()?)?))
 }
 
-/// For commands that speak of models: lists what is not yet known, and says what was found or is amiss.
+/// For commands that speak of models: lists what is not yet known, and says what is amiss.
 async fn open_with_models() -> Result<Control> {
     let control = open()?;
     output::with_progress("Listing models", control.discover_within(Freshness::Cached, Duration::from_secs(5))).await;
     let state = control.reload();
     state.warnings.iter().for_each(|warning| note(format!("warning: {}: {warning}", control.paths.config().display())));
-    state.detected.iter().for_each(|(name, how)| note(format!("Found {name}: {how}.")));
+    Ok(control)
+}
+
+/// For commands that show or use providers: also says which were found without being configured.
+async fn open_with_providers() -> Result<Control> {
+    let control = open_with_models().await?;
+    control.state().detected.iter().for_each(|(name, how)| note(format!("Found {name}: {how}.")));
     Ok(control)
 }
 

@@ -9,7 +9,7 @@ use ocx_policy::snapshot::Visibility;
 use serde_json::json;
 
 use super::output::{Output, fields, table};
-use super::{open_with_models, switch};
+use super::{open_with_providers, switch};
 use crate::format;
 
 #[derive(clap::Args)]
@@ -146,7 +146,7 @@ fn context(control: &Control, action: Context, out: Output) -> Result<()> {
 }
 
 pub async fn run(args: Args, out: Output) -> Result<()> {
-    let control = open_with_models().await?;
+    let control = open_with_providers().await?;
     let (verb, patch) = match args.action.unwrap_or(Action::List { provider: None, all: false }) {
         Action::List { provider, all } => {
             let mut models = control.models();

@@ -57,7 +57,12 @@ pub fn plain(value: &Value) -> String {
         Value::Array(items) => items.iter().map(plain).collect::<Vec<_>>().join(", "),
         Value::Object(fields) if fields.is_empty() => "(none)".to_owned(),
         Value::Object(fields) => {
-            fields.iter().map(|(key, value)| format!("{key} = {}", plain(value))).collect::<Vec<_>>().join("; ")
+            let field = |(key, value): (&String, &Value)| match value {
+                Value::Null => None,
+                Value::Object(_) => Some(format!("{key} ({})", plain(value))),
+                _ => Some(format!("{key} = {}", plain(value))),
+            };
+            fields.iter().filter_map(field).collect::<Vec<_>>().join("; ")
         }
         other => other.to_string(),
     }

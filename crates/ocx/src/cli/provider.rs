@@ -8,7 +8,7 @@ use ocx_policy::config::Adapter;
 use serde_json::json;
 
 use super::output::{Output, note, plain, read_secret, table, with_progress};
-use super::{open, open_with_models, proxy, switch};
+use super::{open, open_with_providers, proxy, switch};
 use crate::format;
 
 #[derive(clap::Args)]
@@ -195,7 +195,7 @@ pub async fn run(args: Args, out: Output) -> Result<i32> {
         anyhow::Ok(())
     };
     match args.action.unwrap_or(Action::List) {
-        Action::Add { settings, force } => add(&open_with_models().await?, settings, force, out).await?,
+        Action::Add { settings, force } => add(&open_with_providers().await?, settings, force, out).await?,
         Action::Edit(settings) => edit(settings.patch()?)?,
         Action::Enable { name } => edit(ProviderPatch { name, disabled: Field::Clear, ..Default::default() })?,
         Action::Disable { name } => edit(ProviderPatch { name, disabled: Field::Set(true), ..Default::default() })?,
@@ -204,17 +204,17 @@ pub async fn run(args: Args, out: Output) -> Result<i32> {
             edit(ProviderPatch { name, selected_models: Field::Set(set), ..Default::default() })?
         }
         Action::List => {
-            let providers = proxy::status(&open_with_models().await?).await.providers;
+            let providers = proxy::status(&open_with_providers().await?).await.providers;
             out.show(&json!({"providers": providers}), || list(&providers));
         }
         Action::Show { name } => {
             let view =
-                proxy::status(&open_with_models().await?).await.providers.into_iter().find(|view| view.name == name);
+                proxy::status(&open_with_providers().await?).await.providers.into_iter().find(|view| view.name == name);
             let view = view.ok_or_else(|| Error::NotFound(format!("no provider is named `{name}`")))?;
             out.show(&view, || list(std::slice::from_ref(&view)));
         }
         Action::Test { name, model } => {
-            return Ok(i32::from(!test(&open_with_models().await?, &name, model.as_deref(), out).await?));
+            return Ok(i32::from(!test(&open_with_providers().await?, &name, model.as_deref(), out).await?));
         }
         Action::Remove { name, .. } => out.reply(&open()?.remove_provider(&name)?, format!("Removed {name}.")),
         Action::Presets => {

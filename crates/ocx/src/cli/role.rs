@@ -148,8 +148,10 @@ fn list(roles: &[RoleView]) -> String {
             (if role.project { "project" } else { "user" }, role.model.as_deref().unwrap_or("(parent's)"));
         [&role.name, scope, model, or_dash(&role.effort), state, or_dash(&role.description)].map(str::to_owned).to_vec()
     };
-    let kept =
-        BUILT_IN.iter().filter(|name| roles.iter().all(|view| view.role.name != **name || !view.role.is_loaded()));
+    let kept = BUILT_IN
+        .iter()
+        .map(|role| role.name)
+        .filter(|name| roles.iter().all(|view| view.role.name != *name || !view.role.is_loaded()));
     let kept = kept.map(|name| [name, "built-in", "(parent's)", "–", "ok", ""].map(str::to_owned).to_vec());
     table(&["ROLE", "FROM", "MODEL", "EFFORT", "STATE", "DESCRIPTION"], roles.iter().map(row).chain(kept))
 }

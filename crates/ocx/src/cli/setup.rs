@@ -9,7 +9,7 @@ use ocx_policy::presets::{self, PRESETS};
 use serde_json::json;
 
 use super::output::{Output, ask, can_ask, confirm, note, plain, say, say_marked, with_progress};
-use super::{lifecycle, open, open_with_models, project_root, provider, proxy, switch};
+use super::{lifecycle, open, open_with_providers, project_root, provider, proxy, switch};
 use crate::service;
 
 #[derive(clap::Args)]
@@ -66,7 +66,7 @@ fn line(prompt: &str) -> Result<String> {
 }
 
 pub async fn init(args: Init, out: Output) -> Result<()> {
-    let (control, asking) = (open_with_models().await?, can_ask() && !args.yes);
+    let (control, asking) = (open_with_providers().await?, can_ask() && !args.yes);
     let found = control.state().detected.first().map(|(name, _)| name.clone());
     let name = match (args.provider, &found) {
         (Some(name), _) => name,

@@ -172,3 +172,13 @@ fn codex_still_starts_after_its_settings_are_written_in_any_spelling() {
         rig.codex("features list").ok();
     }
 }
+
+#[test]
+fn a_limit_that_codex_refuses_is_named() {
+    let rig = rig(&[]).with_codex("codex");
+    rig.write("codex/config.toml", "[agents]\nmax_threads = '4'\n");
+    assert_ne!(rig.codex("features list").code, 0);
+    for line in ["agent settings", "doctor"] {
+        assert_has(rig.ocx(line), "`agents.max_threads` is not a whole number");
+    }
+}

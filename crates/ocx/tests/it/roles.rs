@@ -84,3 +84,14 @@ fn a_team_prints_its_prompt_and_server_and_overwrites_nothing_unasked() {
     assert_eq!(rig.ocx(&line).code, 5);
     assert_has(rig.ocx("agent role show ui_fixer").ok(), "MINE");
 }
+
+#[test]
+fn a_model_is_enough_for_a_built_in_role_and_not_for_a_new_one() {
+    let provider = Provider::saying(Wire::Chat, Reply::text("ok"));
+    let rig = rig(&[("d", &provider)]).with_codex("codex");
+    rig.ocx(&format!("agent role set explorer --model {DEEPSEEK}")).ok();
+    rig.ocx("codex exec go").ok();
+    assert_has(provider.last().text, "Answers a question about the code");
+    assert_has(rig.ocx(&format!("agent role set scout --model {DEEPSEEK}")), "give a description and instructions");
+    assert!(!rig.path("codex/agents/scout.toml").exists());
+}
