@@ -28,6 +28,37 @@ pub fn same(a: &Value, b: &Value) -> bool {
     }
 }
 
+/// Takes out the headers of `table`, so that lines appended to the file stand where they would have without it. Where
+/// that gives no valid file, those lines become comments.
+pub fn dissolve(text: &str, table: &str) -> String {
+    let headers = [format!("[{table}]"), format!("[{table}.")];
+    let is_own = |line: &str| headers.iter().any(|header| line.trim_start().starts_with(header));
+    let lifted: String = text.split_inclusive('\n').filter(|line| !is_own(line)).collect();
+    if Document::parse(&lifted).is_ok() {
+        return lifted;
+    }
+    let mut inside = false;
+    let commented = text.split_inclusive('\n').flat_map(|line| {
+        inside = is_own(line) || inside && !line.starts_with('[');
+        [if inside { "# " } else { "" }, line]
+    });
+    Some(commented.collect::<String>()).filter(|text| Document::parse(text).is_ok()).unwrap_or_else(|| text.to_owned())
+}
+
+fn collect_marked(table: &Table, prefix: &str, mark: &str, found: &mut Vec<(String, String)>) {
+    for (key, item) in table {
+        match item {
+            Item::Table(inner) => collect_marked(inner, &format!("{prefix}{key}."), mark, found),
+            Item::Value(value)
+                if value.decor().suffix().and_then(|own| own.as_str()).is_some_and(|own| own.contains(mark)) =>
+            {
+                found.push((format!("{prefix}{key}"), literal(value)));
+            }
+            _ => {}
+        }
+    }
+}
+
 impl Document {
     /// The error gives a position and never the line, which may hold a secret.
     pub fn parse(source: &str) -> Result<Self, String> {
@@ -57,6 +88,13 @@ impl Document {
 
     pub fn str(&self, path: &str) -> Option<&str> {
         self.value(path)?.as_str()
+    }
+
+    /// The path and the literal of each value that has `mark` in its comment.
+    pub fn marked(&self, mark: &str) -> Vec<(String, String)> {
+        let mut found = Vec::new();
+        collect_marked(self.root(), "", mark, &mut found);
+        found
     }
 
     /// Sets a value, keeping the comments of the one that it replaces. `mark` is a comment for a new key.

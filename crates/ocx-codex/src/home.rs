@@ -109,14 +109,24 @@ impl CodexHome {
         if cached["etag"].as_str().is_some_and(|etag| etag.contains("ocx-")) { files::remove(&path) } else { Ok(()) }
     }
 
-    pub fn trusts(&self, project: &Path) -> bool {
+    pub fn trusts(&self, folder: &Path) -> bool {
         let Ok(config) = self.config() else { return false };
         let real = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.to_owned());
+        let root = crate::project::root(folder);
+        let own: Vec<_> =
+            [folder, root].into_iter().chain(crate::project::main_checkout(root).as_deref()).map(real).collect();
         let projects = config.item("projects").and_then(|projects| projects.as_table_like());
         projects.into_iter().flat_map(|projects| projects.iter()).any(|(path, settings)| {
-            real(Path::new(path)) == real(project)
+            own.contains(&real(Path::new(path)))
                 && settings.get("trust_level").and_then(|l| l.as_str()) == Some("trusted")
         })
+    }
+
+    /// A profile is a file of its own, or in older versions a table.
+    pub fn profile_names_model(&self, name: &str) -> bool {
+        let file = files::read(&self.0.join(format!("{name}.config.toml"))).ok().flatten().unwrap_or_default();
+        Document::parse(&file).is_ok_and(|profile| profile.item("model").is_some())
+            || self.config().is_ok_and(|config| config.item(&format!("profiles.{name}.model")).is_some())
     }
 
     /// What opencodex leaves in this folder.

@@ -10,11 +10,12 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use toml_edit::Value;
 
-use crate::document::{Document, literal, same};
+use crate::document::{Document, dissolve, literal, same};
+use crate::wiring::PROVIDER_TABLE;
 use crate::{Error, Result, files};
 
 const VERSION: u32 = 1;
-const MARK: &str = "set by ocx; `ocx restore` removes it";
+pub(crate) const MARK: &str = "set by ocx; `ocx restore` removes it";
 /// Settings that name a model, each with the effort that Codex saves beside it.
 const MODEL_KEYS: [(&str, Option<&str>); 3] = [
     ("model", Some("model_reasoning_effort")),
@@ -166,6 +167,19 @@ impl<D: Disk> Journal<D> {
         })
     }
 
+    /// Takes marked lines for ours where no journal tells of them, as in a config that came back from a backup.
+    pub fn adopt_marked(&mut self) -> Result<()> {
+        let text = files::read(self.config_path())?;
+        if self.is_attached() || !text.as_ref().is_some_and(|text| text.contains(MARK)) {
+            return Ok(());
+        }
+        let marked = self.parse(text.as_deref())?.marked(MARK);
+        let tables = marked.iter().flat_map(|(path, _)| parents(path)).map(str::to_owned).collect();
+        let edits = marked.into_iter().map(|(path, ours)| Edit { path, ours, before: None }).collect();
+        self.record.states.push(State { base: None, written: None, edits, tables });
+        Ok(())
+    }
+
     /// Takes our edits out, and sets aside any model picked meanwhile that `needs_ocx`. Returns what was set aside.
     pub fn restore(&mut self, needs_ocx: impl Fn(&str) -> bool) -> Result<Vec<String>> {
         if !self.is_attached() {
@@ -261,13 +275,18 @@ impl<D: Disk> Journal<D> {
         let mut document = self.parse(current.as_deref())?;
         for state in states.iter().rev() {
             for edit in &state.edits {
-                if holds(&document, &edit.path, Some(&edit.ours)) {
+                let spellings = [edit.ours.clone(), edit.ours.replace("//127.0.0.1:", "//localhost:")];
+                if spellings.iter().any(|ours| holds(&document, &edit.path, Some(ours))) {
                     revert(&mut document, edit);
                 }
             }
             state.tables.iter().rev().for_each(|table| document.remove_if_empty(table));
         }
-        self.render(&document).map(Some)
+        // A value that was changed meanwhile is the user's, so our mark comes off it.
+        let text = self.render(&document)?.replace(&format!(" # {MARK}"), "");
+        // Codex does not start with what is left of a provider's table.
+        let ours = states.iter().any(|state| state.tables.iter().any(|table| table == PROVIDER_TABLE));
+        Ok(Some(if ours && document.item(PROVIDER_TABLE).is_some() { dissolve(&text, PROVIDER_TABLE) } else { text }))
     }
 
     fn overlay(&self, base: Option<String>, document: &mut Document, settings: Vec<Setting>) -> Result<State> {
@@ -278,13 +297,16 @@ impl<D: Disk> Journal<D> {
                 continue;
             }
             edits.push(Edit { path: path.clone(), ours: literal(&value), before: before.map(literal) });
-            let parents = path.match_indices('.').map(|(end, _)| &path[..end]);
-            tables.extend(parents.filter(|parent| document.item(parent).is_none()).map(str::to_owned));
+            tables.extend(parents(&path).filter(|parent| document.item(parent).is_none()).map(str::to_owned));
             document.set(&path, value, Some(MARK)).map_err(|cause| Error::file(self.config_path(), cause))?;
         }
         let written = if edits.is_empty() { base.clone() } else { Some(self.render(document)?) };
         Ok(State { base, written, edits, tables })
     }
+}
+
+fn parents(path: &str) -> impl Iterator<Item = &str> {
+    path.match_indices('.').map(|(end, _)| &path[..end])
 }
 
 fn holds(document: &Document, path: &str, expected: Option<&str>) -> bool {

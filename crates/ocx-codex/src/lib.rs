@@ -5,6 +5,7 @@ pub mod document;
 pub mod files;
 pub mod home;
 pub mod journal;
+pub mod project;
 pub mod roles;
 pub mod teams;
 pub mod wiring;

@@ -3,10 +3,11 @@
 use std::path::PathBuf;
 
 use crate::document::Document;
-use crate::journal::Setting;
+use crate::journal::{MARK, Setting};
 use crate::{Error, Result};
 
 pub const PROVIDER_ID: &str = "ocx";
+pub const PROVIDER_TABLE: &str = "model_providers.ocx";
 pub const TOKEN_HEADER: &str = "x-opencodex-api-key";
 pub const DEFAULT_MODEL: &str = "agents.default_subagent_model";
 pub const DEFAULT_EFFORT: &str = "agents.default_subagent_reasoning_effort";
@@ -55,7 +56,7 @@ impl Wiring {
     }
 
     pub fn provider_table(&self) -> Vec<Setting> {
-        let setting = |key: &str, value: &str| Setting::new(&format!("model_providers.{PROVIDER_ID}.{key}"), value);
+        let setting = |key: &str, value: &str| Setting::new(&format!("{PROVIDER_TABLE}.{key}"), value);
         let mut settings = vec![setting("name", PROVIDER_ID), setting("base_url", &self.base_url)];
         if self.catalog_file.is_none() {
             settings.push(setting("model_catalog_url", &format!("{}/models", self.base_url)));
@@ -73,9 +74,13 @@ pub fn check_unowned(own: &Document) -> Result<()> {
     let profile = own.str("profile").map(|name| format!("profiles.{name}.model_provider"));
     let providers = ["model_provider".to_owned()].into_iter().chain(profile);
     let foreign = providers.filter(|key| own.str(key).is_some_and(|id| id != "openai"));
-    let taken = ["openai_base_url", "model_catalog_json", "model_providers.ocx"].map(str::to_owned);
+    let taken = ["openai_base_url", "model_catalog_json", PROVIDER_TABLE].map(str::to_owned);
     match foreign.chain(taken.into_iter().filter(|key| own.item(key).is_some())).next() {
         None => Ok(()),
+        Some(key) if own.marked(MARK).iter().any(|(path, _)| path.starts_with(&key)) => Err(Error::Refused(format!(
+            "Codex's config.toml has `{key}` from another ocx, or from a copy made while attached. \
+             Run `ocx restore`, which takes the marked lines out."
+        ))),
         Some(key) => Err(Error::Refused(format!(
             "Codex's config.toml already sets `{key}`, which you or another tool own, so ocx left it alone. \
              Run `ocx codex`, which edits nothing, or remove that setting."

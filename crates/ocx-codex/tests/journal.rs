@@ -217,3 +217,28 @@ fn the_first_journal_format_still_restores() {
     home.restore();
     assert_eq!(home.text().unwrap(), "a = 2\n");
 }
+
+#[test]
+fn a_line_appended_under_our_table_lands_where_it_would_have_without_it() {
+    let home = Home::with(Some("approval_policy = 'never'\n"));
+    for (line, kept) in [("effort = 'high'\n", "\neffort = 'high'\n"), ("effort = 'twice'\n", "\n# effort = 'twice'\n")]
+    {
+        let provider = |_: &Document| Ok(vec![ocx_codex::journal::Setting::new("model_providers.ocx.name", "ocx")]);
+        home.on(RealDisk).apply(provider).unwrap();
+        home.write(&(home.text().unwrap() + line));
+        home.restore();
+        let text = home.text().unwrap();
+        let restored = Document::parse(&text).unwrap();
+        assert!(text.contains(kept) && restored.item("model_providers").is_none(), "{text}");
+        assert_eq!(restored.str("effort"), Some("high"));
+    }
+}
+
+#[test]
+fn our_address_respelled_as_localhost_is_still_ours() {
+    let home = Home::with(Some("# mine\n"));
+    home.attach();
+    home.write(&home.text().unwrap().replace("127.0.0.1", "localhost"));
+    home.restore();
+    assert_eq!(home.text().unwrap().trim(), "# mine");
+}

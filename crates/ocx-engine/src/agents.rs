@@ -1,9 +1,10 @@
 //! What the proxy remembers about live threads and sessions. It is bounded, and a thread can go on without it.
 
 use lru::LruCache;
-use ocx_wire::collaboration::{self, Spawn, Surface};
+use ocx_wire::collaboration::Surface;
 use ocx_wire::identity::Identity;
 use ocx_wire::item::Item;
+use ocx_wire::spawn::{self, Spawn};
 use ocx_wire::turn::Turn;
 use parking_lot::Mutex;
 
@@ -114,9 +115,9 @@ impl Agents {
         let mut namings = Vec::new();
         for item in recent.into_iter().rev() {
             let Item::Call(call) = item else { continue };
-            let Some(spawn) = Spawn::from_call(call) else { continue };
+            let Some(spawn) = Spawn::in_call(call).pop() else { continue };
             let result = turn.items().rev().find_map(|item| match item {
-                Item::Output { call_id, parts } if *call_id == call.id => collaboration::spawned_agent(parts),
+                Item::Output { call_id, parts } if *call_id == call.id => spawn::spawned_agent(parts),
                 _ => None,
             });
             self.note_spawn(parent, spawn.clone());
@@ -137,16 +138,26 @@ impl Agents {
     /// Finds the call that spawned a child: by its path on v2, and by its task on v1.
     pub fn claim_spawn(&self, identity: &Identity, task: Option<&str>) -> Option<Spawn> {
         let task_name = identity.agent_path.as_deref().and_then(|path| path.rsplit('/').next());
-        let digest = task.map(collaboration::task_digest);
+        let digest = task.map(spawn::task_digest);
         with(&self.spawns, identity.parent.as_deref(), |known| {
             let by_id = known.iter().position(|own| own.child == identity.thread);
             let by_path =
                 || known.iter().rposition(|own| task_name.is_some() && own.spawn.task_name.as_deref() == task_name);
-            let by_task =
-                || known.iter().position(|own| own.child.is_none() && Some(&own.spawn.task_digest) == digest.as_ref());
-            let position = by_id.or_else(by_path).or_else(by_task)?;
+            let by_task = || {
+                known.iter().position(|own| own.child.is_none() && digest.is_some() && own.spawn.task_digest == digest)
+            };
+            let Some(position) = by_id.or_else(by_path).or_else(by_task) else { return computed_spawn(known) };
             known[position].child.clone_from(&identity.thread);
             Some(known[position].spawn.clone())
         })
     }
+}
+
+/// A script that computes its tasks, often in a loop, still tells the role when all such spawns in it name the same one.
+fn computed_spawn(known: &[Spawned]) -> Option<Spawn> {
+    let script = &known.last()?.spawn.call_id;
+    let mut computed =
+        known.iter().map(|own| &own.spawn).filter(|own| own.call_id == *script && own.task_digest.is_none());
+    let first = computed.next()?;
+    computed.all(|other| other.role == first.role).then(|| first.clone())
 }

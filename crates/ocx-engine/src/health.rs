@@ -4,6 +4,8 @@ use std::time::{Duration, Instant};
 
 use http::HeaderMap;
 use lru::LruCache;
+use ocx_policy::route::Target;
+use ocx_wire::failure::Failure;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
@@ -20,9 +22,17 @@ pub enum Subject {
     Account(String),
 }
 
+impl Subject {
+    pub fn of(target: &Target) -> Self {
+        Self::Model(target.provider.clone(), target.slug.clone())
+    }
+}
+
 struct Rest {
     until: Instant,
     why: String,
+    /// The provider named this wait, so it is no guess of ours.
+    stated: bool,
 }
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
@@ -56,8 +66,16 @@ impl Default for Health {
 }
 
 impl Health {
-    pub(crate) fn rest(&self, subject: Subject, duration: Duration, why: &str) {
-        self.rests.lock().put(subject, Rest { until: Instant::now() + duration.min(MAX_REST), why: why.to_owned() });
+    /// Rests `subject` for the failure's `Retry-After`, or else for `usual`.
+    pub(crate) fn rest(&self, subject: Subject, failure: &Failure, usual: Duration) {
+        let cause = failure.kind.http().1.trim_start_matches("provider_").replace('_', " ");
+        let why = failure.status.map_or(cause.clone(), |status| format!("{cause}, HTTP {status}"));
+        let until = Instant::now() + failure.retry_after.unwrap_or(usual).min(MAX_REST);
+        self.rests.lock().put(subject, Rest { until, why, stated: failure.retry_after.is_some() });
+    }
+
+    pub(crate) fn asked_to_wait(&self, subject: &Subject) -> bool {
+        self.rests.lock().peek(subject).is_some_and(|rest| rest.stated && rest.until > Instant::now())
     }
 
     pub(crate) fn wake(&self, subject: &Subject) {

@@ -12,6 +12,8 @@ use crate::snapshot::{Snapshot, Visibility};
 pub trait Conditions {
     /// Why a target should be passed over now: unhealthy, cooling down, no usable account, over its quota.
     fn obstacle(&self, target: &Target) -> Option<String>;
+    /// Its provider named a wait that is not yet over.
+    fn asked_to_wait(&self, target: &Target) -> bool;
     /// A number that rises by one for each new thread on a combo.
     fn next_turn(&self, combo: &str) -> u64;
 }
@@ -34,6 +36,7 @@ pub struct Candidate {
     pub target: Target,
     /// The rule that brought this target in, when it is not simply the one named.
     pub via: Option<String>,
+    pub in_combo: bool,
     pub default_effort: Option<Effort>,
 }
 
@@ -88,7 +91,11 @@ pub fn fallback_chain(snapshot: &Snapshot, requested: Option<&str>) -> Vec<Strin
 }
 
 pub fn plan(snapshot: &Snapshot, ask: &Ask<'_>, conditions: &impl Conditions) -> Result<Plan, Failure> {
-    let planner = Planner { snapshot, ask, conditions };
+    let account = match snapshot.resolve(ask.model) {
+        Some(Resolved::Model(target)) => target.account,
+        _ => None,
+    };
+    let planner = Planner { snapshot, ask, conditions, account };
     let first = planner.first_choice();
     let chain = if ask.identity.is_child() { fallback_chain(snapshot, Some(ask.model)) } else { Vec::new() };
     // A child's compaction follows it to the model that took over, and goes no further down the chain.
@@ -138,6 +145,8 @@ struct Planner<'p, C> {
     snapshot: &'p Snapshot,
     ask: &'p Ask<'p>,
     conditions: &'p C,
+    /// The ChatGPT account that the request names.
+    account: Option<String>,
 }
 
 impl<C: Conditions> Planner<'_, C> {
@@ -180,7 +189,7 @@ impl<C: Conditions> Planner<'_, C> {
             // A model that is only kept out of the picker still answers when a user names it.
             Resolved::Model(target) => {
                 let named = requested && form == Form::Direct;
-                return vec![self.judge(Candidate { target, via, default_effort: None }, named, false)];
+                return vec![self.judge(Candidate { target, via, in_combo: false, default_effort: None }, named)];
             }
             Resolved::Combo(id) => id,
         };
@@ -196,7 +205,8 @@ impl<C: Conditions> Planner<'_, C> {
         }
         let step = |name: String| match self.snapshot.resolve(&name) {
             Some(Resolved::Model(target)) => {
-                self.judge(Candidate { target, via: via.clone(), default_effort: combo.default_effort }, false, true)
+                let (via, default_effort) = (via.clone(), combo.default_effort);
+                self.judge(Candidate { target, via, in_combo: true, default_effort }, false)
             }
             _ => Step::Skip { model: name, why: "no provider serves it".into() },
         };
@@ -210,8 +220,10 @@ impl<C: Conditions> Planner<'_, C> {
         }
     }
 
-    fn judge(&self, candidate: Candidate, named: bool, in_combo: bool) -> Step {
-        let target = &candidate.target;
+    fn judge(&self, candidate: Candidate, named: bool) -> Step {
+        let (target, in_combo) = (&candidate.target, candidate.in_combo);
+        let other_account =
+            self.account.as_ref().filter(|own| target.is_native() && target.account.as_ref() != Some(own));
         let provider = self.snapshot.providers.get(&target.provider);
         let reads_ciphertext = target.provider == NATIVE || !in_combo && provider.is_some_and(|p| p.reads_ciphertext());
         let why = match self.snapshot.config.providers.get(&target.provider) {
@@ -220,13 +232,15 @@ impl<C: Conditions> Planner<'_, C> {
                 format!("its provider is disabled (`ocx provider enable {}`)", target.provider)
             }
             _ if !named && !in_combo && self.is_disabled(&target.slug) => "disabled".to_owned(),
+            _ if let Some(own) = other_account => format!("the request is bound to the account {own}"),
             _ if self.lacks_login(target) => "no OpenAI account is signed in".to_owned(),
             _ => return Step::Try(candidate),
         };
         Step::Skip { model: target.slug.clone(), why }
     }
 
-    /// A chain whose every model ails still tries the first of its own, since a verdict may be out of date.
+    /// A chain whose every model ails still tries the first of its own, since a verdict may be out of date. A wait
+    /// that the provider named is kept.
     fn pass_over_ailing(&self, steps: &mut [Step], form: Form) {
         let ailment = |step: &Step| match step {
             Step::Try(candidate) => self.conditions.obstacle(&candidate.target),
@@ -234,7 +248,8 @@ impl<C: Conditions> Planner<'_, C> {
         };
         let ailments: Vec<_> = steps.iter().map(ailment).collect();
         let any_left = steps.iter().zip(&ailments).any(|(step, why)| matches!(step, Step::Try(_)) && why.is_none());
-        let last_hope = ailments.iter().position(Option::is_some).filter(|_| form == Form::Chain && !any_left);
+        let may_try = |step: &Step| matches!(step, Step::Try(own) if !self.conditions.asked_to_wait(&own.target));
+        let last_hope = steps.iter().position(may_try).filter(|_| form == Form::Chain && !any_left);
         for (index, (step, why)) in steps.iter_mut().zip(ailments).enumerate() {
             if let Some(why) = why.filter(|_| Some(index) != last_hope) {
                 *step = Step::Skip { model: step.model().to_owned(), why };

@@ -270,7 +270,12 @@ async fn answer(State(inner): State<Arc<Inner>>, uri: Uri, headers: HeaderMap, b
         return head.body(body.into()).unwrap();
     }
     let mut events = reply.events(&seen);
-    if let Fault::Cut(count) | Fault::Reset(count) | Fault::Stall(count) | Fault::Error(count) = reply.fault {
+    if let Fault::Cut(count)
+    | Fault::Reset(count)
+    | Fault::Stall(count)
+    | Fault::KeepAlive(count)
+    | Fault::Error(count) = reply.fault
+    {
         events.truncate(count);
     }
     let stream = async_stream::stream! {
@@ -287,6 +292,10 @@ async fn answer(State(inner): State<Arc<Inner>>, uri: Uri, headers: HeaderMap, b
                 yield Err("reset");
             }
             Fault::Stall(_) => std::future::pending().await,
+            Fault::KeepAlive(_) => loop {
+                yield Ok(": waiting\n\nevent: ping\ndata: {\"type\":\"ping\"}\n\n".to_owned());
+                tokio::time::sleep(std::time::Duration::from_millis(100)).await;
+            },
             Fault::Error(_) => yield Ok(format!("data: {}\n\n", json!({"type": "error", "error": {"type": "overloaded_error", "message": "Overloaded"}}))),
             Fault::Endless => for _ in 0..4096 {
                 yield Ok("data: ".repeat(16_384));

@@ -51,6 +51,8 @@ pub enum Fault {
     Reset(usize),
     /// Silence after this many events.
     Stall(usize),
+    /// Only comments and pings after this many events.
+    KeepAlive(usize),
     /// An error event after this many events.
     Error(usize),
     /// A wait of two seconds after this many events.

@@ -18,6 +18,9 @@ pub fn parse(arguments: &str) -> Parsed {
     if matches!(text, "" | "null") {
         return Parsed::Json(Value::Object(Default::default()), "{}".into());
     }
+    if text.starts_with("```") && text.matches("```").count() == 1 {
+        return Parsed::Truncated;
+    }
     if let Ok(value) = serde_json::from_str(text) {
         return Parsed::Json(value, text.to_owned());
     }
@@ -109,5 +112,13 @@ fn wrapped_string(value: &Value) -> Option<&str> {
     let Value::Object(fields) = value else { return value.as_str() };
     let strings = || fields.values().filter_map(Value::as_str);
     let only = strings().next().filter(|_| strings().count() == 1);
-    value["input"].as_str().or(only).or_else(|| strings().find(|text| text.starts_with(PATCH_START)))
+    value["input"].as_str().or_else(|| patch_within(value)).or(only)
+}
+
+fn patch_within(value: &Value) -> Option<&str> {
+    match value {
+        Value::Object(fields) => fields.values().find_map(patch_within),
+        Value::Array(items) => items.iter().find_map(patch_within),
+        other => other.as_str().filter(|text| text.starts_with(PATCH_START)),
+    }
 }

@@ -20,8 +20,10 @@ const QUOTA: &[&str] = &[
     "insufficient balance",
     "insufficient credits",
     "exceeded_current_quota",
-    "perday",
+    // More tokens than a minute allows, which no wait cures.
+    "request too large for",
 ];
+const MODERATION: &[&str] = &["flagged", "moderation", "content_policy"];
 const RATE_LIMIT: &[&str] =
     &["rate_limit", "rate limit", "too many requests", "resource_exhausted", "tokens per min", "slow_down"];
 const OVERFLOW: &[&str] = &[
@@ -49,6 +51,11 @@ const OVERFLOW: &[&str] = &[
     "too large for model with",
     "max_seq_len",
     "too many tokens",
+    "loaded with context length",
+    "context size has been exceeded",
+    "exceeds the context length",
+    "maximum model length",
+    "prompt token count",
 ];
 const AUTH: &[&str] = &[
     "api_key_invalid",
@@ -83,17 +90,22 @@ pub fn classify(status: Option<u16>, retry_after: Option<Duration>, body: &str) 
     let message = message(error, body);
     let haystack = if error.is_object() { error.to_string() } else { body.to_owned() }.to_lowercase();
     let says = |phrases: &[&str]| phrases.iter().any(|phrase| haystack.contains(phrase));
+    // A 400 may quote the request, so there only its codes can name a rate limit.
+    let codes = ["code", "type", "status"].map(|key| error[key].as_str().unwrap_or_default()).join(" ").to_lowercase();
     let inner = ["code", "status_code", "status"].iter().find_map(|key| error[key].as_u64().filter(|n| *n < 600));
     let retry_after = retry_after.or_else(|| delay_in(error, &message));
     let kind = match status.map(u64::from).or(inner) {
         Some(402) => Kind::Quota,
         _ if says(QUOTA) => Kind::Quota,
         Some(401) => Kind::Auth,
+        Some(429) if says(&["perday"]) => Kind::Quota,
         Some(429) => Kind::RateLimit,
-        None | Some(..500) if says(RATE_LIMIT) => Kind::RateLimit,
+        Some(400 | 422) if RATE_LIMIT.iter().any(|phrase| codes.contains(phrase)) => Kind::RateLimit,
+        None | Some(..400 | 402..422 | 423..500) if says(RATE_LIMIT) => Kind::RateLimit,
         Some(413) => Kind::Overflow,
         _ if says(OVERFLOW) || error["code"] == "1261" => Kind::Overflow,
         _ if says(STALE_STATE) => Kind::StaleState,
+        Some(403) if says(MODERATION) => Kind::Refusal,
         Some(403) => Kind::Auth,
         _ if says(AUTH) => Kind::Auth,
         _ if says(PERMANENT) => Kind::Rejected,
@@ -128,7 +140,7 @@ fn message(error: &Value, body: &str) -> String {
     }
     // Cut between words, so that no part of an echoed key is left to escape redaction.
     if let Some((limit, _)) = text.char_indices().nth(MAX_MESSAGE_CHARS) {
-        text.truncate(text[..limit].rfind(' ').unwrap_or(0));
+        text.truncate(text[..limit].rfind(|c: char| !c.is_ascii_graphic()).unwrap_or(0));
         text.push('…');
     }
     text
@@ -137,13 +149,17 @@ fn message(error: &Value, body: &str) -> String {
 fn delay_in(error: &Value, message: &str) -> Option<Duration> {
     let details = error["details"].as_array().into_iter().flatten();
     let stated = details.filter_map(|detail| detail["retryDelay"].as_str()).next();
-    let text = stated.or_else(|| Some(message.split_once("try again in ")?.1))?;
-    let digits = text.find(|c: char| !c.is_ascii_digit() && c != '.')?;
-    let scale = match text[digits..].trim_start() {
-        unit if unit.starts_with("ms") => 0.001,
-        unit if unit.starts_with('m') => 60.0,
-        unit if unit.starts_with('s') => 1.0,
-        _ => return None,
-    };
-    Duration::try_from_secs_f64(text[..digits].parse::<f64>().ok()? * scale).ok()
+    let mut text = stated.or_else(|| Some(message.split_once("try again in ")?.1))?;
+    // Such as `250ms`, `20 seconds` or `2h14m3.5s`.
+    let mut seconds = None;
+    while let Some(digits @ 1..) = text.find(|c: char| !c.is_ascii_digit() && c != '.') {
+        let (number, unit) = (text[..digits].parse::<f64>(), text[digits..].trim_start());
+        let scales = [("ms", 0.001), ("milli", 0.001), ("s", 1.0), ("m", 60.0), ("h", 3600.0)];
+        let Some((number, (_, scale))) = number.ok().zip(scales.iter().find(|(name, _)| unit.starts_with(name))) else {
+            break;
+        };
+        *seconds.get_or_insert(0.0) += number * scale;
+        text = unit.trim_start_matches(char::is_alphabetic).trim_start();
+    }
+    Duration::try_from_secs_f64(seconds?).ok()
 }

@@ -1,9 +1,9 @@
-//! Codex's sub-agent protocol as it shows on the wire: surfaces, spawns, tasks and their ciphertext.
+//! Codex's sub-agent protocol as it shows on the wire: surfaces, tasks and their ciphertext.
 
 use std::ops::Range;
 
-use crate::item::{Call, Item, Part, Role};
-use crate::json::{Object, Text};
+use crate::item::{Item, Part, Role};
+use crate::json::Text;
 use crate::tools::declarations;
 use crate::turn::Turn;
 
@@ -93,43 +93,4 @@ pub fn task_text(turn: &Turn<'_>) -> Option<String> {
     let text = text.decode();
     let payload = text.split_once("Payload:\n").filter(|_| task.is_some()).map_or(&*text, |(_, payload)| payload);
     (!is_sealed(item)).then(|| payload.trim().to_owned())
-}
-
-/// A `spawn_agent` call. Only the parent's call says which role a child has.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Spawn {
-    pub call_id: String,
-    pub role: Option<String>,
-    pub task_name: Option<String>,
-    /// A digest of the task, by which a v1 child is recognised.
-    pub task_digest: String,
-}
-
-impl Spawn {
-    pub fn from_call(call: &Call<'_>) -> Option<Self> {
-        if call.name.escaped() != "spawn_agent" {
-            return None;
-        }
-        let encoded = call.arguments.decode();
-        let arguments = Object::parse(&encoded)?;
-        let listed = || arguments.objects("items").iter().filter_map(|item| item.string("text")).collect();
-        let label = |key| arguments.string(key).filter(|label| (1..=128).contains(&label.len()));
-        Some(Self {
-            call_id: call.id.decode().into_owned(),
-            role: label("agent_type"),
-            task_name: label("task_name"),
-            task_digest: task_digest(&arguments.string("message").unwrap_or_else(listed)),
-        })
-    }
-}
-
-pub fn task_digest(task: &str) -> String {
-    crate::digest(task.trim(), 16)
-}
-
-/// The thread id and nickname in the result of a v1 spawn.
-pub fn spawned_agent(output: &[Part<'_>]) -> Option<(String, Option<String>)> {
-    let text = output.first()?.text()?.decode();
-    let result = Object::parse(&text)?;
-    Some((result.string("agent_id")?, result.string("nickname")))
 }

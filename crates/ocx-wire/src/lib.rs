@@ -19,6 +19,7 @@ pub mod relay;
 pub mod reply;
 mod scan;
 mod schema;
+pub mod spawn;
 pub mod sse;
 pub mod tools;
 pub mod turn;

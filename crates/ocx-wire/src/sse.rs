@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use crate::classify::classify;
 use crate::failure::{Failure, Kind};
 use crate::json::Object;
 
@@ -15,6 +16,17 @@ pub struct Reader {
     data: Vec<u8>,
     stray: Vec<u8>,
     after_cr: bool,
+    name: Name,
+    substance: usize,
+}
+
+/// The names of events that mean the same from every provider.
+#[derive(Default, PartialEq)]
+enum Name {
+    #[default]
+    Other,
+    Error,
+    KeepAlive,
 }
 
 impl Reader {
@@ -54,6 +66,11 @@ impl Reader {
         self.feed(b"\n\n", on_event)
     }
 
+    /// Changes when more than comments and keep-alives have arrived.
+    pub fn progress(&self) -> usize {
+        self.substance + self.line.len()
+    }
+
     pub fn stray_text(&self) -> Option<Cow<'_, str>> {
         (!self.stray.is_empty()).then(|| String::from_utf8_lossy(&self.stray))
     }
@@ -65,22 +82,44 @@ impl Reader {
     ) -> Result<(), Failure> {
         let line = line.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(line);
         if let Some(data) = line.strip_prefix(b"data:") {
+            self.substance += if self.name == Name::KeepAlive { 0 } else { line.len() };
             // Payloads are JSON, where a space joins lines as well as a line break does.
             self.data.push(b' ');
             self.data.extend_from_slice(data);
         } else if line.is_empty() {
-            let payload = self.data.trim_ascii();
-            let result = match simdutf8::basic::from_utf8(payload) {
-                Ok("") => Ok(()),
-                Ok(payload) => on_event(payload),
-                Err(_) => Err(Failure::new(Kind::Unavailable, "the stream held an event that is not UTF-8")),
-            };
+            let result = self.dispatch(on_event);
             self.data.clear();
             result?;
-        } else if ![&b":"[..], b"event:", b"id:", b"retry:"].iter().any(|field| line.starts_with(field)) {
+        } else if let Some(name) = line.strip_prefix(b"event:") {
+            self.name = match name.trim_ascii() {
+                b"error" => Name::Error,
+                // OpenAI's `keepalive` is not one: it stands for long hidden reasoning, and Codex itself waits on it.
+                b"ping" => Name::KeepAlive,
+                _ => Name::Other,
+            };
+        } else if let Some(error) = line.strip_prefix(b"error:") {
+            return Err(classify(None, None, &String::from_utf8_lossy(error)));
+        } else if ![&b":"[..], b"id:", b"retry:"].iter().any(|field| line.starts_with(field)) {
+            self.substance += line.len();
             self.stray.extend_from_slice(line);
         }
         Ok(())
+    }
+
+    fn dispatch(&mut self, on_event: &mut impl FnMut(&str) -> Result<(), Failure>) -> Result<(), Failure> {
+        let name = std::mem::take(&mut self.name);
+        let payload = simdutf8::basic::from_utf8(self.data.trim_ascii())
+            .map_err(|_| Failure::new(Kind::Unavailable, "the stream held an event that is not UTF-8"))?;
+        if payload.is_empty() {
+            return Ok(());
+        }
+        // An error written between events is often followed by an ordinary `[DONE]`.
+        let is_error = |text: &Cow<'_, str>| Object::parse(text).is_some_and(|stray| stray.get("error").is_some());
+        if let Some(error) = self.stray_text().filter(is_error) {
+            return Err(classify(None, None, &error));
+        }
+        self.stray.clear();
+        if name == Name::Error { Err(classify(None, None, payload)) } else { on_event(payload) }
     }
 }
 

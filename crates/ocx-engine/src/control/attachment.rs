@@ -42,6 +42,14 @@ pub fn restore(paths: &Paths, home: &CodexHome, snapshot: Option<&Snapshot>) -> 
     detach(&mut Journal::open(&paths.journal(), &home.config_path())?, snapshot)
 }
 
+/// As [`restore`], and also takes out marked lines that the journal does not know. Another home's proxy may have
+/// written those, so this is only for a user who asks.
+pub fn restore_marked(paths: &Paths, home: &CodexHome, snapshot: Option<&Snapshot>) -> Result<Option<Vec<String>>> {
+    let mut journal = Journal::open(&paths.journal(), &home.config_path())?;
+    journal.adopt_marked()?;
+    detach(&mut journal, snapshot)
+}
+
 fn detach(journal: &mut Journal, snapshot: Option<&Snapshot>) -> Result<Option<Vec<String>>> {
     if !journal.is_attached() {
         return Ok(None);

@@ -1,5 +1,7 @@
 //! Where delegation goes: the preferred model and guidance, the roster, and fallback chains.
 
+use std::path::Path;
+
 use indexmap::IndexMap;
 use ocx_codex::home::Login;
 use ocx_codex::wiring;
@@ -30,6 +32,8 @@ pub struct RosterPatch {
     pub models: Field<Vec<String>>,
     /// Routed models to put first among the routed ones in the picker.
     pub picker_order: Field<Vec<String>>,
+    /// Accepted for opencodex's clients, with a warning.
+    pub picker_order_mode: Option<String>,
 }
 
 #[derive(Debug, Default, Deserialize, JsonSchema)]
@@ -90,7 +94,7 @@ impl Control {
         let mut view = self.injection_settings();
         view["efforts"] = json!(Effort::WORDS);
         view["available"] = self.listed().into_iter().map(row).collect();
-        view["warnings"] = json!(self.delegation_warnings());
+        view["warnings"] = json!(self.delegation_warnings(None));
         view
     }
 
@@ -115,11 +119,11 @@ impl Control {
         })?;
         let lone_effort = patch.effort.value().filter(|_| self.state().config().injection_model.is_none());
         let dropped = lone_effort.map(|_| "An effort needs a model, so it was not saved.".to_owned());
-        Ok(saved.for_new_sessions().warn(dropped).warn(self.delegation_warnings()).reply(self.injection_settings()))
+        Ok(saved.for_new_sessions().warn(dropped).warn(self.delegation_warnings(None)).reply(self.injection_settings()))
     }
 
     /// Where the settings will not do what they seem to.
-    pub fn delegation_warnings(&self) -> Vec<String> {
+    pub fn delegation_warnings(&self, project: Option<&Path>) -> Vec<String> {
         let state = self.state();
         let (config, offer) = (state.config(), state.offer());
         let mut warnings = self.unknown_models(&config.injection_model);
@@ -149,33 +153,34 @@ impl Control {
             }
             _ => {}
         }
-        warnings.extend(self.encrypted_task_warning());
+        warnings.extend(self.encrypted_task_warning(project));
         warnings
     }
 
     /// Says ahead of time that a ChatGPT parent on v2 will encrypt tasks for routed children.
-    pub(super) fn encrypted_task_warning(&self) -> Option<String> {
-        let state = self.state();
+    pub(super) fn encrypted_task_warning(&self, project: Option<&Path>) -> Option<String> {
+        let (state, codex) = (self.state(), self.codex_home.config().ok());
         let (config, offer) = (state.config(), state.offer());
-        let flag_on =
-            !config.needs_v2_flag_off() && self.codex_home.config().is_ok_and(|codex| wiring::v2_flag(&codex));
+        let flag_on = !config.needs_v2_flag_off() && codex.as_ref().is_some_and(wiring::v2_flag);
         let parent_on_v2 =
             offer.entries().any(|entry| entry.is_native() && (flag_on || offer.pin(entry) == Some("v2")));
         let has_chatgpt = state.login == Login::ChatGpt || !state.snapshot.known.accounts.is_empty();
-        if !has_chatgpt || !parent_on_v2 || config.plaintext_v2_agent_messages || config.agent_task_recovery.enabled {
+        if !has_chatgpt || !parent_on_v2 || config.plaintext_v2_agent_messages {
             return None;
         }
-        let roles = ocx_codex::roles::read_dir(&self.codex_home.roles_dir(), false);
-        let mut children = config
-            .injection_model
-            .iter()
-            .chain(&config.subagent_models)
-            .chain(roles.iter().flat_map(|role| &role.model));
+        let roles = self.roles(project).into_iter().map(|view| view.role).filter(|role| role.is_loaded());
+        let default = codex.as_ref().and_then(|codex| codex.str(wiring::DEFAULT_MODEL)).map(str::to_owned);
+        let named = config.injection_model.iter().chain(&config.subagent_models).cloned();
+        let mut children = named.chain(default).chain(roles.filter_map(|role| role.model));
         let cannot_read = |entry: &Entry| {
             let combo_has_native =
                 || config.combos.get(&entry.model).is_some_and(|c| c.targets.iter().any(|t| t.provider == "openai"));
             !entry.is_native()
-                && state.snapshot.providers.get(&entry.provider).map_or(!combo_has_native(), |p| !p.reads_ciphertext())
+                && state
+                    .snapshot
+                    .providers
+                    .get(&entry.provider)
+                    .map_or(!combo_has_native(), |p| !p.reads_ciphertext() && !config.agent_task_recovery.enabled)
         };
         let child = children.find(|name| offer.find(name).is_some_and(cannot_read))?;
         Some(format!(
@@ -238,7 +243,11 @@ impl Control {
         })?;
         let (view, unknown) = (self.roster(), self.unknown_models(models.iter().chain(&order).flatten()));
         let reply = json!({"applied": view["chosen"], "status": view["status"], "pickerOrder": view["pickerOrder"], "pickerOrderMode": null});
-        Ok(saved.for_new_sessions().warn(unknown).warn(self.encrypted_task_warning()).reply(reply))
+        let ignored = patch
+            .picker_order_mode
+            .as_ref()
+            .map(|_| "pickerOrderMode was not saved: the picker follows pickerOrder.".to_owned());
+        Ok(saved.for_new_sessions().warn(unknown).warn(ignored).warn(self.encrypted_task_warning(None)).reply(reply))
     }
 
     fn fallback_settings(&self) -> Value {

@@ -54,7 +54,7 @@ impl Control {
         self.check_codex(status, &mut findings);
         self.check_proxy(status, &mut findings);
         self.check_providers(status, &mut findings);
-        for warning in self.delegation_warnings() {
+        for warning in self.delegation_warnings(project) {
             findings.advise(Level::Warning, "sub-agents", &warning, "See `ocx agent status`.");
         }
         for row in self.roster_status().into_iter().filter(|row| !row.eligible) {

@@ -14,6 +14,8 @@ use crate::Result;
 pub struct EffortPatch {
     pub effort_cap: Field<Effort>,
     pub subagent_effort_cap: Field<Effort>,
+    /// Accepted for opencodex's clients, with a warning. ocx pins no effort.
+    pub model_pinned_efforts: Option<serde_json::Map<String, Value>>,
 }
 
 /// One of `{provider, enabled, value?}`, `{value, setAll?}` and `{setAll}`.
@@ -52,7 +54,10 @@ impl Control {
             patch.subagent_effort_cap.write(document, "subagentEffortCap");
             Ok(())
         })?;
-        Ok(saved.reply(self.effort_caps()))
+        let pins = patch.model_pinned_efforts.as_ref().filter(|pins| !pins.is_empty());
+        let ignored =
+            pins.map(|_| "modelPinnedEfforts was not saved: ocx only caps efforts. A role can pin one.".to_owned());
+        Ok(saved.warn(ignored).reply(self.effort_caps()))
     }
 
     pub fn context_caps(&self) -> Value {

@@ -23,7 +23,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 pub use self::accounts::{AccountView, KeyView, NewKey};
-pub use self::attachment::{Refresh, restore};
+pub use self::attachment::{Refresh, restore, restore_marked};
 pub use self::combos::{ComboPatch, TargetSpec};
 pub use self::delegation::{FallbackPatch, InjectionPatch, RosterPatch, RosterView};
 pub use self::doctor::{Finding, Level};

@@ -70,7 +70,14 @@ impl Control {
     pub fn roles(&self, project: Option<&Path>) -> Vec<RoleView> {
         let state = self.state();
         let mut found = roles::read_dir(&self.codex_home.roles_dir(), false);
-        if let Some(project) = project.filter(|project| project_dir(project) != self.codex_home.roles_dir()) {
+        for role in
+            self.codex_home.config().map(|config| roles::declared(&config, &self.codex_home.0)).unwrap_or_default()
+        {
+            found.retain(|own| own.path != role.path);
+            found.push(role);
+        }
+        let layers = project.into_iter().flat_map(ocx_codex::project::layers);
+        for project in layers.filter(|layer| project_dir(layer) != self.codex_home.roles_dir()) {
             for mut role in roles::read_dir(&project_dir(project), true) {
                 if !self.codex_home.trusts(project) {
                     let fix = format!("Start Codex in {} and trust the folder.", project.display());
@@ -96,6 +103,14 @@ impl Control {
                     efforts => format!("Use one of {}.", efforts.join(", ")),
                 };
                 role.flag(false, format!("{} lacks the effort `{effort}`, so spawns fail", entry.slug), fix);
+            }
+            if let Some(effort) = role.effort.clone().filter(|effort| role.model.is_none() && !effort::is_known(effort))
+            {
+                role.flag(
+                    false,
+                    format!("`{effort}` is not an effort, so spawns fail"),
+                    "Correct it with `ocx agent role set --effort`.".to_owned(),
+                );
             }
             let chains = &state.config().subagent_model_fallback_by_model;
             RoleView {
@@ -158,7 +173,7 @@ impl Control {
         Ok(saved
             .warn(problems.collect::<Vec<_>>())
             .warn(routed)
-            .warn(self.encrypted_task_warning())
+            .warn(self.encrypted_task_warning(project))
             .reply(json!({"role": view})))
     }
 
@@ -184,10 +199,9 @@ impl Control {
         for RoleView { role, mut fallback } in
             self.roles(project).into_iter().filter(|view| !view.role.legacy_fallback.is_empty())
         {
-            let no_model =
-                || invalid(format!("{}: a chain belongs to a model, so give this role one first", role.path.display()));
+            let Some(model) = &role.model else { continue };
             fallback.extend(role.legacy_fallback.iter().cloned());
-            self.set_chain(role.model.as_ref().ok_or_else(no_model)?, fallback)?;
+            self.set_chain(model, fallback)?;
             files::write(
                 &role.path,
                 &roles::edited(&role.path, &role.name, &RoleEdit { drop_legacy_fallback: true, ..Default::default() })?,
@@ -248,7 +262,7 @@ impl Control {
             .warn(self.unknown_models(models.values()))
             .warn(routed.then(|| "Roles on routed models need ocx.".to_owned()));
         Ok(saved
-            .warn(self.encrypted_task_warning())
+            .warn(self.encrypted_task_warning(None))
             .reply(json!({"roles": written, "prompt": team.prompt, "server": team.server})))
     }
 

@@ -53,7 +53,7 @@ impl Control {
             providers: self.providers(),
             config_error: self.config_error(),
             ledger_error: self.ledger.trouble(),
-            warnings: [state.warnings.clone(), self.delegation_warnings()].concat(),
+            warnings: [state.warnings.clone(), self.delegation_warnings(None)].concat(),
         }
     }
 }

@@ -142,6 +142,6 @@ impl Control {
         })?;
         let held_off = (patch.enabled == Field::Set(true) && after.needs_v2_flag_off())
             .then(|| "The mode is v1, so ocx keeps this flag off for the Codex that it serves.".to_owned());
-        Ok(saved.for_new_sessions().warn(held_off).warn(self.encrypted_task_warning()).reply(self.surface()?))
+        Ok(saved.for_new_sessions().warn(held_off).warn(self.encrypted_task_warning(None)).reply(self.surface()?))
     }
 }

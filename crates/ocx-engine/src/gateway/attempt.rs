@@ -14,6 +14,7 @@ use ocx_wire::dialect::Dialect;
 use ocx_wire::failure::{Failure, Kind};
 use ocx_wire::relay::{self, Rules};
 use ocx_wire::reply::{Relayed, Reply, Shape, Translated};
+use tokio::time::Instant;
 use url::Url;
 
 use super::briefing::{LAST_REPORT_REQUEST, SUMMARY_REQUEST};
@@ -110,7 +111,7 @@ impl<'a> Attempt<'a> {
         headers.insert(ACCEPT, HeaderValue::from_static("text/event-stream"));
         let stall = Duration::from_secs(run.state.config().stall_seconds());
         let request = run.engine.http.request(run.state.config(), Method::POST, url).map_err(|f| blame.explain(f))?;
-        let sent = patiently(stall, request.headers(headers).body(body).send()).await;
+        let sent = patiently(Instant::now() + stall, stall, request.headers(headers).body(body).send()).await;
         let mut response = sent.map_err(|failure| blame.explain(failure))?;
 
         let mut headers = HeaderMap::new();
@@ -145,9 +146,10 @@ impl<'a> Attempt<'a> {
             });
         }
 
-        let mut pending = None;
+        let (mut pending, mut deadline) = (None, Instant::now() + stall);
         while !(reply.progress.committed || relayed && self.alone) {
-            let read = match patiently(stall, response.chunk()).await {
+            let activity = reply.activity();
+            let read = match patiently(deadline, stall, response.chunk()).await {
                 Ok(Some(chunk)) => reply.feed(&chunk),
                 Ok(None) => reply.end(),
                 Err(failure) => Err(failure),
@@ -156,9 +158,26 @@ impl<'a> Attempt<'a> {
                 Err(failure) if !reply.progress.committed => return Err(blame.explain(failure).into()),
                 read => pending = read.err(),
             }
+            if reply.activity() != activity {
+                deadline = Instant::now() + stall;
+            }
         }
         let (tariff, target) = (Tariff::of(&run.state.snapshot, target), target.clone());
-        Ok(Live { response, reply, pending, headers, blame, target, effort, tariff, stall, relayed, report: false })
+        let usual_rest = run.usual_rest(self.candidate);
+        Ok(Live {
+            response,
+            reply,
+            pending,
+            headers,
+            blame,
+            target,
+            effort,
+            tariff,
+            stall,
+            usual_rest,
+            relayed,
+            report: false,
+        })
     }
 
     fn asked_effort(&self) -> Option<String> {
@@ -265,6 +284,10 @@ impl<'a> Attempt<'a> {
     }
 }
 
-async fn patiently<T>(stall: Duration, step: impl Future<Output = reqwest::Result<T>>) -> Result<T, Failure> {
-    tokio::time::timeout(stall, step).await.map_err(|_| stalled(stall))?.map_err(upstream::broken)
+async fn patiently<T>(
+    deadline: Instant,
+    stall: Duration,
+    step: impl Future<Output = reqwest::Result<T>>,
+) -> Result<T, Failure> {
+    tokio::time::timeout_at(deadline, step).await.map_err(|_| stalled(stall))?.map_err(upstream::broken)
 }

@@ -5,10 +5,12 @@ use ocx_policy::offer::Offer;
 use ocx_policy::route::Resolved;
 use ocx_wire::collaboration::{self, Surface};
 use ocx_wire::identity::{Identity, Source};
+use ocx_wire::item::Item;
 use ocx_wire::turn::Turn;
 
+use super::unhurried;
 use crate::Engine;
-use crate::agents::Thread;
+use crate::agents::{Spent, Sticky, Thread};
 use crate::ledger::{Introduction, Message};
 
 const RECORDED_TASK_CHARS: usize = 200;
@@ -36,6 +38,9 @@ impl Engine {
         if !self.agents.thread(id, |thread| std::mem::replace(&mut thread.introduced, true)) {
             let task = collaboration::task_text(turn).filter(|_| !identity.is_helper());
             if identity.is_child() {
+                if turn.items().any(Item::is_model_output) {
+                    self.resume(id);
+                }
                 let role = self.agents.claim_spawn(identity, task.as_deref()).and_then(|spawn| spawn.role);
                 self.agents.thread(id, |thread| thread.role = role.or(thread.role.take()));
             }
@@ -58,6 +63,23 @@ impl Engine {
             Thread { state_from: if known.state_from > turn.input.len() { 0 } else { known.state_from }, ..known }
         });
         (thread, introduction)
+    }
+
+    /// A child that began before a restart keeps its role, its spending, its stop and the model that took it over.
+    fn resume(&self, id: Option<&str>) {
+        let Some(agent) = id.and_then(|id| unhurried(true, || self.ledger.recall(id))) else { return };
+        let moved = agent.requested_model.zip(agent.served_model).filter(|(requested, served)| requested != served);
+        self.agents.thread(id, |thread| {
+            thread.role = Some(agent.role).filter(|role| role != "default");
+            thread.sticky = moved.map(|(requested, served)| Sticky { requested, served, reason: agent.reason });
+            thread.spent = Spent {
+                tokens: agent.tokens as u64,
+                usd: agent.cost_usd.unwrap_or(0.0),
+                requests: agent.requests as u64,
+            };
+            thread.reported = agent.status == "budget";
+            thread.stopped |= agent.status == "stopped";
+        });
     }
 
     /// A session keeps the text that it began with, so that caches and signatures hold.

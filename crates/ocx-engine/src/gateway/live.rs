@@ -35,6 +35,8 @@ pub(super) struct Live {
     pub effort: Option<String>,
     pub tariff: Tariff,
     pub stall: Duration,
+    /// How long the target rests if this reply breaks off.
+    pub usual_rest: Duration,
     /// The provider's events pass through, its own `response.created` among them.
     pub relayed: bool,
     /// This is a child's last report under its budget.
@@ -97,7 +99,7 @@ impl Blame {
 }
 
 pub(super) fn stalled(limit: Duration) -> Failure {
-    Failure::new(Kind::Stall, format!("it stalled, sending nothing for {} s", limit.as_secs()))
+    Failure::new(Kind::Stall, format!("it stalled, with no output for {} s", limit.as_secs()))
 }
 
 pub(super) struct Pump {
@@ -160,10 +162,13 @@ impl Pump {
                     }
                 }
                 chunk = live.response.chunk() => {
-                    self.ticks_since_input = 0;
+                    let activity = live.reply.activity();
                     live.read(chunk);
                     if std::mem::replace(&mut self.last_input, Instant::now()).elapsed() < BURST_GAP {
                         live.read_what_has_arrived().await;
+                    }
+                    if live.reply.activity() != activity {
+                        self.ticks_since_input = 0;
                     }
                 }
             }

@@ -3,13 +3,14 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use ocx_wire::collaboration::Spawn;
-use ocx_wire::failure::Failure;
+use ocx_wire::failure::{Failure, Kind};
 use ocx_wire::identity::Source;
 use ocx_wire::reply::Ending;
+use ocx_wire::spawn::Spawn;
 
 use super::live::Live;
 use super::run::{Bearer, Run};
+use crate::health::Subject;
 use crate::ledger::{AttemptRecord, Message, Request, Status};
 use crate::{Engine, now_ms};
 
@@ -22,6 +23,15 @@ pub(super) struct Recorder {
     /// The request is part of an agent's own work, and so belongs in the tree.
     is_agent: bool,
     retention_days: Option<u32>,
+    /// The task must not be stored, and a provider that refuses a request may quote it.
+    private: bool,
+}
+
+fn recordable(failure: &Failure, private: bool) -> String {
+    if !private || !matches!(failure.kind, Kind::Rejected | Kind::Refusal | Kind::Overflow | Kind::StaleState) {
+        return failure.message.clone();
+    }
+    format!("{}; the provider's words went only to Codex, since they may quote the task", failure.kind.http().1)
 }
 
 impl Recorder {
@@ -54,7 +64,8 @@ impl Recorder {
         run.engine.metrics.in_flight.inc();
         let (engine, thread, retention_days) =
             (run.engine.clone(), identity.thread.clone(), run.state.config().ledger_retention_days);
-        Self { engine, started: Instant::now(), request: Some(request), thread, is_agent, retention_days }
+        let private = run.state.config().record_tasks == Some(false) || run.is_sealed();
+        Self { engine, started: Instant::now(), request: Some(request), thread, is_agent, retention_days, private }
     }
 
     pub fn is_stopped(&self) -> bool {
@@ -90,7 +101,7 @@ impl Recorder {
 
     pub fn failed(&mut self, failure: &Failure, took: Duration) {
         if let Some(attempt) = self.request.as_mut().and_then(|request| request.attempts.last_mut()) {
-            (attempt.outcome, attempt.detail) = ("failed".to_owned(), Some(failure.message.clone()));
+            (attempt.outcome, attempt.detail) = ("failed".to_owned(), Some(recordable(failure, self.private)));
             (attempt.status, attempt.duration_ms) = (failure.status, took.as_millis() as i64);
         }
     }
@@ -108,7 +119,7 @@ impl Recorder {
 
     /// No model served the request.
     pub fn refused(&mut self, failure: &Failure) {
-        self.request.iter_mut().for_each(|request| request.error = Some(failure.message.clone()));
+        self.request.iter_mut().for_each(|request| request.error = Some(recordable(failure, self.private)));
         self.submit("failed", Status::Failed);
     }
 
@@ -125,7 +136,7 @@ impl Recorder {
         let (outcome, status) = match &live.reply.progress.ending {
             None => ("cancelled", Status::Cancelled),
             Some(Ending::Failed(failure)) => {
-                request.error = Some(live.blame.credential.redact(&failure.message));
+                request.error = Some(live.blame.credential.redact(&recordable(failure, self.private)));
                 ("failed", Status::Failed)
             }
             _ if stopped => ("stopped", Status::Stopped),
@@ -136,6 +147,8 @@ impl Recorder {
         };
         match (&live.reply.progress.ending, &request.error) {
             (Some(Ending::Failed(failure)), Some(error)) if failure.kind.is_provider_fault() => {
+                // Codex asks again, and that request can go to another model.
+                self.engine.health.rest(Subject::of(&live.target), failure, live.usual_rest);
                 self.engine.health.failed(&live.target.provider, error);
             }
             (Some(_), None) => self.engine.health.succeeded(&live.target.provider),

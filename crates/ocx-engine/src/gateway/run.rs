@@ -137,9 +137,13 @@ impl<'r> Run<'r> {
     /// How long to wait before opening the stream, after which an HTTP status or header can no longer be sent.
     pub fn quiet_ticks(&self) -> u32 {
         match self.state.snapshot.resolve(&self.turn.model) {
-            Some(Resolved::Model(target)) if !target.is_native() => 2,
+            Some(Resolved::Model(target)) if !target.is_native() && !self.is_sealed() => 2,
             _ => 120,
         }
+    }
+
+    pub fn is_sealed(&self) -> bool {
+        self.identity.is_child() && self.turn.items().any(collaboration::is_sealed)
     }
 
     pub async fn open(mut self, recorder: &mut Recorder) -> Opened {
@@ -229,7 +233,7 @@ impl<'r> Run<'r> {
         recorder: &mut Recorder,
     ) -> Result<Box<Live>, Fault> {
         let (health, target) = (&self.engine.health, &candidate.target);
-        let model = Subject::Model(target.provider.clone(), target.slug.clone());
+        let model = Subject::of(target);
         let bearers = self.bearers(target);
         let mut fault = Fault::from(Failure::new(Kind::Auth, format!("{} has no usable account.", target.slug)));
         for (index, bearer) in bearers.iter().enumerate() {
@@ -260,20 +264,18 @@ impl<'r> Run<'r> {
             }
             let pooled = matches!(bearer, Bearer::Key(provider, _) if provider.keys.len() > 1);
             if pooled || bearer.account().is_some() && fault.failure.kind != Kind::RateLimit || bearers.len() > 1 {
-                health.rest(
-                    bearer.subject(),
-                    fault.failure.retry_after.unwrap_or(DEFAULT_REST),
-                    &summary(&fault.failure),
-                );
+                health.rest(bearer.subject(), &fault.failure, DEFAULT_REST);
             }
         }
         if fault.failure.kind.is_provider_fault() && !fault.asks_for_refresh() {
-            let verdict =
-                if form == Form::Combo { DEFAULT_REST } else { Duration::from_millis(self.state.config().poll_ms()) };
-            health.rest(model, fault.failure.retry_after.unwrap_or(verdict), &summary(&fault.failure));
+            health.rest(model, &fault.failure, self.usual_rest(candidate));
             health.failed(&target.provider, &fault.failure.message);
         }
         Err(fault)
+    }
+
+    pub fn usual_rest(&self, candidate: &Candidate) -> Duration {
+        if candidate.in_combo { DEFAULT_REST } else { Duration::from_millis(self.state.config().poll_ms()) }
     }
 
     fn pools(&self) -> bool {
@@ -316,24 +318,21 @@ impl Fault {
     }
 }
 
-fn summary(failure: &Failure) -> String {
-    let cause = failure.kind.http().1.trim_start_matches("provider_").replace('_', " ");
-    failure.status.map_or(cause.clone(), |status| format!("{cause}, HTTP {status}"))
-}
-
 impl Conditions for Run<'_> {
     fn obstacle(&self, target: &Target) -> Option<String> {
         let resting = |subject| {
             self.engine.health.resting(&subject).map(|(left, why)| format!("cooling down for {left} s ({why})"))
         };
-        resting(Subject::Model(target.provider.clone(), target.slug.clone())).or_else(|| {
-            match self.bearers(target).first() {
-                None => Some("no usable account".to_owned()),
-                Some(bearer) => {
-                    resting(bearer.subject()).or_else(|| self.over_quota(bearer).filter(|_| self.identity.is_child()))
-                }
+        resting(Subject::of(target)).or_else(|| match self.bearers(target).first() {
+            None => Some("no usable account".to_owned()),
+            Some(bearer) => {
+                resting(bearer.subject()).or_else(|| self.over_quota(bearer).filter(|_| self.identity.is_child()))
             }
         })
+    }
+
+    fn asked_to_wait(&self, target: &Target) -> bool {
+        self.engine.health.asked_to_wait(&Subject::of(target))
     }
 
     fn next_turn(&self, combo: &str) -> u64 {

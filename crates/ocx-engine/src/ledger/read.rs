@@ -88,6 +88,13 @@ impl Ledger {
     /// Runs a query, or gives the default when nothing was ever recorded.
     pub(super) fn read<T: Default>(&self, query: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T> {
         self.flush();
+        self.read_as_written(query)
+    }
+
+    pub(super) fn read_as_written<T: Default>(
+        &self,
+        query: impl FnOnce(&Connection) -> rusqlite::Result<T>,
+    ) -> Result<T> {
         let path = &self.shared.path;
         if !path.exists() {
             return Ok(T::default());

@@ -76,6 +76,13 @@ pub struct Session {
 }
 
 impl Ledger {
+    /// What is recorded of a thread that this process has not served, so no write is waited for.
+    pub fn recall(&self, thread: &str) -> Option<Agent> {
+        let row = |database: &Connection| {
+            database.query_row("SELECT * FROM agents WHERE thread = ?", [thread], agent).map(Some)
+        };
+        self.read_as_written(row).ok()?
+    }
     /// The sessions that were last at work, newest first.
     pub fn sessions(&self, limit: usize) -> Result<Vec<Session>> {
         self.read(|database| {

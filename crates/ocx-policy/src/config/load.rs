@@ -1,5 +1,8 @@
 //! Reads and checks a config document. A message names the key and the cause, and never a secret's value.
 
+use std::collections::HashSet;
+
+use ocx_wire::json::Object;
 use serde::Serialize;
 use serde_json::Value;
 
@@ -33,7 +36,10 @@ pub fn parse_document(text: &str) -> Result<Value, ConfigError> {
         return Err(ConfigError::new("", "the file is empty; write {} in it, or delete it"));
     }
     match serde_json::from_str(text) {
-        Ok(document @ Value::Object(_)) => Ok(document),
+        Ok(document @ Value::Object(_)) => match Object::parse(text).as_ref().and_then(repeated_key) {
+            Some(key) => Err(ConfigError::new(key, "this key is written twice; join the two")),
+            None => Ok(document),
+        },
         Ok(_) => Err(ConfigError::new("", "the file must hold one JSON object")),
         Err(error) => {
             let line = text.lines().nth(error.line().saturating_sub(1)).unwrap_or_default();
@@ -47,6 +53,15 @@ pub fn parse_document(text: &str) -> Result<Value, ConfigError> {
             Err(ConfigError::new("", format!("not valid JSON: {error}{hint}")))
         }
     }
+}
+
+/// A JSON reader keeps only the last of a repeated key.
+fn repeated_key(object: &Object<'_>) -> Option<String> {
+    let mut seen = HashSet::new();
+    object.0.iter().find_map(|(key, value)| match seen.insert(key) {
+        true => repeated_key(&value.object()?).map(|inner| format!("{key}.{inner}")),
+        false => Some(key.to_string()),
+    })
 }
 
 impl Loaded {

@@ -7,9 +7,9 @@ pub use relayed::Relayed;
 pub use translated::{Shape, Translated};
 
 use crate::classify::classify;
-use crate::collaboration::Spawn;
 use crate::event::Usage;
 use crate::failure::{Failure, Kind};
+use crate::spawn::Spawn;
 use crate::sse::Reader;
 
 /// No model writes this much; a reply that does would otherwise grow without bound.
@@ -66,6 +66,11 @@ impl Reply {
         reader.feed(bytes, &mut |payload| {
             if progress.ending.is_some() { Ok(()) } else { writer.event(payload, progress) }
         })
+    }
+
+    /// Stands still while the provider sends only keep-alives.
+    pub fn activity(&self) -> usize {
+        self.reader.progress()
     }
 
     /// The provider's stream is over.

@@ -2,7 +2,6 @@
 
 use super::{Ending, Progress, Writer, with_estimates};
 use crate::classify::classify;
-use crate::collaboration::Spawn;
 use crate::dialect::responses::stream::read_usage;
 use crate::emitter::{Emitter, Header};
 use crate::event::Usage;
@@ -10,6 +9,7 @@ use crate::failure::{Failure, Kind};
 use crate::item::Item;
 use crate::json::{Json, Object};
 use crate::relay::plaintext;
+use crate::spawn::Spawn;
 use crate::sse;
 use crate::turn::Turn;
 
@@ -39,7 +39,7 @@ impl Relayed {
             "response.output_item.done" => {
                 if let Item::Call(call) = Item::read(&event.object("item").unwrap_or_default()) {
                     self.called = true;
-                    progress.spawns.extend(Spawn::from_call(&call));
+                    progress.spawns.extend(Spawn::in_call(&call));
                 }
                 progress.committed = true;
             }

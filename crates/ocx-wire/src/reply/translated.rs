@@ -3,7 +3,6 @@
 use std::collections::HashSet;
 
 use super::{Ending, Progress, Writer, with_estimates};
-use crate::collaboration::Spawn;
 use crate::dialect::Decoder;
 use crate::emitter::{Channel, Emitter, Header};
 use crate::event::{Event, Finish, Usage};
@@ -11,6 +10,7 @@ use crate::failure::{Failure, Kind};
 use crate::ids::mint;
 use crate::item::Item;
 use crate::json::{Object, Text};
+use crate::spawn::Spawn;
 use crate::tools::ToolMap;
 use crate::turn::Turn;
 use crate::{envelope, object};
@@ -44,6 +44,8 @@ struct Output {
     held: Vec<Event<'static>>,
     collected: Text<'static>,
     written_bytes: usize,
+    spoke: bool,
+    called: bool,
 }
 
 impl Translated {
@@ -58,7 +60,17 @@ impl Translated {
         let (emitter, issuer, collected) = (Emitter::new(header), issuer.to_owned(), Text::default());
         Self {
             decoder,
-            output: Output { emitter, tools, issuer, shape, held: Vec::new(), collected, written_bytes: 0 },
+            output: Output {
+                emitter,
+                tools,
+                issuer,
+                shape,
+                held: Vec::new(),
+                collected,
+                written_bytes: 0,
+                spoke: false,
+                called: false,
+            },
             estimated_input: turn.estimated_tokens,
             may_be_empty: matches!(turn.items().next_back(), Some(Item::Output { .. })),
         }
@@ -72,6 +84,8 @@ impl Output {
             Event::Call(call) => call.arguments.len() + call.name.len() + 1,
             Event::State(_) => 0,
         };
+        self.spoke = self.spoke || matches!(&event, Event::Text(text) if !text.is_blank());
+        self.called |= matches!(event, Event::Call(_));
         match (&self.shape, event) {
             (Shape::Turn, event) if matches!(event, Event::Call(_)) || !self.held.is_empty() => {
                 self.held.push(event.into_owned());
@@ -110,7 +124,7 @@ impl Output {
                 continue;
             };
             if let Item::Call(call) = Item::read(&item) {
-                spawns.extend(Spawn::from_call(&call));
+                spawns.extend(Spawn::in_call(&call));
             }
             self.emitter.item(item);
         }
@@ -134,11 +148,17 @@ impl Writer for Translated {
         let mut ending = if finish == Finish::Continue { Ending::Working } else { Ending::Answered };
         match output.shape.clone() {
             Shape::Turn if finish == Finish::OutputLimit => ending = Ending::OutputLimit,
-            Shape::Turn if output.written_bytes == 0 && !self.may_be_empty && finish == Finish::Stop => {
-                return Err(Failure::new(Kind::Unavailable, "the model's reply was empty"));
+            Shape::Turn if !(output.spoke || output.called || self.may_be_empty) && finish == Finish::Stop => {
+                return Err(Failure::new(Kind::Unavailable, "the model's answer was empty"));
             }
             Shape::Turn if output.release(&mut progress.spawns)? => ending = Ending::Working,
             Shape::Turn => {}
+            Shape::Summary if output.called => {
+                return Err(Failure::new(
+                    Kind::Unavailable,
+                    "the model called a tool when asked for a summary, so the history was kept as it is",
+                ));
+            }
             Shape::Summary if finish != Finish::Stop || output.collected.is_blank() => {
                 return Err(Failure::new(
                     Kind::Unavailable,

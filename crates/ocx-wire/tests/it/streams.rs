@@ -90,7 +90,9 @@ fn arguments_are_repaired_only_where_one_reading_exists() {
     ] {
         assert_eq!(calls(&calling(&ask(), "shell", given)), [expected]);
     }
-    assert_has(calling(&ask(), "shell", r#"{"cmd":"rm -rf /home/us"#).error().1, "incomplete");
+    for cut in [r#"{"cmd":"rm -rf /home/us"#, "```json\n{\"cmd\":\"rm -rf /home/us"] {
+        assert_has(calling(&ask(), "shell", cut).error().1, "incomplete");
+    }
 }
 
 #[test]
@@ -99,6 +101,8 @@ fn a_patch_is_unwrapped_and_never_altered() {
     for wrapped in [
         json!({"input": patch}).to_string(),
         json!({"diff": patch, "why": "x"}).to_string(),
+        json!({"command": ["apply_patch", patch], "workdir": "."}).to_string(),
+        json!({"arguments": {"input": patch}}).to_string(),
         patch.to_owned(),
         json!({"input": format!("```diff\n{patch}\n```")}).to_string(),
     ] {
@@ -183,7 +187,8 @@ fn an_output_limit_releases_no_call_and_installs_no_summary() {
     assert!(answer.response()["status"] == "incomplete" && calls(&answer).is_empty());
     let compacting = ask().item(json!({"type": "compaction_trigger"}));
     assert!(chat(&compacting, &deltas, "length").items().is_empty());
-    let whole = chat(&compacting, &deltas, "stop");
+    assert_has(chat(&compacting, &deltas, "tool_calls").error().1, "called a tool");
+    let whole = chat(&compacting, &deltas[..1], "stop");
     assert_eq!(
         each(&whole.response()["output"]).iter().map(|item| &item["encrypted_content"]).collect::<Vec<_>>(),
         ["ocx1:summary:Half"]
@@ -215,4 +220,72 @@ fn a_refusal_beside_empty_content_and_a_generated_image_are_not_lost() {
     let stream =
         format!("data: {}\n\n", json!({"candidates": [{"content": {"parts": parts}, "finishReason": "STOP"}]}));
     assert_has(translate(Dialect::Gemini, &ask().body, [stream.as_bytes()]).text(), "sent an image");
+}
+
+#[test]
+fn an_error_in_any_form_outranks_the_done_that_follows_it() {
+    for error in [
+        r#"error: {"code":500,"message":"boom"}"#,
+        r#"data: {"object":"error","message":"boom","code":500}"#,
+        "event: error\ndata: {\"code\":\"InternalError\",\"msg\":\"boom\"}",
+        r#"{"error":{"message":"boom"}}"#,
+    ] {
+        let stream =
+            format!("data: {}\n\n{error}\n\ndata: [DONE]\n\n", json!({"choices": [{"delta": {"content": "Half"}}]}));
+        for ask in [ask(), ask().item(json!({"type": "compaction_trigger"}))] {
+            assert_has(translate(Dialect::Chat, &ask.body, stream.as_bytes().chunks(7)).error().1, "boom");
+        }
+    }
+}
+
+fn events(dialect: Dialect, events: &[Value]) -> Answer {
+    let stream: String = events.iter().map(|event| format!("data: {event}\n\n")).collect();
+    translate(dialect, &ask().body, [stream.as_bytes()])
+}
+
+#[test]
+fn a_reply_that_lacks_its_answer_or_its_call_is_a_failure() {
+    let call = json!({"type": "content_block_start", "content_block": {"type": "tool_use", "id": "c", "name": "shell", "input": {}}});
+    let text = json!({"type": "response.output_text.delta", "delta": "Half"});
+    for (answer, cause) in [
+        (chat(&ask(), &[json!({"reasoning_content": "Hm."})], "stop"), "empty"),
+        (chat(&ask(), &[json!({"content": "<think>Hm."})], "stop"), "empty"),
+        (chat(&ask(), &[json!({"content": "Running it."})], "tool_calls"), "held none"),
+        (events(Dialect::Anthropic, &[call, json!({"type": "message_stop"})]), "before the reply was complete"),
+        (
+            events(
+                Dialect::Responses,
+                &[text, json!({"type": "response.completed", "response": {"status": "incomplete"}})],
+            ),
+            "before the reply was complete",
+        ),
+    ] {
+        assert_has(answer.error().1, cause);
+    }
+}
+
+#[test]
+fn a_call_in_an_unusual_place_arrives() {
+    let (arguments, function) =
+        (r#"{"cmd":"ls"}"#, |name: &str, arguments: &str| json!({"name": name, "arguments": arguments}));
+    let fragment = |function| json!({"tool_calls": [{"index": 0, "function": function}]});
+    let said = json!({"type": "message", "content": [{"text": "Listing."}]});
+    let call = json!({"type": "function_call", "call_id": "c", "name": "shell", "arguments": arguments});
+    for answer in [
+        chat(
+            &ask(),
+            &[json!({"function_call": function("shell", "")}), json!({"function_call": function("", arguments)})],
+            "function_call",
+        ),
+        chat(&ask(), &[fragment(function("shell", "{}")), fragment(function("", arguments))], "tool_calls"),
+        events(
+            Dialect::Responses,
+            &[
+                json!({"type": "response.output_item.done", "item": said}),
+                json!({"type": "response.completed", "response": {"output": [said, call]}}),
+            ],
+        ),
+    ] {
+        assert_eq!(calls(&answer), [arguments]);
+    }
 }

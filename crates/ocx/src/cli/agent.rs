@@ -215,7 +215,7 @@ fn budget_text(view: &Value) -> String {
 fn status(control: &Control, out: Output) -> Result<()> {
     let (v2, injection, caps, subagents) =
         (control.surface()?, control.injection(), control.effort_caps(), control.roster());
-    let (fallback, budget, warnings) = (control.fallback(), control.budgets(), control.delegation_warnings());
+    let (fallback, budget, warnings) = (control.fallback(), control.budgets(), control.delegation_warnings(None));
     let parts = [
         fields(&v2, &v2::LINES[..4]),
         injection_text(&injection),
@@ -296,8 +296,11 @@ pub async fn run(args: Args, out: Output) -> Result<i32> {
         }
         Action::Injection { .. } => (control.injection(), injection_text),
         Action::Effort { action: Some(Verb::Set(EffortCaps { main, subagent })) } => {
-            let patch =
-                EffortPatch { effort_cap: main.unwrap_or_default(), subagent_effort_cap: subagent.unwrap_or_default() };
+            let patch = EffortPatch {
+                effort_cap: main.unwrap_or_default(),
+                subagent_effort_cap: subagent.unwrap_or_default(),
+                ..Default::default()
+            };
             (control.set_effort_caps(&patch)?, caps_text)
         }
         Action::Effort { .. } => (control.effort_caps(), caps_text),

@@ -68,8 +68,7 @@ pub async fn run(given: &[OsString]) -> Result<i32> {
         Control::NO_MODELS
     );
 
-    let in_use = files::open_private(&paths.users_lock())?;
-    in_use.lock_shared()?;
+    let _in_use = proxy::keep_alive(paths)?;
     let proxy = match Proxy::find(paths) {
         Some(proxy) => proxy,
         None => {
@@ -91,7 +90,8 @@ pub async fn run(given: &[OsString]) -> Result<i32> {
     let resuming = arguments.options().any(|argument| matches!(argument, "resume" | "fork"));
     let overrides =
         control.overrides(&proxy.running, signed_in, catalog.as_ref().map(|catalog| &*catalog.0), resuming)?;
-    let names_model = model.is_some() || !arguments.uses("-p", "--profile").is_empty();
+    let profiles = arguments.uses("-p", "--profile");
+    let names_model = model.is_some() || profiles.iter().any(|(_, name)| control.codex_home.profile_names_model(name));
     let ours = overrides
         .settings
         .iter()
@@ -127,7 +127,7 @@ async fn write_catalog(
 ) -> Result<Option<RunCatalog>> {
     let state = control.state();
     let roles =
-        control.roles_needing_ocx(super::project_root().ok().as_deref()).into_iter().filter_map(|role| role.model);
+        control.roles_needing_ocx(std::env::current_dir().ok().as_deref()).into_iter().filter_map(|role| role.model);
     let configured = control.codex_home.config()?.str("model").map(str::to_owned);
     let include: Vec<_> = model.map(str::to_owned).into_iter().chain(configured).chain(roles).collect();
     let query = [

@@ -44,6 +44,7 @@ pub async fn serve(args: Serve) -> Result<()> {
 
 pub async fn start(args: Start) -> Result<()> {
     let control = open()?;
+    let in_use = super::proxy::keep_alive(&control.paths)?;
     if let Some(Proxy { running, .. }) = Proxy::find(&control.paths) {
         if args.port.is_some_and(|port| port != running.address.port()) || running.version != env!("CARGO_PKG_VERSION")
         {
@@ -52,6 +53,7 @@ pub async fn start(args: Start) -> Result<()> {
         say(format!("ocx is already running (pid {}).", running.pid));
         return attach(&control).await;
     }
+    drop(in_use);
     if !args.background {
         return server::run(control, Options { host: None, port: args.port, tenure: Tenure::Attach }).await;
     }
@@ -69,9 +71,10 @@ pub async fn attach(control: &Control) -> Result<()> {
 }
 
 /// Does not need a readable config of ours, nor a proxy that answers.
-pub fn restore(say_if_untouched: bool) -> Result<()> {
-    match guard::restore(&Paths::from_env()?, &paths::codex_home()?)? {
-        None if say_if_untouched => say("Codex's config holds nothing of ocx's."),
+pub fn restore(asked_by_name: bool) -> Result<()> {
+    let restored = guard::restore(&Paths::from_env()?, &paths::codex_home()?, asked_by_name);
+    match restored.context("Codex's config is not restored; correct this, then run `ocx restore`")? {
+        None if asked_by_name => say("Codex's config holds nothing of ocx's."),
         None => {}
         Some(aside) => {
             say("Codex's config is restored. Restart any Codex that is still running.");
@@ -85,7 +88,7 @@ pub async fn stop() -> Result<()> {
     let restored = restore(false);
     halt().await?;
     for role in
-        open().map(|control| control.roles_needing_ocx(super::project_root().ok().as_deref())).unwrap_or_default()
+        open().map(|control| control.roles_needing_ocx(std::env::current_dir().ok().as_deref())).unwrap_or_default()
     {
         note(format!("warning: the role `{}` runs on {}, which needs ocx.", role.name, format::or_dash(&role.model)));
     }

@@ -217,7 +217,7 @@ pub async fn run() -> Result<i32> {
             clap_complete::generate(shell, &mut Cli::command(), "ocx", &mut script);
             output::say(String::from_utf8_lossy(&script));
         }
-        Command::Guard => guard::watch(&paths, &codex_home)?,
+        Command::Guard => guard::watch(&paths, &codex_home),
     }
     Ok(0)
 }
@@ -241,11 +241,4 @@ fn clearable_switch(text: &str) -> Result<Field<bool>, String> {
 
 fn usage_error(message: &str) -> ! {
     Cli::command().error(clap::error::ErrorKind::InvalidValue, message).exit()
-}
-
-/// The enclosing repository, or else the working directory.
-fn project_root() -> Result<std::path::PathBuf> {
-    let here = std::env::current_dir()?;
-    let marked = |folder: &&std::path::Path| folder.join(".git").exists();
-    Ok(here.ancestors().find(marked).unwrap_or(&here).to_owned())
 }

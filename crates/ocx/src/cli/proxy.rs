@@ -91,3 +91,10 @@ pub async fn status(control: &Control) -> Status {
     };
     asked.await.unwrap_or_else(|| control.status())
 }
+
+/// While this is held, a proxy that runs only for `ocx codex` stays. One that is already leaving is waited out.
+pub fn keep_alive(paths: &Paths) -> Result<std::fs::File> {
+    let lock = files::open_private(&paths.users_lock())?;
+    lock.lock_shared()?;
+    Ok(lock)
+}

@@ -1,9 +1,11 @@
 //! `ocx agent role`, `team` and `explain`.
 
 use std::collections::HashMap;
+use std::env::current_dir;
 
 use anyhow::Result;
 use clap::Subcommand;
+use ocx_codex::project;
 use ocx_codex::roles::{BUILT_IN, RoleEdit};
 use ocx_codex::teams::TEAMS;
 use ocx_engine::Error;
@@ -11,7 +13,7 @@ use ocx_engine::control::{Control, RolePatch, RoleView, SpawnQuery};
 use serde_json::json;
 
 use super::output::{Output, can_ask, note, plain, table};
-use super::{project_root, switch};
+use super::switch;
 use crate::format::or_dash;
 
 #[derive(clap::Args)]
@@ -181,10 +183,10 @@ impl Set {
 }
 
 pub fn run(control: &Control, args: Args, out: Output) -> Result<i32> {
-    let root = project_root()?;
-    let target = args.project.then_some(root.as_path());
+    let here = current_dir()?;
+    let target = args.project.then(|| project::root(&here));
     let roles =
-        || control.roles(Some(&root)).into_iter().filter(|view| view.role.project || !args.project).collect::<Vec<_>>();
+        || control.roles(Some(&here)).into_iter().filter(|view| view.role.project || !args.project).collect::<Vec<_>>();
     match args.action.unwrap_or(Action::List) {
         Action::List => out.show(&json!({"roles": roles()}), || list(&roles())),
         Action::Show { name } => {
@@ -204,7 +206,7 @@ pub fn run(control: &Control, args: Args, out: Output) -> Result<i32> {
         }
         Action::Remove { name, .. } => out.reply(&control.remove_role(&name, target)?, format!("Removed {name}.")),
         Action::Check { fix } => {
-            for name in if fix { control.move_legacy_fallbacks(Some(&root))? } else { Vec::new() } {
+            for name in if fix { control.move_legacy_fallbacks(Some(&here))? } else { Vec::new() } {
                 note(format!("Moved the fallback chain of {name} into ocx's config."));
             }
             let (roles, found) = (roles(), problems(&roles()));
@@ -235,7 +237,8 @@ pub fn team(control: &Control, args: TeamArgs, out: Output) -> Result<()> {
         }
         models.extend(chosen.map(|model| (member.name.to_owned(), model)));
     }
-    let reply = control.install_team(&team, &models, project.then(project_root).transpose()?.as_deref(), force)?;
+    let here = current_dir()?;
+    let reply = control.install_team(&team, &models, project.then(|| project::root(&here)), force)?;
     let written = reply["roles"].as_array().into_iter().flatten();
     let written = written.map(|role| {
         format!("Wrote {} on {}\n", plain(&role["path"]), role["model"].as_str().unwrap_or("the parent's model"))
@@ -255,7 +258,7 @@ pub fn team(control: &Control, args: TeamArgs, out: Output) -> Result<()> {
 pub fn explain(control: &Control, args: Explain, out: Output) -> Result<()> {
     let Explain { role, parent, parent_effort, model, effort } = args;
     let found =
-        control.explain_spawn(&SpawnQuery { role, parent, parent_effort, model, effort }, Some(&project_root()?))?;
+        control.explain_spawn(&SpawnQuery { role, parent, parent_effort, model, effort }, Some(&current_dir()?))?;
     let rows = [
         ["model", or_dash(&found.model), &format!("from: {}", found.model_source)],
         ["effort", or_dash(&found.effort), &format!("from: {}", found.effort_source)],

@@ -9,7 +9,7 @@ use ocx_policy::presets::{self, PRESETS};
 use serde_json::json;
 
 use super::output::{Output, ask, can_ask, confirm, note, plain, say, say_marked, with_progress};
-use super::{lifecycle, open, open_with_providers, project_root, provider, proxy, switch};
+use super::{lifecycle, open, open_with_providers, provider, proxy, switch};
 use crate::service;
 
 #[derive(clap::Args)]
@@ -125,7 +125,7 @@ async fn findings(live: bool) -> Result<Vec<Finding>> {
     let control = open()?;
     with_progress("Listing models", control.discover(ocx_engine::Freshness::Now)).await;
     let status = proxy::status(&control).await;
-    let mut findings = control.doctor(&status, Some(&project_root()?));
+    let mut findings = control.doctor(&status, Some(&std::env::current_dir()?));
     findings.extend(control.catalog_finding());
     for provider in status.providers.iter().filter(|provider| live && !provider.disabled) {
         let probe =
@@ -176,7 +176,7 @@ pub async fn uninstall(args: Uninstall) -> Result<()> {
     // Routing comes out first, and each later step runs whether or not an earlier one failed.
     let steps = [lifecycle::restore(true), service::uninstall(&paths), lifecycle::halt().await];
     if let Ok(control) = open() {
-        for role in control.roles_needing_ocx(Some(&project_root()?)) {
+        for role in control.roles_needing_ocx(Some(&std::env::current_dir()?)) {
             let pinned = format!(
                 "The role `{}` runs on {}, which needs ocx.",
                 role.name,

@@ -38,7 +38,7 @@ pub fn render(control: &Control) -> Result<String> {
             .map(|name| (name.clone(), offer.usable(name).is_none().then(|| LeftOut::Missing.explain())))
             .collect()
     };
-    let (surface, mut warnings) = (control.surface(), control.delegation_warnings());
+    let (surface, mut warnings) = (control.surface(), control.delegation_warnings(None));
     warnings.extend(surface.as_ref().err().map(ToString::to_string));
     super::html(&Subagents {
         config,

@@ -10,6 +10,8 @@ use ocx_engine::paths::Paths;
 use ocx_engine::{Engine, control, runtime};
 use parking_lot::Mutex;
 
+const RETRY_SECONDS: u32 = 3600;
+
 #[derive(Default)]
 pub struct Guard(Mutex<Option<Child>>);
 
@@ -43,7 +45,7 @@ impl Guard {
 }
 
 /// The guard process's whole life.
-pub fn watch(paths: &Paths, home: &CodexHome) -> ocx_engine::Result<()> {
+pub fn watch(paths: &Paths, home: &CodexHome) {
     let _ = std::io::copy(&mut std::io::stdin(), &mut std::io::sink());
     // A dying process closes its pipe and frees its lock in no fixed order.
     for _ in 0..20 {
@@ -52,17 +54,25 @@ pub fn watch(paths: &Paths, home: &CodexHome) -> ocx_engine::Result<()> {
         }
         std::thread::sleep(Duration::from_millis(25));
     }
-    restore_if_stale(paths, home).map(drop)
+    // A config with a typo cannot be restored until the user has mended it.
+    for _ in 0..RETRY_SECONDS {
+        if restore_if_stale(paths, home).is_ok() {
+            break;
+        }
+        std::thread::sleep(Duration::from_secs(1));
+    }
 }
 
 /// Restores a config that points at a proxy which is gone. True if it did.
 pub fn restore_if_stale(paths: &Paths, home: &CodexHome) -> ocx_engine::Result<bool> {
-    let restored = paths.journal().exists().then(|| runtime::while_unclaimed(paths, || restore(paths, home))).flatten();
+    let restored =
+        paths.journal().exists().then(|| runtime::while_unclaimed(paths, || restore(paths, home, false))).flatten();
     Ok(restored.transpose()?.flatten().is_some())
 }
 
 /// Works even when ocx's own config is broken. Returns the settings set aside, if anything was attached.
-pub fn restore(paths: &Paths, home: &CodexHome) -> ocx_engine::Result<Option<Vec<String>>> {
+pub fn restore(paths: &Paths, home: &CodexHome, marked_too: bool) -> ocx_engine::Result<Option<Vec<String>>> {
     let state = Engine::open(paths.clone(), home.clone()).ok().map(|engine| engine.state());
-    control::restore(paths, home, state.as_ref().map(|state| &state.snapshot))
+    let restore = if marked_too { control::restore_marked } else { control::restore };
+    restore(paths, home, state.as_ref().map(|state| &state.snapshot))
 }

@@ -98,3 +98,11 @@ fn login_runs_codexs_own_in_a_private_home() {
     world.rig.ocx("account remove work --yes").ok();
     assert!(world.proxy.entry("work/gpt-5.5").is_null());
 }
+
+#[test]
+fn a_child_on_a_named_account_never_falls_back_to_another() {
+    let world = with_work_account(3600);
+    world.rig.configure(json!({"subagentModelFallback": ["gpt-5.5", CLAUDE]}));
+    world.openai.script(|seen| if account(seen) == "work" { Reply::error(429, "Limit") } else { Reply::text("own") });
+    assert_eq!(world.who(child("work/gpt-5.5", "c")), "claude");
+}

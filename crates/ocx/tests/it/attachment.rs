@@ -166,3 +166,38 @@ fn the_service_finds_its_keys_without_a_shell_and_uninstall_keeps_them() {
     rig.ocx("uninstall --purge --yes").ok();
     assert!(!rig.path("ocx").exists());
 }
+
+#[test]
+fn restore_takes_out_marked_lines_that_came_back_from_a_backup() {
+    let (_provider, rig, own) = ready();
+    let _proxy = rig.start();
+    let backup = rig.read(CONFIG);
+    rig.ocx("stop").ok();
+    rig.write(CONFIG, &backup);
+    assert_has(rig.ocx("start"), "ocx restore");
+    assert_has(rig.ocx("restore").ok(), "is restored");
+    assert_eq!(rig.read(CONFIG), own);
+}
+
+#[test]
+fn a_config_with_a_typo_is_restored_once_it_is_mended() {
+    let (_provider, rig, original) = ready();
+    let _proxy = rig.start();
+    let attached = rig.read(CONFIG);
+    rig.append(CONFIG, "[typo\n");
+    assert_has(rig.ocx("stop"), "then run `ocx restore`");
+    rig.write(CONFIG, &attached);
+    eventually("the guard restores it", || rig.read(CONFIG) == original);
+}
+
+#[test]
+fn start_right_after_a_run_of_codex_stays_and_a_profile_needs_no_model() {
+    let provider = Provider::saying(Wire::Chat, Reply::text("ROUTED"));
+    let rig = crate::rig(&[("d", &provider)]).with_codex("codex");
+    rig.write(CONFIG, "model = 'gpt-5.5'\n");
+    rig.write("codex/work.config.toml", "model_reasoning_effort = 'high'\n");
+    assert_has(rig.ocx("codex exec -p work go").ok(), "ROUTED");
+    rig.ocx("start --background").ok();
+    assert_has(rig.codex("exec go").ok(), "ROUTED");
+    assert_has(rig.ocx("stop").ok(), "ocx has stopped");
+}

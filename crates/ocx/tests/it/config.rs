@@ -152,3 +152,10 @@ fn everything_in_the_home_is_owner_only() {
         .unwrap();
     assert_eq!(String::from_utf8_lossy(&open.stdout), "");
 }
+
+#[test]
+fn a_key_written_twice_is_named() {
+    let rig = rig(&[]);
+    rig.write("ocx/config.json", r#"{"providers": {"lab": {}, "lab": {}}}"#);
+    assert_has(rig.ocx("provider list"), "providers.lab: this key is written twice");
+}

@@ -151,11 +151,64 @@ fn recovery_asks_once_for_each_thread_stores_nothing_and_fails_as_the_same_400()
     assert_eq!(world.openai.seen().len(), 1);
     assert_lacks(format!("{} {}", world.proxy.get("/api/agents"), world.proxy.log()), "THE-TASK");
     for failure in [
-        Reply::error(500, "down"),
+        Reply::error(500, "down").after(1600),
         Reply::text("I will not."),
         Reply::call("repeat_task", json!({"task": Value::Null})),
     ] {
         world.openai.say(failure);
         assert_eq!(world.proxy.ask(&ask("other")).error().0, "unreadable_encrypted_agent_task");
     }
+}
+
+#[test]
+fn a_child_whose_reply_broke_off_moves_when_codex_asks_again() {
+    let world = falling_back();
+    world.claude.say(Reply::text("Half an answer").fault(Fault::Cut(3)));
+    assert!(!world.proxy.ask(&child(CLAUDE, "c")).completed());
+    assert_eq!(world.who(child(CLAUDE, "c")), "deepseek");
+}
+
+#[test]
+fn a_chain_at_rest_retries_a_guess_and_keeps_a_stated_wait() {
+    for (reply, calls) in [(Reply::error(500, "down"), 2), (Reply::error(429, "wait").header("retry-after", "300"), 1)]
+    {
+        let world = falling_back();
+        [&world.claude, &world.deepseek].iter().for_each(|provider| provider.say(reply.clone()));
+        ["one", "two"].iter().for_each(|thread| assert!(!world.proxy.ask(&child(CLAUDE, thread)).completed()));
+        assert_eq!((world.claude.seen().len(), world.deepseek.seen().len()), (calls, 1));
+    }
+}
+
+#[test]
+fn keep_alives_alone_are_a_stall() {
+    let world = falling_back();
+    world.claude.say(Reply::text("Half an answer").fault(Fault::KeepAlive(3)));
+    assert_has(world.proxy.ask(&Ask::new(CLAUDE)).error().1, "stalled");
+    let world = falling_back();
+    world.claude.say(Reply::text("unsent").fault(Fault::KeepAlive(1)));
+    assert_eq!(world.who(child(CLAUDE, "c")), "deepseek");
+}
+
+#[test]
+fn a_child_keeps_its_model_and_its_budget_over_a_restart() {
+    let World { proxy, rig, claude, deepseek, .. } =
+        World::new(json!({"subagentModelFallback": [DEEPSEEK], "subagentBudget": {"requests": 2}}));
+    claude.say(Reply::error(500, "down"));
+    let ask = child(CLAUDE, "c").after(&proxy.ask(&child(CLAUDE, "c")));
+    for expected in ["deepseek", "Stopped by the budget", "Stopped by the budget"] {
+        rig.ocx("stop").ok();
+        let proxy = rig.serve();
+        assert_has(proxy.ask(&ask).text(), expected);
+        proxy.last_request();
+    }
+    assert_eq!((claude.seen().len(), deepseek.seen().len()), (1, 3));
+}
+
+#[test]
+fn a_task_that_is_not_recorded_is_not_stored_through_a_providers_error() {
+    let world = World::new(json!({"recordTasks": false}));
+    world.claude.say(Reply::error(422, "invalid input: PRIVATE"));
+    assert_has(world.proxy.ask(&child(CLAUDE, "c")).error().1, "PRIVATE");
+    let stored = format!("{} {} {}", world.proxy.last_request(), world.proxy.get("/api/agents"), world.proxy.log());
+    assert_lacks(stored, "PRIVATE");
 }

@@ -200,3 +200,23 @@ fn each_way_out_gets_the_task_to_a_routed_child() {
         assert_has(read, "CHILD-ANSWER");
     }
 }
+
+#[test]
+fn children_spawned_by_a_script_get_their_roles() {
+    let script = r#"
+        const spawned = [await tools.multi_agent_v1__spawn_agent({agent_type: 'worker', message: "Say \"one\"."})];
+        for (const n of [2, 3]) spawned.push(await tools.multi_agent_v1__spawn_agent({message: `Say ${n}.`, agent_type: "explorer"}));
+        for (const own of spawned) await tools.multi_agent_v1__wait_agent({targets: [own.agent_id]});"#;
+    let openai = Provider::new(Wire::Native, move |seen| match seen.header("x-openai-subagent") {
+        "" if seen.results().is_empty() => Reply::call("exec", json!({"input": script})),
+        _ => Reply::text("done"),
+    });
+    let rig =
+        rig(&[("openai", &openai)]).with_codex("codex").with_api_key_login().with(json!({"multiAgentMode": "v1"}));
+    rig.ocx("codex exec go").ok();
+    let tree = rig.ocx("agent tree --json").json();
+    let children = ocx_testkit::each(&tree["sessions"][0]["root"]["children"]);
+    let mut found: Vec<_> = children.iter().map(|child| format!("{} {}", child["role"], child["task"])).collect();
+    found.sort();
+    assert_eq!(found, [r#""explorer" "Say 2.""#, r#""explorer" "Say 3.""#, r#""worker" "Say \"one\".""#]);
+}

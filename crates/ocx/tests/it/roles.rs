@@ -1,6 +1,6 @@
 //! Custom agents' files.
 
-use ocx_testkit::{Provider, Reply, Wire, assert_has, assert_lacks};
+use ocx_testkit::{Provider, Reply, Wire, assert_has, assert_lacks, each};
 use serde_json::json;
 
 use crate::{CLAUDE, DEEPSEEK, World, rig};
@@ -44,12 +44,25 @@ fn check_agrees_with_real_codex_on_which_roles_are_skipped() {
             "lacks the effort",
         ),
         ("g", format!("name = 'role_g'\n{WHOLE}Model = 'x'"), "`Model` is unknown"),
+        ("h", format!("name = 'role_h'\n{WHOLE}model_verbosity = 'loud'"), "is not one of"),
+        ("i", format!("name = 'role_i'\n{WHOLE}sandbox_mode = 'readonly'"), "is not one of"),
+        ("j", format!("name = 'role_j'\n{WHOLE}features.shell_tool = 'no'"), "true or false"),
+        ("k", format!("name = 'role_k'\n{WHOLE}[[skills.config]]\npath = '/x'"), "`enabled`"),
+        ("l", format!("name = 'role_l'\n{WHOLE}nickname_candidates = []"), "one or more names"),
+        (
+            "m",
+            format!("name = 'role_m'\n{WHOLE}project_doc_max_bytes = 1\nmodel_reasoning_effort = 'hgih'"),
+            "not an effort",
+        ),
+        ("b2", format!("name = 'role_b2'\n{WHOLE}model_fallback = ['d/other']"), "name one"),
     ];
     files.iter().for_each(|(stem, text, _)| rig.write(&format!("codex/agents/{stem}.toml"), text));
     rig.ocx("codex exec go").ok();
     let report = rig.ocx("agent role check --json").json();
-    for (index, (stem, _, problem)) in files.iter().enumerate() {
-        let found = &report["roles"][index]["problems"][0];
+    for (stem, _, problem) in &files {
+        let is_own =
+            |role: &&serde_json::Value| role["path"] == json!(rig.path("codex/agents").join(format!("{stem}.toml")));
+        let found = &each(&report["roles"]).iter().find(is_own).unwrap()["problems"][0];
         assert_has(found, problem);
         assert_eq!(found["skipped"], !provider.last().has(&format!("role_{stem}")), "{stem}");
     }
@@ -94,4 +107,19 @@ fn a_model_is_enough_for_a_built_in_role_and_not_for_a_new_one() {
     assert_has(provider.last().text, "Answers a question about the code");
     assert_has(rig.ocx(&format!("agent role set scout --model {DEEPSEEK}")), "give a description and instructions");
     assert!(!rig.path("codex/agents/scout.toml").exists());
+}
+
+#[test]
+fn declared_roles_and_those_of_a_worktrees_subfolder_are_listed_as_loaded() {
+    let rig = rig(&[]);
+    let trust = format!("[projects.'{}']\ntrust_level = 'trusted'\n", rig.path("repo").display());
+    rig.write("codex/config.toml", &format!("{trust}[agents.old]\ndescription = 'd'\nconfig_file = 'agents/o.toml'\n"));
+    rig.write("codex/agents/o.toml", "model_verbosity = 'low'\n");
+    rig.write("repo/.git/worktrees/tree/HEAD", "");
+    rig.write("tree/.git", &format!("gitdir: {}\n", rig.path("repo/.git/worktrees/tree").display()));
+    rig.write("tree/.codex/agents/a.toml", &format!("name = 'top'\n{WHOLE}"));
+    rig.write("tree/sub/.codex/agents/a.toml", &format!("name = 'below'\n{WHOLE}"));
+    let mut check = rig.ocx_command(&["agent", "role", "check", "--json"]);
+    let report = ocx_testkit::Rig::finish(check.current_dir(rig.path("tree/sub")).spawn().unwrap()).ok().json();
+    assert_eq!(each(&report["roles"]).iter().map(|role| &role["name"]).collect::<Vec<_>>(), ["old", "top", "below"]);
 }

@@ -87,3 +87,17 @@ fn help_has_examples_and_completions_name_the_commands() {
         .iter()
         .for_each(|shell| assert_has(rig.ocx(&format!("completions {shell}")).ok(), "keep-native-v1"));
 }
+
+#[test]
+fn every_setting_that_leads_to_an_unreadable_task_is_warned_of() {
+    let combo = json!({"x": {"targets": [{"provider": "d", "model": "deepseek-flash"}]}});
+    let World { rig, .. } = &World::new(json!({"combos": combo}));
+    let warns = || rig.ocx("doctor").to_string().contains("unreadable_encrypted_agent_task");
+    assert!(!warns());
+    rig.write("codex/config.toml", &format!("agents.default_subagent_model = '{DEEPSEEK}'"));
+    assert!(warns());
+    rig.configure(json!({"agentTaskRecovery": {"enabled": true}}));
+    assert!(!warns());
+    rig.configure(json!({"injectionModel": "combo/x"}));
+    assert!(warns());
+}

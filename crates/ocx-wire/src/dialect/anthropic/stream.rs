@@ -132,7 +132,7 @@ impl Decoder for Stream {
     }
 
     fn finish(&mut self, sink: &mut Sink<'_>) -> Result<Finish, Failure> {
-        if !self.done {
+        if !self.done || self.stop_reason.is_none() && !self.open.is_empty() {
             return Err(Failure::cut());
         }
         std::mem::take(&mut self.open).into_values().for_each(|open| close(open, sink));

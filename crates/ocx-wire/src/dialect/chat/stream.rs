@@ -21,6 +21,8 @@ struct Chunk<'a> {
     x_groq: Option<Value>,
     base_resp: Option<Value>,
     error: Option<IgnoredAny>,
+    /// vLLM and others write an error flat, in place of the choices.
+    message: Option<IgnoredAny>,
 }
 
 #[derive(Deserialize)]
@@ -92,6 +94,12 @@ impl Stream {
             None => {}
         }
         delta.objects("tool_calls").iter().for_each(|fragment| self.merge_call(fragment));
+        if let Some(function) = delta
+            .object("function_call")
+            .filter(|function| !function.word("name").is_empty() || !function.word("arguments").is_empty())
+        {
+            self.merge_call(&crate::object! {"function": function});
+        }
     }
 
     fn tagged(&mut self, (thought, answer): Split<'_>, sink: &mut Sink<'_>) {
@@ -176,6 +184,10 @@ impl Stream {
             }
         }
         match function.get("arguments") {
+            // Some servers open a call with `{}` as a placeholder.
+            Some(Json::Text(text)) if partial.arguments.escaped() == "{}" && text.escaped().starts_with('{') => {
+                partial.arguments = text.clone().into_owned()
+            }
             Some(Json::Text(text)) => partial.arguments.push(text),
             Some(object) => partial.arguments = Text::new(&object.encoded()),
             None => {}
@@ -200,7 +212,11 @@ impl Decoder for Stream {
             self.usage = Some(usage.clone());
         }
         let vendor_status = chunk.base_resp.and_then(|base| base["status_code"].as_i64()).unwrap_or(0);
-        if chunk.error.is_some() || !groq["error"].is_null() || vendor_status != 0 {
+        if chunk.error.is_some()
+            || choice.is_none() && chunk.message.is_some()
+            || !groq["error"].is_null()
+            || vendor_status != 0
+        {
             return Err(classify(None, None, payload));
         }
         let Some(choice) = choice else { return Ok(()) };
@@ -228,6 +244,9 @@ impl Decoder for Stream {
             None if !self.done => return Err(Failure::cut()),
             // With no finish reason, a call without arguments may as well be one whose arguments never came.
             None if self.calls.iter().any(|partial| partial.arguments.is_empty()) => return Err(Failure::cut()),
+            Some("tool_calls" | "function_call") if self.calls.is_empty() => {
+                return Err(Failure::new(Kind::Unavailable, "the reply announced a tool call and held none"));
+            }
             Some("length" | "max_tokens" | "model_length") => Finish::OutputLimit,
             Some(reason @ ("content_filter" | "sensitive")) => return ended(Kind::Refusal, reason),
             Some(reason @ "model_context_window_exceeded") => return ended(Kind::Overflow, reason),

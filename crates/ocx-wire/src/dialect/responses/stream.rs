@@ -16,6 +16,7 @@ pub struct Stream {
     items: usize,
     /// Calls announced and not yet finished.
     open_calls: usize,
+    called: bool,
     usage: Option<Usage>,
     finish: Option<Finish>,
 }
@@ -47,7 +48,7 @@ impl Stream {
                 }
             }
             "function_call" | "custom_tool_call" if item["status"] != "incomplete" => {
-                self.open_calls = self.open_calls.saturating_sub(1);
+                (self.open_calls, self.called) = (self.open_calls.saturating_sub(1), true);
                 let arguments = match &item["arguments"] {
                     Value::String(text) => text.clone(),
                     Value::Null if item["input"].is_string() => json!({"input": item["input"]}).to_string(),
@@ -97,15 +98,22 @@ impl Decoder for Stream {
                 if kind == "response.failed" || response["status"] == "failed" {
                     return Err(classify(None, None, payload));
                 }
-                if self.items == 0 {
-                    response["output"].as_array().into_iter().flatten().for_each(|item| self.item(item, sink));
-                }
+                // Some servers give all their items, or their calls, only here.
+                let (none_seen, called) = (self.items == 0, self.called);
+                let unseen = |item: &&Value| none_seen || !called && item["call_id"].is_string();
+                response["output"]
+                    .as_array()
+                    .into_iter()
+                    .flatten()
+                    .filter(unseen)
+                    .for_each(|item| self.item(item, sink));
+                let whole = kind == "response.completed" && response["status"] != "incomplete";
                 self.finish = Some(match response["incomplete_details"]["reason"].as_str() {
                     Some("content_filter") => {
                         return Err(Failure::new(Kind::Refusal, "a content filter ended the reply"));
                     }
                     Some("max_output_tokens" | "max_tokens") => Finish::OutputLimit,
-                    None if kind == "response.completed" && self.open_calls == 0 => Finish::Stop,
+                    None if whole && self.open_calls == 0 => Finish::Stop,
                     _ => return Err(Failure::cut()),
                 });
             }

@@ -1,0 +1,120 @@
+//! Creates and changes a role's file.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use serde::Deserialize;
+use toml_edit::{ArrayOfTables, Item, Table};
+
+use super::check::{REQUIRED, wrong_choice};
+use super::{FEATURES, LEGACY_FALLBACK, built_in, open, read_dir};
+use crate::document::Document;
+use crate::{Error, Result};
+
+/// A patch for a role file. An empty text removes an optional key.
+#[derive(Clone, Debug, Default, Deserialize, schemars::JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct RoleEdit {
+    pub description: Option<String>,
+    pub instructions: Option<String>,
+    pub model: Option<String>,
+    pub effort: Option<String>,
+    pub reasoning_summary: Option<String>,
+    pub verbosity: Option<String>,
+    /// False turns a feature off; true leaves it to the parent.
+    pub features: BTreeMap<String, bool>,
+    /// Skills by path, each on or off.
+    pub skills: BTreeMap<String, bool>,
+    pub bundled_skills: Option<bool>,
+    pub skill_instructions: Option<bool>,
+    #[serde(skip)]
+    pub drop_legacy_fallback: bool,
+}
+
+/// The file that holds, or would hold, the role `name`.
+pub fn path_for(dir: &Path, name: &str) -> Result<PathBuf> {
+    let roles = read_dir(dir, false);
+    if let Some(role) = roles.iter().find(|role| role.name == name) {
+        return Ok(role.path.clone());
+    }
+    let allowed = |c: char| c.is_alphanumeric() || " _-".contains(c);
+    if !(1..=64).contains(&name.len()) || name.trim() != name || !name.chars().all(allowed) {
+        return Err(Error::Refused("a role's name is 1 to 64 letters, digits, spaces, dashes or underscores".into()));
+    }
+    let stem = name.replace(' ', "_");
+    let numbered =
+        (1..1000).map(|n| dir.join(if n == 1 { format!("{stem}.toml") } else { format!("{stem}-{n}.toml") }));
+    numbered.into_iter().find(|path| !path.exists()).ok_or_else(|| Error::file(dir, "no free file name"))
+}
+
+/// The file's text with `edit` made, comments kept.
+pub fn edited(path: &Path, name: &str, edit: &RoleEdit) -> Result<String> {
+    let mut file = open(path)?;
+    apply(&mut file, name, edit).and_then(|()| file.render()).map_err(Error::Refused)
+}
+
+fn apply(file: &mut Document, name: &str, edit: &RoleEdit) -> std::result::Result<(), String> {
+    let texts = [
+        ("name", &Some(name.to_owned())),
+        ("description", &edit.description),
+        ("model", &edit.model),
+        ("model_reasoning_effort", &edit.effort),
+        ("model_reasoning_summary", &edit.reasoning_summary),
+        ("model_verbosity", &edit.verbosity),
+        ("developer_instructions", &edit.instructions),
+    ];
+    for (key, text) in texts {
+        match text.as_deref() {
+            None => {}
+            Some("") => file.remove(key),
+            Some(text) if file.str(key) == Some(text) => {}
+            Some(text) => wrong_choice(key, text).map_or_else(|| file.set(key, text, None), Err)?,
+        }
+    }
+    for (feature, inherited) in &edit.features {
+        let path = format!("features.{feature}");
+        match (FEATURES.contains(&feature.as_str()), inherited) {
+            (false, _) => return Err(format!("`{feature}` is not one of {}", FEATURES.join(", "))),
+            (true, false) => file.set(&path, false, None)?,
+            (true, true) => file.remove(&path),
+        }
+    }
+    for (path, flag) in
+        [("skills.bundled.enabled", edit.bundled_skills), ("skills.include_instructions", edit.skill_instructions)]
+    {
+        flag.map(|flag| file.set(path, flag, None)).transpose()?;
+    }
+    edit.skills.iter().try_for_each(|(path, enabled)| set_skill(file, path, *enabled))?;
+    if edit.drop_legacy_fallback {
+        file.remove(LEGACY_FALLBACK);
+        return Ok(());
+    }
+    let lacks = |file: &Document, key| file.str(key).is_none_or(|text| text.trim().is_empty());
+    if let Some(role) = built_in(name) {
+        for (key, text) in [("description", role.description), ("developer_instructions", role.instructions)] {
+            if lacks(file, key) {
+                file.set(key, text, None)?;
+            }
+        }
+    }
+    match REQUIRED.into_iter().find(|key| lacks(file, key)) {
+        Some(key) => Err(format!("Codex skips a role without `{key}`; give a description and instructions")),
+        None => Ok(()),
+    }
+}
+
+fn set_skill(file: &mut Document, path: &str, enabled: bool) -> std::result::Result<(), String> {
+    let mut implicit = Table::new();
+    implicit.set_implicit(true);
+    let skills = file.root_mut().entry("skills").or_insert(Item::Table(implicit)).as_table_mut();
+    let list = skills
+        .and_then(|skills| skills.entry("config").or_insert(ArrayOfTables::new().into()).as_array_of_tables_mut());
+    let list = list.ok_or("`skills.config` is not written as [[skills.config]]; edit it by hand")?;
+    if list.iter().all(|skill| skill.get("path").and_then(Item::as_str) != Some(path)) {
+        list.push(Table::from_iter([("path", path)]));
+    }
+    for skill in list.iter_mut().filter(|skill| skill.get("path").and_then(Item::as_str) == Some(path)) {
+        skill["enabled"] = toml_edit::value(enabled);
+    }
+    Ok(())
+}
