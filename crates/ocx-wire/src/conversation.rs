@@ -1,7 +1,7 @@
 //! Reshapes Codex's history into the strict form that providers want: system text, then user and assistant steps,
 //! each call followed by its result. A step depends only on the items before it, so prompt caches and signatures hold.
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashMapExt};
 use serde_json::Value;
 use smallvec::SmallVec;
 
@@ -72,9 +72,9 @@ impl<'a> Conversation<'a> {
         system.extend(opening.filter_map(Part::text).cloned().chain(options.guidance.map(Text::from)));
         system.retain(|text| !text.is_blank());
 
-        let ids = CallIds::new(options.caps.call_ids);
-        let mut builder =
-            Builder { options, tools: &tools, ids, steps: Vec::new(), calls: HashMap::default(), open: false };
+        let count = turn.items().filter(|item| matches!(item, Item::Call(_))).count();
+        let (ids, calls) = (CallIds::new(options.caps.call_ids, count), HashMap::with_capacity(count));
+        let mut builder = Builder { options, tools: &tools, ids, steps: Vec::with_capacity(count), calls, open: false };
         for (index, entry) in turn.input.iter().enumerate().skip(preamble) {
             builder.add(index, &entry.item, &entry.raw);
         }

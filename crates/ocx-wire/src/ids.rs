@@ -2,7 +2,7 @@
 
 use std::iter::repeat_with;
 
-use foldhash::HashSet;
+use foldhash::{HashSet, HashSetExt};
 use sha2::{Digest, Sha256};
 
 use crate::json::Text;
@@ -49,8 +49,8 @@ pub(crate) struct CallIds<'a> {
 }
 
 impl<'a> CallIds<'a> {
-    pub fn new(rule: IdRule) -> Self {
-        Self { rule, used: HashSet::default() }
+    pub fn new(rule: IdRule, calls: usize) -> Self {
+        Self { rule, used: HashSet::with_capacity(calls) }
     }
 
     pub fn assign(&mut self, id: &Text<'a>) -> Text<'a> {

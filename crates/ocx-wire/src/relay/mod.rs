@@ -44,7 +44,7 @@ impl<'a> Rules<'a> {
 
 /// The body to send, or none when the client's own bytes will do.
 pub fn rewrite<'a>(turn: &Turn<'a>, rules: &Rules<'a>) -> Option<String> {
-    let mut rewriter = Rewriter { rules, ids: CallIds::new(IdRule::Portable(64)), renamed: HashMap::new() };
+    let mut rewriter = Rewriter { rules, ids: CallIds::new(IdRule::Portable(64), 0), renamed: HashMap::new() };
     let mut input: Vec<Object<'a>> = Vec::with_capacity(turn.input.len() + 2);
     let mut changed = rules.guidance.is_some() || rules.closing.is_some();
     for (index, entry) in turn.input.iter().enumerate() {

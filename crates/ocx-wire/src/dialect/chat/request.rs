@@ -30,7 +30,8 @@ pub fn encode<'a>(turn: &Turn<'a>, mut conversation: Conversation<'a>, options: 
     }
 
     let system = conversation.system_text().map(|text| object! {"role": "system", "content": text});
-    let mut messages: Vec<_> = system.into_iter().collect();
+    let mut messages = Vec::with_capacity(turn.input.len() + 1);
+    messages.extend(system);
     let Conversation { steps, functions, choice, .. } = conversation;
     push_steps(&mut messages, steps, options);
     if caps.cache_marks && options.needs_cache_marks && options.cache != CacheRetention::None {
@@ -119,7 +120,9 @@ fn assistant<'a>(blocks: Vec<Block<'a>>, options: &Options<'a>) -> Object<'a> {
     }
     let text = Text::join(texts, "\n\n");
     let reasoning: String = states.iter().filter_map(|state| state["text"].as_str()).collect();
-    let mut message = object! {"role": "assistant", "content": text.clone()};
+    let mut message = Object(Vec::with_capacity(4));
+    message.set("role", "assistant");
+    message.set("content", text.clone());
     match states.iter().find_map(|state| state["field"].as_str()) {
         Some("reasoning") => message.set("reasoning", reasoning),
         Some("reasoning_content") => message.set("reasoning_content", reasoning),
