@@ -29,6 +29,7 @@ enum Action {
     /// Add a key to a provider's pool, from a hidden prompt or standard input
     AddKey {
         provider: String,
+        /// A name to know the key by
         #[arg(long)]
         label: Option<String>,
         /// Keep it in the system keyring, not in the config file
@@ -46,7 +47,9 @@ enum Action {
     Remove {
         #[arg(value_name = "PROVIDER|ACCOUNT")]
         owner: String,
+        /// The key's id or label
         key: Option<String>,
+        /// Do not ask
         #[arg(long)]
         yes: bool,
     },

@@ -71,6 +71,7 @@ enum Action {
 
 #[derive(Subcommand)]
 enum Verb<T: clap::Args> {
+    /// Show the settings
     Status,
     /// Change it; - as a value clears
     Set(T),
@@ -79,13 +80,16 @@ enum Verb<T: clap::Args> {
 #[derive(clap::Args)]
 #[group(required = true, multiple = true)]
 struct Injection {
+    /// The model that children should use; - clears
     #[arg(long, value_parser = clearable::<String>)]
     model: Option<Field<String>>,
+    /// The effort for that model; - clears
     #[arg(long, value_parser = clearable::<Effort>)]
     effort: Option<Field<Effort>>,
     /// Your own text, with {{model}}, {{effort}}, {{roster}} and {{fallback}}
     #[arg(long, value_parser = clearable::<String>, allow_hyphen_values = true)]
     prompt: Option<Field<String>>,
+    /// Off removes all guidance, on both surfaces
     #[arg(long, value_parser = switch, value_name = "on|off")]
     guidance: Option<bool>,
     /// Also make the model Codex's default for sub-agents
@@ -107,10 +111,13 @@ struct EffortCaps {
 #[derive(clap::Args)]
 #[command(group(ArgGroup::new("limits").required(true).multiple(true)))]
 struct Budget {
+    /// Input and output together; - clears
     #[arg(long, group = "limits", value_parser = clearable::<u64>)]
     tokens: Option<Field<u64>>,
+    /// In US dollars; - clears
     #[arg(long, group = "limits", value_parser = clearable::<f64>)]
     usd: Option<Field<f64>>,
+    /// Calls to the model; - clears
     #[arg(long, group = "limits", value_parser = clearable::<u64>)]
     requests: Option<Field<u64>>,
     /// For this role alone
@@ -120,23 +127,29 @@ struct Budget {
 
 #[derive(Subcommand)]
 enum Roster {
+    /// Show the roster, and why a model is left out
     Status,
+    /// Replace the roster with up to five models
     Set {
         #[arg(value_delimiter = ',', required = true)]
         models: Vec<String>,
     },
+    /// Empty the roster
     Clear,
 }
 
 #[derive(Subcommand)]
 enum Fallback {
+    /// Show the chains
     Status,
+    /// Replace a chain with these models, in order
     Set {
         #[arg(value_delimiter = ',', required_unless_present = "poll_ms")]
         models: Option<Vec<String>>,
         #[command(flatten)]
         scope: Scope,
     },
+    /// Remove a chain
     Clear {
         #[command(flatten)]
         scope: Scope,

@@ -39,12 +39,14 @@ enum Action {
         #[arg(long, value_parser = clearable::<String>)]
         alias: Option<Field<String>>,
     },
+    /// List the combos
     List,
-    Show {
-        id: String,
-    },
+    /// Show one combo
+    Show { id: String },
+    /// Remove a combo
     Remove {
         id: String,
+        /// Do not ask
         #[arg(long)]
         yes: bool,
     },

@@ -28,6 +28,7 @@ pub struct Start {
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  ocx serve\n  OCX_API_TOKEN=… ocx serve --host 0.0.0.0")]
 pub struct Serve {
+    /// In place of the config's port, which is 10100 by default
     #[arg(long)]
     port: Option<u16>,
     /// The address to bind; any but loopback needs OCX_API_TOKEN

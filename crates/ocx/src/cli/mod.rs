@@ -72,6 +72,7 @@ enum Command {
     /// Exit with 0 if the proxy is ready
     #[command(alias = "health")]
     Ready {
+        /// Keep asking until it is ready
         #[arg(long)]
         wait: bool,
         /// Seconds to wait

@@ -27,6 +27,7 @@ enum Action {
     /// List the models that Codex is offered
     #[command(alias = "live")]
     List {
+        /// Only this provider's
         #[arg(long)]
         provider: Option<String>,
         /// Include those kept out of the picker
@@ -38,8 +39,10 @@ enum Action {
         /// A provider, or the whole provider/model
         provider: String,
         id: Option<String>,
+        /// Its name in the picker
         #[arg(long)]
         display_name: Option<String>,
+        /// In tokens
         #[arg(long)]
         context_window: Option<u64>,
         /// text, image
@@ -58,12 +61,16 @@ enum Action {
     /// State a model's price, in US dollars per million tokens
     SetPrice {
         id: String,
+        /// Dollars per million input tokens
         #[arg(long)]
         input: f64,
+        /// Dollars per million output tokens
         #[arg(long)]
         output: f64,
+        /// Dollars per million tokens read from the cache
         #[arg(long)]
         cache_read: Option<f64>,
+        /// Dollars per million tokens written to the cache
         #[arg(long)]
         cache_write: Option<f64>,
     },
@@ -76,6 +83,7 @@ enum Action {
 
 #[derive(Subcommand)]
 enum Context {
+    /// Show the cap, and who has it on
     Status,
     /// Set the cap's value
     Value {
@@ -89,6 +97,7 @@ enum Context {
         name: String,
         #[arg(value_parser = switch, action = ArgAction::Set, value_name = "on|off")]
         enabled: bool,
+        /// A cap of its own, in tokens
         #[arg(long)]
         value: Option<f64>,
     },

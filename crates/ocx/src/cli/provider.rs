@@ -37,25 +37,20 @@ enum Action {
     /// List providers with their health
     List,
     /// Show one provider
-    Show {
-        name: String,
-    },
+    Show { name: String },
     /// Make a real streamed tool call, and say what failed
     Test {
         name: String,
+        /// In place of its default model
         #[arg(long)]
         model: Option<String>,
     },
-    Enable {
-        name: String,
-    },
-    Disable {
-        name: String,
-    },
+    /// Switch a provider back on
+    Enable { name: String },
+    /// Switch a provider off, and keep its settings
+    Disable { name: String },
     /// Send unknown model names to this provider
-    SetDefault {
-        name: String,
-    },
+    SetDefault { name: String },
     /// Choose which of its models the picker shows
     Selected {
         name: String,
@@ -82,11 +77,13 @@ pub struct Settings {
     /// openai-chat, anthropic, google, openai-responses or azure-openai
     #[arg(long)]
     adapter: Option<Adapter>,
+    /// With or without /v1, or the full endpoint
     #[arg(long)]
     pub base_url: Option<String>,
     /// A key, '${NAME}' for a variable, or - to be asked
     #[arg(long)]
     pub api_key: Option<String>,
+    /// The model to use where none is named
     #[arg(long)]
     pub default_model: Option<String>,
     /// Model ids, for a server that lists none

@@ -29,17 +29,21 @@ pub struct Tree {
 pub struct Logs {
     #[command(subcommand)]
     action: Option<LogAction>,
+    /// Keep printing new requests
     #[arg(long, short)]
     follow: bool,
     #[arg(long, default_value_t = 30)]
     limit: u32,
+    /// Only this requested or served model
     #[arg(long)]
     model: Option<String>,
+    /// Only this provider
     #[arg(long)]
     provider: Option<String>,
     /// completed, incomplete, failed, cancelled, stopped or budget
     #[arg(long)]
     outcome: Option<String>,
+    /// Only this session
     #[arg(long)]
     session: Option<String>,
 }

@@ -31,12 +31,13 @@ pub struct Args {
 
 #[derive(Subcommand)]
 enum Action {
+    /// List the roles
     List,
-    Show {
-        name: String,
-    },
+    /// Print a role's file and its problems
+    Show { name: String },
     /// Create or edit a role, keeping its comments; - as a value removes the key
     Set(Box<Set>),
+    /// Delete a role's file
     Remove {
         name: String,
         #[arg(long, hide = true)]
@@ -101,6 +102,7 @@ enum TeamAction {
         /// MODEL for every member, or MEMBER=MODEL for one
         #[arg(long)]
         model: Vec<String>,
+        /// Write into this project's .codex/agents
         #[arg(long)]
         project: bool,
         /// Replace roles of the same names
@@ -115,11 +117,13 @@ pub struct Explain {
     /// The parent's model
     #[arg(long)]
     parent: Option<String>,
+    /// The parent's effort
     #[arg(long)]
     parent_effort: Option<String>,
     /// The spawn's own argument
     #[arg(long)]
     model: Option<String>,
+    /// The effort that the spawn call names
     #[arg(long)]
     effort: Option<String>,
 }

@@ -18,11 +18,13 @@ pub struct Init {
     /// A preset, or a name for the server at --base-url
     #[arg(long)]
     provider: Option<String>,
+    /// The address of a server that has no preset
     #[arg(long)]
     base_url: Option<String>,
     /// A key, '${NAME}' for a variable, or - to be asked
     #[arg(long)]
     api_key: Option<String>,
+    /// The model to start with
     #[arg(long, alias = "default-model")]
     model: Option<String>,
     /// Make a real tool call

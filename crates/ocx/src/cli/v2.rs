@@ -16,6 +16,7 @@ pub struct Args {
 
 #[derive(Subcommand)]
 enum Action {
+    /// Show the mode and Codex's own settings
     Status,
     /// Turn Codex's own multi_agent_v2 flag on
     On,
@@ -40,6 +41,7 @@ enum Action {
     ModeHint {
         #[arg(required_unless_present = "clear")]
         text: Option<String>,
+        /// Go back to Codex's own text
         #[arg(long, conflicts_with = "text")]
         clear: bool,
     },
