@@ -91,12 +91,13 @@ pub fn fallback_chain(snapshot: &Snapshot, requested: Option<&str>) -> Vec<Strin
 }
 
 pub fn plan(snapshot: &Snapshot, ask: &Ask<'_>, conditions: &impl Conditions) -> Result<Plan, Failure> {
-    let account = match snapshot.resolve(ask.model) {
-        Some(Resolved::Model(target)) => target.account,
+    let resolved = snapshot.resolve(ask.model);
+    let account = match &resolved {
+        Some(Resolved::Model(target)) => target.account.clone(),
         _ => None,
     };
     let planner = Planner { snapshot, ask, conditions, account };
-    let first = planner.first_choice();
+    let first = planner.first_choice(resolved);
     let chain = if ask.identity.is_child() { fallback_chain(snapshot, Some(ask.model)) } else { Vec::new() };
     // A child's compaction follows it to the model that took over, and goes no further down the chain.
     let chain: Vec<_> = chain.into_iter().filter(|_| !ask.identity.compaction || ask.sticky.is_some()).collect();
@@ -150,9 +151,8 @@ struct Planner<'p, C> {
 }
 
 impl<C: Conditions> Planner<'_, C> {
-    fn first_choice(&self) -> Result<(Resolved, Option<String>), Failure> {
+    fn first_choice(&self, resolved: Option<Resolved>) -> Result<(Resolved, Option<String>), Failure> {
         let (snapshot, ask) = (self.snapshot, self.ask);
-        let resolved = snapshot.resolve(ask.model);
         let needs_login = matches!(&resolved, Some(Resolved::Model(target)) if self.lacks_login(target));
         if let Some(resolved) = resolved.filter(|_| !needs_login) {
             return Ok((resolved, None));

@@ -90,18 +90,25 @@ pub fn classify(status: Option<u16>, retry_after: Option<Duration>, body: &str) 
     let message = message(error, body);
     let haystack = if error.is_object() { error.to_string() } else { body.to_owned() }.to_lowercase();
     let says = |phrases: &[&str]| phrases.iter().any(|phrase| haystack.contains(phrase));
-    // A 400 may quote the request, so there only its codes can name a rate limit.
-    let codes = ["code", "type", "status"].map(|key| error[key].as_str().unwrap_or_default()).join(" ").to_lowercase();
     let inner = ["code", "status_code", "status"].iter().find_map(|key| error[key].as_u64().filter(|n| *n < 600));
     let retry_after = retry_after.or_else(|| delay_in(error, &message));
-    let kind = match status.map(u64::from).or(inner) {
+    let code = status.map(u64::from).or(inner);
+    let names_rate_limit = match code {
+        // A 400 may quote the request, so there only its labels count.
+        Some(400 | 422) => {
+            let labels =
+                ["code", "type", "status"].map(|key| error[key].as_str().unwrap_or_default()).join(" ").to_lowercase();
+            RATE_LIMIT.iter().any(|phrase| labels.contains(phrase))
+        }
+        _ => says(RATE_LIMIT),
+    };
+    let kind = match code {
         Some(402) => Kind::Quota,
         _ if says(QUOTA) => Kind::Quota,
         Some(401) => Kind::Auth,
         Some(429) if says(&["perday"]) => Kind::Quota,
         Some(429) => Kind::RateLimit,
-        Some(400 | 422) if RATE_LIMIT.iter().any(|phrase| codes.contains(phrase)) => Kind::RateLimit,
-        None | Some(..400 | 402..422 | 423..500) if says(RATE_LIMIT) => Kind::RateLimit,
+        None | Some(..500) if names_rate_limit => Kind::RateLimit,
         Some(413) => Kind::Overflow,
         _ if says(OVERFLOW) || error["code"] == "1261" => Kind::Overflow,
         _ if says(STALE_STATE) => Kind::StaleState,

@@ -401,6 +401,6 @@ impl Visitor<'_> for LossyString {
         f.write_str("a string")
     }
     fn visit_bytes<E>(self, bytes: &[u8]) -> Result<String, E> {
-        Ok(str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes).into_owned(), str::to_owned))
+        Ok(String::from_utf8_lossy(bytes).into_owned())
     }
 }

@@ -64,7 +64,7 @@ fn members(tool: Object<'_>) -> Vec<Declared<'_>> {
     if tool.word("type") != "namespace" {
         return vec![Declared { namespace: None, tool }];
     }
-    let namespace = tool.string("name").filter(|name| !matches!(name.as_str(), "functions" | ""));
+    let namespace = tool.string("name").filter(|name| !is_default(name));
     tool.objects("tools").into_iter().map(|tool| Declared { namespace: namespace.clone(), tool }).collect()
 }
 
@@ -138,7 +138,7 @@ impl ToolMap {
     }
 
     fn declared(&self, namespace: Option<&str>, name: &str) -> Option<&Callable> {
-        let namespace = namespace.filter(|namespace| !matches!(*namespace, "functions" | ""));
+        let namespace = namespace.filter(|namespace| !is_default(namespace));
         let mut namesakes = self.by_name.get(name)?.iter().map(|index| &self.callables[*index]);
         namesakes.find(|callable| callable.namespace.as_deref() == namespace)
     }
@@ -303,4 +303,9 @@ fn rename_parameters(parameters: &mut Json<'_>) -> Vec<(String, String)> {
         *parameters = root.into();
     }
     renamed
+}
+
+/// These two spell "no namespace".
+fn is_default(namespace: &str) -> bool {
+    matches!(namespace, "functions" | "")
 }

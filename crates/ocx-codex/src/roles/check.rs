@@ -2,7 +2,7 @@
 
 use toml_edit::{Item, Value};
 
-use super::{LEGACY_FALLBACK, Role};
+use super::{LEGACY_FALLBACK, Role, given};
 use crate::document::Document;
 
 pub(super) const REQUIRED: [&str; 3] = ["name", "description", "developer_instructions"];
@@ -68,9 +68,7 @@ fn malformed(key: &str, item: &Item) -> Option<String> {
 impl Role {
     /// A role that `config.toml` declares has its name and description there, and needs no instructions.
     pub(super) fn check(&mut self, file: &Document, declared: bool) {
-        for key in
-            REQUIRED.into_iter().filter(|key| !declared && file.str(key).is_none_or(|text| text.trim().is_empty()))
-        {
+        for key in REQUIRED.into_iter().filter(|key| !declared && given(file, key).is_none()) {
             self.flag(true, format!("`{key}` is missing"), format!("Add `{key}`, or run `ocx agent role set`."));
         }
         for (key, item) in file.root() {

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use toml_edit::{ArrayOfTables, Item, Table};
 
 use super::check::{REQUIRED, wrong_choice};
-use super::{FEATURES, LEGACY_FALLBACK, built_in, open, read_dir};
+use super::{FEATURES, LEGACY_FALLBACK, built_in, given, open, read_dir};
 use crate::document::Document;
 use crate::{Error, Result};
 
@@ -89,15 +89,14 @@ fn apply(file: &mut Document, name: &str, edit: &RoleEdit) -> std::result::Resul
         file.remove(LEGACY_FALLBACK);
         return Ok(());
     }
-    let lacks = |file: &Document, key| file.str(key).is_none_or(|text| text.trim().is_empty());
     if let Some(role) = built_in(name) {
         for (key, text) in [("description", role.description), ("developer_instructions", role.instructions)] {
-            if lacks(file, key) {
+            if given(file, key).is_none() {
                 file.set(key, text, None)?;
             }
         }
     }
-    match REQUIRED.into_iter().find(|key| lacks(file, key)) {
+    match REQUIRED.into_iter().find(|key| given(file, key).is_none()) {
         Some(key) => Err(format!("Codex skips a role without `{key}`; give a description and instructions")),
         None => Ok(()),
     }

@@ -95,7 +95,7 @@ impl Role {
     }
 
     fn fill(&mut self, file: &Document) {
-        let text = |key: &str| file.str(key).filter(|text| !text.trim().is_empty()).map(str::to_owned);
+        let text = |key: &str| given(file, key).map(str::to_owned);
         self.name = text("name").map_or(self.name.clone(), |name| name.trim().to_owned());
         (self.description, self.instructions) = (text("description"), text("developer_instructions"));
         (self.model, self.effort) = (text("model"), text("model_reasoning_effort"));
@@ -104,6 +104,11 @@ impl Role {
             _ => text(LEGACY_FALLBACK).into_iter().collect(),
         };
     }
+}
+
+/// Blank text counts as missing.
+fn given<'f>(file: &'f Document, key: &str) -> Option<&'f str> {
+    file.str(key).filter(|text| !text.trim().is_empty())
 }
 
 fn open(path: &Path) -> Result<Document> {

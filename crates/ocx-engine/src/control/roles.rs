@@ -275,7 +275,7 @@ impl Control {
             "default_subagent_reasoning_effort": codex.str(DEFAULT_EFFORT),
             "interrupt_message": codex.value("agents.interrupt_message").and_then(|flag| flag.as_bool()),
             "max_depth": codex.value("agents.max_depth").and_then(|depth| depth.as_integer()),
-        "warnings": Vec::from_iter(wiring::refused_limit(&codex)),
+            "warnings": Vec::from_iter(wiring::refused_limit(&codex)),
         }))
     }
 

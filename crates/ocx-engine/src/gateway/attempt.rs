@@ -14,11 +14,11 @@ use ocx_wire::dialect::Dialect;
 use ocx_wire::failure::{Failure, Kind};
 use ocx_wire::relay::{self, Rules};
 use ocx_wire::reply::{Relayed, Reply, Shape, Translated};
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout, timeout_at};
 use url::Url;
 
 use super::briefing::{LAST_REPORT_REQUEST, SUMMARY_REQUEST};
-use super::live::{Blame, Live, stalled};
+use super::live::{Blame, Live, feed, stalled};
 use super::run::{Bearer, Fault, Run};
 use super::{LARGE_BODY_BYTES, Rejection, unhurried};
 use crate::credentials::{Credential, forwarded, returned};
@@ -111,7 +111,8 @@ impl<'a> Attempt<'a> {
         headers.insert(ACCEPT, HeaderValue::from_static("text/event-stream"));
         let stall = Duration::from_secs(run.state.config().stall_seconds());
         let request = run.engine.http.request(run.state.config(), Method::POST, url).map_err(|f| blame.explain(f))?;
-        let sent = patiently(Instant::now() + stall, stall, request.headers(headers).body(body).send()).await;
+        let sent = timeout(stall, request.headers(headers).body(body).send()).await;
+        let sent = sent.map_or_else(|_| Err(stalled(stall)), |sent| sent.map_err(upstream::broken));
         let mut response = sent.map_err(|failure| blame.explain(failure))?;
 
         let mut headers = HeaderMap::new();
@@ -132,8 +133,7 @@ impl<'a> Attempt<'a> {
         }
         let status = response.status();
         if !status.is_success() {
-            let body =
-                tokio::time::timeout(stall, upstream::read_up_to(&mut response, upstream::MAX_ERROR_BYTES)).await;
+            let body = timeout(stall, upstream::read_up_to(&mut response, upstream::MAX_ERROR_BYTES)).await;
             let body = body.ok().and_then(Result::ok).unwrap_or_default();
             let verbatim = matches!(self.bearer, Bearer::Caller(_)).then(|| Rejection {
                 status,
@@ -149,10 +149,9 @@ impl<'a> Attempt<'a> {
         let (mut pending, mut deadline) = (None, Instant::now() + stall);
         while !(reply.progress.committed || relayed && self.alone) {
             let activity = reply.activity();
-            let read = match patiently(deadline, stall, response.chunk()).await {
-                Ok(Some(chunk)) => reply.feed(&chunk),
-                Ok(None) => reply.end(),
-                Err(failure) => Err(failure),
+            let read = match timeout_at(deadline, response.chunk()).await {
+                Ok(chunk) => feed(&mut reply, chunk),
+                Err(_) => Err(stalled(stall)),
             };
             match read {
                 Err(failure) if !reply.progress.committed => return Err(blame.explain(failure).into()),
@@ -282,12 +281,4 @@ impl<'a> Attempt<'a> {
         };
         Outbound { url: join(base, "responses"), headers, body, reply, effort, relayed: run.over_budget.is_none() }
     }
-}
-
-async fn patiently<T>(
-    deadline: Instant,
-    stall: Duration,
-    step: impl Future<Output = reqwest::Result<T>>,
-) -> Result<T, Failure> {
-    tokio::time::timeout_at(deadline, step).await.map_err(|_| stalled(stall))?.map_err(upstream::broken)
 }

@@ -43,23 +43,22 @@ pub(super) struct Live {
     pub report: bool,
 }
 
-impl Live {
-    fn read(&mut self, chunk: reqwest::Result<Option<Bytes>>) {
-        let read = match chunk {
-            Ok(Some(chunk)) => self.reply.feed(&chunk),
-            Ok(None) => self.reply.end(),
-            Err(error) => Err(upstream::broken(error)),
-        };
-        self.pending = read.err();
+/// Gives `reply` the provider's next chunk, or its end.
+pub(super) fn feed(reply: &mut Reply, chunk: reqwest::Result<Option<Bytes>>) -> Result<(), Failure> {
+    match chunk.map_err(upstream::broken)? {
+        Some(chunk) => reply.feed(&chunk),
+        None => reply.end(),
     }
+}
 
+impl Live {
     /// Chunks that came in one packet leave in one write. Nothing is waited for but the task that hands them over.
     async fn read_what_has_arrived(&mut self) {
         let until = self.reply.received + BATCH_BYTES;
         while self.pending.is_none() && self.reply.progress.ending.is_none() && self.reply.received < until {
             let_others_run().await;
             let Some(chunk) = self.response.chunk().now_or_never() else { return };
-            self.read(chunk);
+            self.pending = feed(&mut self.reply, chunk).err();
         }
     }
 }
@@ -163,7 +162,7 @@ impl Pump {
                 }
                 chunk = live.response.chunk() => {
                     let activity = live.reply.activity();
-                    live.read(chunk);
+                    live.pending = feed(&mut live.reply, chunk).err();
                     if std::mem::replace(&mut self.last_input, Instant::now()).elapsed() < BURST_GAP {
                         live.read_what_has_arrived().await;
                     }

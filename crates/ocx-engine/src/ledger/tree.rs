@@ -83,6 +83,7 @@ impl Ledger {
         };
         self.read_as_written(row).ok()?
     }
+
     /// The sessions that were last at work, newest first.
     pub fn sessions(&self, limit: usize) -> Result<Vec<Session>> {
         self.read(|database| {

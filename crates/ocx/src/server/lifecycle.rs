@@ -14,7 +14,6 @@ use tokio::time::{sleep, timeout};
 
 use super::App;
 use super::admission::Access;
-
 use super::signals::Signals;
 
 const DRAIN: Duration = Duration::from_secs(10);
