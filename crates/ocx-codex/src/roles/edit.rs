@@ -7,7 +7,7 @@ use serde::Deserialize;
 use toml_edit::{ArrayOfTables, Item, Table};
 
 use super::check::{REQUIRED, wrong_choice};
-use super::{FEATURES, LEGACY_FALLBACK, built_in, given, open, read_dir};
+use super::{FEATURES, built_in, given, open, read_dir};
 use crate::document::Document;
 use crate::{Error, Result};
 
@@ -27,8 +27,6 @@ pub struct RoleEdit {
     pub skills: BTreeMap<String, bool>,
     pub bundled_skills: Option<bool>,
     pub skill_instructions: Option<bool>,
-    #[serde(skip)]
-    pub drop_legacy_fallback: bool,
 }
 
 /// The file that holds, or would hold, the role `name`.
@@ -51,6 +49,13 @@ pub fn path_for(dir: &Path, name: &str) -> Result<PathBuf> {
 pub fn edited(path: &Path, name: &str, edit: &RoleEdit) -> Result<String> {
     let mut file = open(path)?;
     apply(&mut file, name, edit).and_then(|()| file.render()).map_err(Error::Refused)
+}
+
+/// The file's text with `keys` taken out. It need not hold a whole role.
+pub fn without(path: &Path, keys: &[&str]) -> Result<String> {
+    let mut file = open(path)?;
+    keys.iter().for_each(|key| file.remove(key));
+    file.render().map_err(Error::Refused)
 }
 
 fn apply(file: &mut Document, name: &str, edit: &RoleEdit) -> std::result::Result<(), String> {
@@ -85,10 +90,6 @@ fn apply(file: &mut Document, name: &str, edit: &RoleEdit) -> std::result::Resul
         flag.map(|flag| file.set(path, flag, None)).transpose()?;
     }
     edit.skills.iter().try_for_each(|(path, enabled)| set_skill(file, path, *enabled))?;
-    if edit.drop_legacy_fallback {
-        file.remove(LEGACY_FALLBACK);
-        return Ok(());
-    }
     if let Some(role) = built_in(name) {
         for (key, text) in [("description", role.description), ("developer_instructions", role.instructions)] {
             if given(file, key).is_none() {

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 use toml_edit::{Item, Value};
 
-pub use self::edit::{RoleEdit, edited, path_for};
+pub use self::edit::{RoleEdit, edited, path_for, without};
 use crate::document::Document;
 use crate::{Error, Result, files};
 

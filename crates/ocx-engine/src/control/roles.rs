@@ -202,10 +202,7 @@ impl Control {
             let Some(model) = &role.model else { continue };
             fallback.extend(role.legacy_fallback.iter().cloned());
             self.set_chain(model, fallback)?;
-            files::write(
-                &role.path,
-                &roles::edited(&role.path, &role.name, &RoleEdit { drop_legacy_fallback: true, ..Default::default() })?,
-            )?;
+            files::write(&role.path, &roles::without(&role.path, &[roles::LEGACY_FALLBACK])?)?;
             moved.push(role.name);
         }
         Ok(moved)
@@ -213,8 +210,7 @@ impl Control {
 
     /// Lets a role inherit its parent's model again.
     pub fn unpin_role(&self, role: &Role) -> Result<()> {
-        let edit = RoleEdit { model: Some(String::new()), effort: Some(String::new()), ..Default::default() };
-        Ok(files::write(&role.path, &roles::edited(&role.path, &role.name, &edit)?)?)
+        Ok(files::write(&role.path, &roles::without(&role.path, &["model", "model_reasoning_effort"])?)?)
     }
 
     /// `models` is by member; one that is left out inherits its parent's.

@@ -176,7 +176,6 @@ impl Set {
             skills: self.skill.into_iter().collect(),
             bundled_skills: self.bundled_skills,
             skill_instructions: self.skill_instructions,
-            drop_legacy_fallback: false,
         };
         RolePatch {
             name: self.name,

@@ -123,3 +123,13 @@ fn declared_roles_and_those_of_a_worktrees_subfolder_are_listed_as_loaded() {
     let report = ocx_testkit::Rig::finish(check.current_dir(rig.path("tree/sub")).spawn().unwrap()).ok().json();
     assert_eq!(each(&report["roles"]).iter().map(|role| &role["name"]).collect::<Vec<_>>(), ["old", "top", "below"]);
 }
+
+#[test]
+fn a_declared_role_is_unpinned_and_gains_no_keys() {
+    let provider = Provider::saying(Wire::Chat, Reply::text("ok"));
+    let rig = rig(&[("d", &provider)]);
+    rig.write("codex/config.toml", "[agents.old]\ndescription = 'd'\nconfig_file = 'o.toml'\n");
+    rig.write("codex/o.toml", &format!("model_verbosity = 'low'\nmodel = '{DEEPSEEK}'\n"));
+    rig.ocx("uninstall --unpin-roles").ok();
+    assert_eq!(rig.read("codex/o.toml"), "model_verbosity = 'low'\n");
+}
