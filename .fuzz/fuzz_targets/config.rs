@@ -3,8 +3,9 @@
 #![no_main]
 
 use ocx_codex::document::Document;
-use ocx_codex::journal::{Disk, Journal, Setting};
-use ocx_policy::config::{Loaded, parse_document};
+use ocx_codex::journal::{Disk, Journal};
+use ocx_codex::setting::Setting;
+use ocx_policy::load::{Loaded, parse_document};
 use ocx_policy::snapshot::Snapshot;
 
 /// Skips the `fsync` of a real write.
@@ -12,7 +13,11 @@ struct Quick;
 
 impl Disk for Quick {
     fn put(&mut self, path: &std::path::Path, text: Option<&str>) -> ocx_codex::Result<()> {
-        text.map_or_else(|| std::fs::remove_file(path), |text| std::fs::write(path, text)).unwrap();
+        text.map_or_else(
+            || std::fs::remove_file(path),
+            |text| std::fs::write(path, text),
+        )
+        .unwrap();
         Ok(())
     }
 }
@@ -32,12 +37,20 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
         let mut journal = Journal::open_on(&folder.join("journal.json"), &config, Quick).unwrap();
         let read = || std::fs::read_to_string(&config).unwrap();
         std::fs::write(&config, text).unwrap();
-        let settings =
-            ["model", "model_providers.ocx.name", "agents.default_subagent_model"].map(|path| Setting::new(path, OURS));
+        let settings = [
+            "model",
+            "model_providers.ocx.name",
+            "agents.default_subagent_model",
+        ]
+        .map(|path| Setting::new(path, OURS));
         if journal.apply(|_| Ok(settings.to_vec())).is_err() {
             return assert_eq!(read(), text);
         }
-        assert!(settings.iter().all(|setting| Document::parse(&read()).unwrap().str(&setting.path) == Some(OURS)));
+        assert!(
+            settings
+                .iter()
+                .all(|setting| Document::parse(&read()).unwrap().str(&setting.path) == Some(OURS))
+        );
         std::fs::write(&config, read() + added).unwrap();
         journal.restore(|_| false).unwrap();
         assert!(if added.is_empty() {

@@ -3,31 +3,52 @@
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
+use crate::error::{Error, Result};
+use crate::files;
 use crate::home::{CodexHome, Login};
-use crate::{Error, Result, files};
 
 pub const NPM_PACKAGE: &str = "@openai/codex";
 
+/// The path of its executable.
 #[derive(Clone, Debug)]
 pub struct Codex(pub PathBuf);
 
 impl Codex {
     /// Looks on `PATH`, then under `npm_prefix`, where `ocx codex` installs it.
     pub fn find(npm_prefix: &Path) -> Option<Self> {
-        let own = || which::which_in("codex", Some(npm_prefix.join("node_modules").join(".bin")), npm_prefix);
+        let own = || {
+            which::which_in(
+                "codex",
+                Some(npm_prefix.join("node_modules").join(".bin")),
+                npm_prefix,
+            )
+        };
         which::which("codex").or_else(|_| own()).ok().map(Self)
     }
 
     /// Changes when Codex is updated. npm resets the times of files, so their folder's is taken too.
     pub fn fingerprint(&self) -> String {
         let real = self.0.canonicalize().unwrap_or_else(|_| self.0.clone());
-        let stamp = |path: &Path| path.metadata().ok().map(|file| (file.len(), file.modified().ok()));
-        format!("{real:?} {:?} {:?}", stamp(&real), real.parent().and_then(stamp))
+        let stamp = |path: &Path| {
+            path.metadata()
+                .ok()
+                .map(|file| (file.len(), file.modified().ok()))
+        };
+        format!(
+            "{real:?} {:?} {:?}",
+            stamp(&real),
+            real.parent().and_then(stamp)
+        )
     }
 
     /// `scratch` stands in for Codex's home, so that the user's is not touched.
     pub fn version(&self, scratch: &Path) -> Result<String> {
-        Ok(self.run(scratch, &["--version"])?.split_whitespace().last().unwrap_or_default().to_owned())
+        Ok(self
+            .run(scratch, &["--version"])?
+            .split_whitespace()
+            .last()
+            .unwrap_or_default()
+            .to_owned())
     }
 
     pub fn bundled_catalog(&self, scratch: &Path) -> Result<String> {
@@ -36,15 +57,20 @@ impl Codex {
 
     /// One bad entry keeps Codex from starting, so Codex itself reads a catalog before it is pointed at it.
     pub fn check_catalog(&self, scratch: &Path, catalog: &Path) -> Result<()> {
-        let setting = format!("model_catalog_json={}", toml_edit::Value::from(&*catalog.to_string_lossy()));
-        self.run(scratch, &["-c", &setting, "debug", "models"]).map(drop)
+        let setting = format!(
+            "model_catalog_json={}",
+            toml_edit::Value::from(&*catalog.to_string_lossy())
+        );
+        self.run(scratch, &["-c", &setting, "debug", "models"])
+            .map(drop)
     }
 
     pub fn login(&self, home: &CodexHome) -> Login {
         let output = self.command(&home.0).args(["login", "status"]).output();
         match output.ok().filter(|output| output.status.success()) {
             Some(said)
-                if String::from_utf8_lossy(&[said.stdout.as_slice(), &said.stderr].concat()).contains("ChatGPT") =>
+                if String::from_utf8_lossy(&[said.stdout.as_slice(), &said.stderr].concat())
+                    .contains("ChatGPT") =>
             {
                 Login::ChatGpt
             }
@@ -55,24 +81,40 @@ impl Codex {
 
     fn command(&self, home: &Path) -> Command {
         let mut command = Command::new(&self.0);
-        command.env("CODEX_HOME", home).current_dir(home).stdin(Stdio::null());
+        command
+            .env("CODEX_HOME", home)
+            .current_dir(home)
+            .stdin(Stdio::null());
         command
     }
 
     fn run(&self, scratch: &Path, arguments: &[&str]) -> Result<String> {
         files::create_dir(scratch)?;
-        let output = self.command(scratch).args(arguments).output().map_err(|error| Error::file(&self.0, error))?;
+        let output = self
+            .command(scratch)
+            .args(arguments)
+            .output()
+            .map_err(|error| Error::file(&self.0, error))?;
         if output.status.success() {
             return Ok(String::from_utf8_lossy(&output.stdout).into_owned());
         }
         let said = String::from_utf8_lossy(&output.stderr);
-        let said: Vec<_> = said.lines().filter(|line| !line.starts_with("WARNING")).collect();
-        Err(Error::file(&self.0, said.join(" ").chars().take(400).collect::<String>()))
+        let said: Vec<_> = said
+            .lines()
+            .filter(|line| !line.starts_with("WARNING"))
+            .collect();
+        Err(Error::file(
+            &self.0,
+            said.join(" ").chars().take(400).collect::<String>(),
+        ))
     }
 }
 
 /// Whether `version` is `0.minor` or later.
 pub fn is_at_least(version: &str, minor: u32) -> bool {
-    let numbers: Vec<u32> = version.split('.').map_while(|part| part.parse().ok()).collect();
+    let numbers: Vec<u32> = version
+        .split('.')
+        .map_while(|part| part.parse().ok())
+        .collect();
     numbers >= vec![0, minor]
 }

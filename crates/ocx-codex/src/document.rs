@@ -5,6 +5,7 @@ use toml_edit::{DocumentMut, InlineTable, Item, Table, TableLike, Value};
 
 const BOM: &str = "\u{feff}";
 
+/// A file as it was read, and as it has been changed since.
 #[derive(Clone)]
 pub struct Document {
     source: String,
@@ -12,7 +13,9 @@ pub struct Document {
 }
 
 fn segments(path: &str) -> Vec<&str> {
-    path.split('.').filter(|segment| !segment.is_empty()).collect()
+    path.split('.')
+        .filter(|segment| !segment.is_empty())
+        .collect()
 }
 
 /// A value as TOML, without the spaces and comments around it.
@@ -32,8 +35,15 @@ pub fn same(a: &Value, b: &Value) -> bool {
 /// that gives no valid file, those lines become comments.
 pub fn dissolve(text: &str, table: &str) -> String {
     let headers = [format!("[{table}]"), format!("[{table}.")];
-    let is_own = |line: &str| headers.iter().any(|header| line.trim_start().starts_with(header));
-    let lifted: String = text.split_inclusive('\n').filter(|line| !is_own(line)).collect();
+    let is_own = |line: &str| {
+        headers
+            .iter()
+            .any(|header| line.trim_start().starts_with(header))
+    };
+    let lifted: String = text
+        .split_inclusive('\n')
+        .filter(|line| !is_own(line))
+        .collect();
     if Document::parse(&lifted).is_ok() {
         return lifted;
     }
@@ -42,7 +52,9 @@ pub fn dissolve(text: &str, table: &str) -> String {
         inside = is_own(line) || inside && !line.starts_with('[');
         [if inside { "# " } else { "" }, line]
     });
-    Some(commented.collect::<String>()).filter(|text| Document::parse(text).is_ok()).unwrap_or_else(|| text.to_owned())
+    Some(commented.collect::<String>())
+        .filter(|text| Document::parse(text).is_ok())
+        .unwrap_or_else(|| text.to_owned())
 }
 
 fn collect_marked(table: &Table, prefix: &str, mark: &str, found: &mut Vec<(String, String)>) {
@@ -50,7 +62,11 @@ fn collect_marked(table: &Table, prefix: &str, mark: &str, found: &mut Vec<(Stri
         match item {
             Item::Table(inner) => collect_marked(inner, &format!("{prefix}{key}."), mark, found),
             Item::Value(value)
-                if value.decor().suffix().and_then(|own| own.as_str()).is_some_and(|own| own.contains(mark)) =>
+                if value
+                    .decor()
+                    .suffix()
+                    .and_then(|own| own.as_str())
+                    .is_some_and(|own| own.contains(mark)) =>
             {
                 found.push((format!("{prefix}{key}"), literal(value)));
             }
@@ -64,10 +80,20 @@ impl Document {
     pub fn parse(source: &str) -> Result<Self, String> {
         let text = source.strip_prefix(BOM).unwrap_or(source);
         let toml = text.parse().map_err(|error: toml_edit::TomlError| {
-            let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
-            format!("not valid TOML at line {}: {}", before.matches('\n').count() + 1, error.message().trim())
+            let before = error
+                .span()
+                .and_then(|span| text.get(..span.start))
+                .unwrap_or_default();
+            format!(
+                "not valid TOML at line {}: {}",
+                before.matches('\n').count() + 1,
+                error.message().trim()
+            )
         })?;
-        Ok(Self { source: source.to_owned(), toml })
+        Ok(Self {
+            source: source.to_owned(),
+            toml,
+        })
     }
 
     pub fn root(&self) -> &Table {
@@ -79,7 +105,9 @@ impl Document {
     }
 
     pub fn item(&self, path: &str) -> Option<&Item> {
-        segments(path).into_iter().try_fold(self.toml.as_item(), |item, key| item.get(key))
+        segments(path)
+            .into_iter()
+            .try_fold(self.toml.as_item(), |item, key| item.get(key))
     }
 
     pub fn value(&self, path: &str) -> Option<&Value> {
@@ -98,7 +126,12 @@ impl Document {
     }
 
     /// Sets a value, keeping the comments of the one that it replaces. `mark` is a comment for a new key.
-    pub fn set(&mut self, path: &str, value: impl Into<Value>, mark: Option<&str>) -> Result<(), String> {
+    pub fn set(
+        &mut self,
+        path: &str,
+        value: impl Into<Value>,
+        mark: Option<&str>,
+    ) -> Result<(), String> {
         let (parents, key) = path.rsplit_once('.').unwrap_or(("", path));
         let not_a_table = || format!("`{parents}` is not a table, so `{path}` cannot be set");
         let mut item = self.toml.as_item_mut();
@@ -112,7 +145,11 @@ impl Document {
                 }
                 _ => Item::Value(InlineTable::new().into()),
             };
-            item = item.as_table_like_mut().ok_or_else(not_a_table)?.entry(segment).or_insert(missing);
+            item = item
+                .as_table_like_mut()
+                .ok_or_else(not_a_table)?
+                .entry(segment)
+                .or_insert(missing);
         }
         let takes_comments = item.is_table();
         let table = item.as_table_like_mut().ok_or_else(not_a_table)?;
@@ -122,7 +159,11 @@ impl Document {
                 *value.decor_mut() = old.decor().clone();
                 *old = value;
             }
-            Some(_) => return Err(format!("`{path}` is a table, where a single value is expected")),
+            Some(_) => {
+                return Err(format!(
+                    "`{path}` is a table, where a single value is expected"
+                ));
+            }
             None => {
                 value.decor_mut().clear();
                 if let Some(mark) = mark.filter(|_| takes_comments) {
@@ -136,22 +177,37 @@ impl Document {
 
     fn table_mut(&mut self, path: &str) -> Option<&mut dyn TableLike> {
         let mut keys = segments(path).into_iter();
-        keys.try_fold(self.toml.as_item_mut(), |item, key| item.as_table_like_mut()?.get_mut(key))?.as_table_like_mut()
+        keys.try_fold(self.toml.as_item_mut(), |item, key| {
+            item.as_table_like_mut()?.get_mut(key)
+        })?
+        .as_table_like_mut()
     }
 
     /// Removes a key. Comment lines above it may be the user's, so they stay in the file.
     pub fn remove(&mut self, path: &str) {
         let (parents, key) = path.rsplit_once('.').unwrap_or(("", path));
-        let Some(table) = self.table_mut(parents) else { return };
+        let Some(table) = self.table_mut(parents) else {
+            return;
+        };
         let header = table.get(key).and_then(Item::as_table).map(Table::decor);
-        let above = header.or(table.key(key).map(|key| key.leaf_decor())).and_then(|decor| decor.prefix()?.as_str());
+        let above = header
+            .or(table.key(key).map(|key| key.leaf_decor()))
+            .and_then(|decor| decor.prefix()?.as_str());
         let comments = above.filter(|above| above.contains('#')).map(str::to_owned);
         let later = table.iter().skip_while(|(name, _)| *name != key).skip(1);
-        let next = later.filter(|(_, item)| item.is_value()).map(|(name, _)| name.to_owned()).next();
+        let next = later
+            .filter(|(_, item)| item.is_value())
+            .map(|(name, _)| name.to_owned())
+            .next();
         table.remove(key);
         let Some(comments) = comments else { return };
         if let Some(mut next) = next.and_then(|next| table.key_mut(&next)) {
-            let own = next.leaf_decor().prefix().and_then(|own| own.as_str()).unwrap_or_default().to_owned();
+            let own = next
+                .leaf_decor()
+                .prefix()
+                .and_then(|own| own.as_str())
+                .unwrap_or_default()
+                .to_owned();
             return next.leaf_decor_mut().set_prefix(comments + &own);
         }
         let trailing = self.toml.trailing().as_str().unwrap_or_default().to_owned();
@@ -159,7 +215,11 @@ impl Document {
     }
 
     pub fn remove_if_empty(&mut self, path: &str) {
-        if self.item(path).and_then(Item::as_table_like).is_some_and(TableLike::is_empty) {
+        if self
+            .item(path)
+            .and_then(Item::as_table_like)
+            .is_some_and(TableLike::is_empty)
+        {
             self.remove(path);
         }
     }
@@ -168,19 +228,30 @@ impl Document {
     pub fn render(&self) -> Result<String, String> {
         let source = self.source.strip_prefix(BOM).unwrap_or(&self.source);
         let rendered = self.toml.to_string();
-        let (old, new): (Vec<_>, Vec<_>) = (source.lines().collect(), rendered.lines().collect());
-        let usual = if source.matches("\r\n").count() * 2 > source.matches('\n').count() { "\r\n" } else { "\n" };
+        let old: Vec<_> = source.lines().collect();
+        let new: Vec<_> = rendered.lines().collect();
+        let usual = if source.matches("\r\n").count() * 2 > source.matches('\n').count() {
+            "\r\n"
+        } else {
+            "\n"
+        };
         let whole: Vec<_> = source.split_inclusive('\n').collect();
         let mut text = self.source[..self.source.len() - source.len()].to_owned();
         for change in capture_diff_slices(Algorithm::Myers, &old, &new) {
             let (tag, before, after) = change.as_tag_tuple();
-            for line in if tag == DiffTag::Equal { &whole[before] } else { &new[after] } {
+            for line in if tag == DiffTag::Equal {
+                &whole[before]
+            } else {
+                &new[after]
+            } {
                 text.extend([*line, if line.ends_with('\n') { "" } else { usual }]);
             }
         }
         if !source.is_empty() && !source.ends_with('\n') {
             text.truncate(text.strip_suffix(usual).map_or(text.len(), str::len));
         }
-        Self::parse(&text).map(|_| text).map_err(|cause| format!("the edit was not written, as its result is {cause}"))
+        Self::parse(&text)
+            .map(|_| text)
+            .map_err(|cause| format!("the edit was not written, as its result is {cause}"))
     }
 }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use atomic_write_file::AtomicWriteFile;
 
-use crate::{Error, Result};
+use crate::error::{Error, Result};
 
 /// None when the file does not exist.
 pub fn read(path: &Path) -> Result<Option<String>> {
@@ -23,7 +23,10 @@ pub fn read(path: &Path) -> Result<Option<String>> {
 /// Where a write must land for a symbolic link, even a dangling one, to stay a link.
 fn destination(path: &Path) -> PathBuf {
     let linked = || Some(path.parent()?.join(fs::read_link(path).ok()?));
-    fs::canonicalize(path).ok().or_else(linked).unwrap_or_else(|| path.to_owned())
+    fs::canonicalize(path)
+        .ok()
+        .or_else(linked)
+        .unwrap_or_else(|| path.to_owned())
 }
 
 /// Replaces a file of the user's at once or not at all, keeping its permissions. A new file is owner-only.
@@ -47,8 +50,9 @@ fn replace(path: &Path, text: &str, keep_mode: bool) -> Result<()> {
     }
     #[cfg(not(unix))]
     let _ = (keep_mode, &mut options);
-    let written =
-        options.open(&target).and_then(|mut file| file.write_all(text.as_bytes()).and_then(|()| file.commit()));
+    let written = options
+        .open(&target)
+        .and_then(|mut file| file.write_all(text.as_bytes()).and_then(|()| file.commit()));
     written.map_err(|error| Error::file(path, error))
 }
 
@@ -65,7 +69,10 @@ pub fn create_dir(path: &Path) -> Result<()> {
     let mut builder = fs::DirBuilder::new();
     #[cfg(unix)]
     std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
-    builder.recursive(true).create(path).map_err(|error| Error::file(path, error))
+    builder
+        .recursive(true)
+        .create(path)
+        .map_err(|error| Error::file(path, error))
 }
 
 /// Opens an owner-only file for appending or locking, creating it if need be.
@@ -74,7 +81,12 @@ pub fn open_private(path: &Path) -> Result<File> {
     let mut options = File::options();
     #[cfg(unix)]
     std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-    options.create(true).read(true).append(true).open(path).map_err(|error| Error::file(path, error))
+    options
+        .create(true)
+        .read(true)
+        .append(true)
+        .open(path)
+        .map_err(|error| Error::file(path, error))
 }
 
 /// Waits for an exclusive lock, which lasts until the file is dropped or its process ends.

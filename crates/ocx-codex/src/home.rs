@@ -7,15 +7,23 @@ use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use serde_json::Value;
 
 use crate::document::Document;
-use crate::{Error, Result, files};
+use crate::error::{Error, Result};
+use crate::files;
 
+/// The folder that holds one Codex's config and login.
 #[derive(Clone, Debug)]
 pub struct CodexHome(pub PathBuf);
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+/// How Codex is signed in to OpenAI.
+#[derive(
+    Clone, Copy, Debug, serde::Deserialize, schemars::JsonSchema, PartialEq, serde::Serialize,
+)]
 pub enum Login {
+    #[serde(rename = "none")]
     None,
+    #[serde(rename = "API key")]
     ApiKey,
+    #[serde(rename = "ChatGPT")]
     ChatGpt,
 }
 
@@ -35,11 +43,15 @@ pub struct Auth(pub Value);
 
 impl Auth {
     pub fn token(&self, name: &str) -> Option<&str> {
-        self.0["tokens"][name].as_str().filter(|token| !token.is_empty())
+        self.0["tokens"][name]
+            .as_str()
+            .filter(|token| !token.is_empty())
     }
 
     pub fn api_key(&self) -> Option<&str> {
-        self.0["OPENAI_API_KEY"].as_str().filter(|key| !key.is_empty())
+        self.0["OPENAI_API_KEY"]
+            .as_str()
+            .filter(|key| !key.is_empty())
     }
 
     pub fn login(&self) -> Login {
@@ -53,13 +65,17 @@ impl Auth {
     pub fn account_id(&self) -> Option<String> {
         let claimed = || {
             let claims = claims(self.token("id_token")?)?;
-            claims["https://api.openai.com/auth"]["chatgpt_account_id"].as_str().map(str::to_owned)
+            claims["https://api.openai.com/auth"]["chatgpt_account_id"]
+                .as_str()
+                .map(str::to_owned)
         };
         self.token("account_id").map(str::to_owned).or_else(claimed)
     }
 
     pub fn email(&self) -> Option<String> {
-        claims(self.token("id_token")?)?["email"].as_str().map(str::to_owned)
+        claims(self.token("id_token")?)?["email"]
+            .as_str()
+            .map(str::to_owned)
     }
 
     /// When the access token expires, in Unix seconds.
@@ -70,8 +86,12 @@ impl Auth {
 
 /// The claims of a JWT, unverified.
 pub fn claims(token: &str) -> Option<Value> {
-    let payload = BASE64_URL_SAFE_NO_PAD.decode(token.split('.').nth(1)?.trim_end_matches('=')).ok()?;
-    serde_json::from_slice(&payload).ok().filter(Value::is_object)
+    let payload = BASE64_URL_SAFE_NO_PAD
+        .decode(token.split('.').nth(1)?.trim_end_matches('='))
+        .ok()?;
+    serde_json::from_slice(&payload)
+        .ok()
+        .filter(Value::is_object)
 }
 
 impl CodexHome {
@@ -89,52 +109,88 @@ impl CodexHome {
 
     pub fn config(&self) -> Result<Document> {
         let path = self.config_path();
-        Document::parse(&files::read(&path)?.unwrap_or_default()).map_err(|cause| Error::file(&path, cause))
+        Document::parse(&files::read(&path)?.unwrap_or_default())
+            .map_err(|cause| Error::file(&path, cause))
     }
 
     pub fn auth(&self) -> Auth {
-        let text = files::read(&self.auth_path()).ok().flatten().unwrap_or_default();
+        let text = files::read(&self.auth_path())
+            .ok()
+            .flatten()
+            .unwrap_or_default();
         Auth(serde_json::from_str(&text).unwrap_or_default())
     }
 
     /// Whether a login may be in the system keyring, where only Codex can see it.
     pub fn may_use_keyring(&self) -> bool {
-        self.config().is_ok_and(|config| matches!(config.str("cli_auth_credentials_store"), Some("keyring" | "auto")))
+        self.config().is_ok_and(|config| {
+            matches!(
+                config.str("cli_auth_credentials_store"),
+                Some("keyring" | "auto")
+            )
+        })
     }
 
     /// Deletes Codex's cached copy of a catalog of ours, which would list our models for minutes after we are gone.
     pub fn forget_cached_catalog(&self) -> Result<()> {
         let path = self.0.join("models_cache.json");
-        let cached: Value = serde_json::from_str(&files::read(&path)?.unwrap_or_default()).unwrap_or_default();
-        if cached["etag"].as_str().is_some_and(|etag| etag.contains("ocx-")) { files::remove(&path) } else { Ok(()) }
+        let cached: Value =
+            serde_json::from_str(&files::read(&path)?.unwrap_or_default()).unwrap_or_default();
+        if cached["etag"]
+            .as_str()
+            .is_some_and(|etag| etag.contains("ocx-"))
+        {
+            files::remove(&path)
+        } else {
+            Ok(())
+        }
     }
 
     pub fn trusts(&self, folder: &Path) -> bool {
-        let Ok(config) = self.config() else { return false };
+        let Ok(config) = self.config() else {
+            return false;
+        };
         let real = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.to_owned());
         let root = crate::project::root(folder);
-        let own: Vec<_> =
-            [folder, root].into_iter().chain(crate::project::main_checkout(root).as_deref()).map(real).collect();
-        let projects = config.item("projects").and_then(|projects| projects.as_table_like());
-        projects.into_iter().flat_map(|projects| projects.iter()).any(|(path, settings)| {
-            own.contains(&real(Path::new(path)))
-                && settings.get("trust_level").and_then(|l| l.as_str()) == Some("trusted")
-        })
+        let own: Vec<_> = [folder, root]
+            .into_iter()
+            .chain(crate::project::main_checkout(root).as_deref())
+            .map(real)
+            .collect();
+        let projects = config
+            .item("projects")
+            .and_then(|projects| projects.as_table_like());
+        projects
+            .into_iter()
+            .flat_map(|projects| projects.iter())
+            .any(|(path, settings)| {
+                own.contains(&real(Path::new(path)))
+                    && settings.get("trust_level").and_then(|l| l.as_str()) == Some("trusted")
+            })
     }
 
     /// A profile is a file of its own, or in older versions a table.
     pub fn profile_names_model(&self, name: &str) -> bool {
-        let file = files::read(&self.0.join(format!("{name}.config.toml"))).ok().flatten().unwrap_or_default();
+        let file = files::read(&self.0.join(format!("{name}.config.toml")))
+            .ok()
+            .flatten()
+            .unwrap_or_default();
         Document::parse(&file).is_ok_and(|profile| profile.item("model").is_some())
-            || self.config().is_ok_and(|config| config.item(&format!("profiles.{name}.model")).is_some())
+            || self
+                .config()
+                .is_ok_and(|config| config.item(&format!("profiles.{name}.model")).is_some())
     }
 
     /// What opencodex leaves in this folder.
     pub fn opencodex_leftovers(&self) -> Vec<String> {
         let names = std::fs::read_dir(&self.0).into_iter().flatten().flatten();
         let names = names.map(|entry| entry.file_name().to_string_lossy().into_owned());
-        let mut found: Vec<_> = names.filter(|name| name.trim_start_matches('.').starts_with("opencodex")).collect();
-        if files::read(&self.config_path()).is_ok_and(|text| text.is_some_and(|text| text.contains("opencodex"))) {
+        let mut found: Vec<_> = names
+            .filter(|name| name.trim_start_matches('.').starts_with("opencodex"))
+            .collect();
+        if files::read(&self.config_path())
+            .is_ok_and(|text| text.is_some_and(|text| text.contains("opencodex")))
+        {
             found.push("lines in config.toml".to_owned());
         }
         found.sort();

@@ -11,29 +11,21 @@ use serde::{Deserialize, Serialize};
 use toml_edit::Value;
 
 use crate::document::{Document, dissolve, literal, same};
-use crate::wiring::PROVIDER_TABLE;
-use crate::{Error, Result, files};
+use crate::error::{Error, Result};
+use crate::files;
+use crate::setting::{MARK, PROVIDER_TABLE, Setting};
 
 const VERSION: u32 = 1;
-pub(crate) const MARK: &str = "set by ocx; `ocx restore` removes it";
+
 /// Settings that name a model, each with the effort that Codex saves beside it.
 const MODEL_KEYS: [(&str, Option<&str>); 3] = [
     ("model", Some("model_reasoning_effort")),
     ("review_model", None),
-    ("agents.default_subagent_model", Some("agents.default_subagent_reasoning_effort")),
+    (
+        "agents.default_subagent_model",
+        Some("agents.default_subagent_reasoning_effort"),
+    ),
 ];
-
-#[derive(Clone, Debug)]
-pub struct Setting {
-    pub path: String,
-    pub value: Value,
-}
-
-impl Setting {
-    pub fn new(path: &str, value: impl Into<Value>) -> Self {
-        Self { path: path.to_owned(), value: value.into() }
-    }
-}
 
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
 struct Edit {
@@ -69,6 +61,7 @@ pub trait Disk {
     fn put(&mut self, path: &Path, text: Option<&str>) -> Result<()>;
 }
 
+/// The file system.
 pub struct RealDisk;
 
 impl Disk for RealDisk {
@@ -77,6 +70,7 @@ impl Disk for RealDisk {
     }
 }
 
+/// The record of what ocx changed, locked while this lives.
 pub struct Journal<D = RealDisk> {
     path: PathBuf,
     record: Record,
@@ -94,18 +88,33 @@ impl Journal {
 impl<D: Disk> Journal<D> {
     pub fn open_on(path: &Path, config_path: &Path, disk: D) -> Result<Self> {
         let lock = files::lock(&path.with_extension("lock"))?;
-        let parsed = files::read(path)?.map(|text| serde_json::from_str::<Record>(&text)).transpose();
-        let advice = "take the lines marked `set by ocx` out of Codex's config.toml, then delete this file";
-        let mut record =
-            parsed.map_err(|error| Error::file(path, format!("damaged ({error}); {advice}")))?.unwrap_or_default();
+        let parsed = files::read(path)?
+            .map(|text| serde_json::from_str::<Record>(&text))
+            .transpose();
+        let advice =
+            "take the lines marked `set by ocx` out of Codex's config.toml, then delete this file";
+        let mut record = parsed
+            .map_err(|error| Error::file(path, format!("damaged ({error}); {advice}")))?
+            .unwrap_or_default();
         if record.version > VERSION {
-            return Err(Error::file(path, "this was written by a newer ocx; upgrade ocx"));
+            return Err(Error::file(
+                path,
+                "this was written by a newer ocx; upgrade ocx",
+            ));
         }
         if record.states.is_empty() && record.config_path != config_path {
-            record = Record { config_path: config_path.to_owned(), ..Record::default() };
+            record = Record {
+                config_path: config_path.to_owned(),
+                ..Record::default()
+            };
         }
         record.version = VERSION;
-        Ok(Self { path: path.to_owned(), record, disk, _lock: lock })
+        Ok(Self {
+            path: path.to_owned(),
+            record,
+            disk,
+            _lock: lock,
+        })
     }
 
     pub fn is_attached(&self) -> bool {
@@ -118,11 +127,16 @@ impl<D: Disk> Journal<D> {
 
     /// The keys that ocx has set and that still hold its values.
     pub fn owned_keys(&self) -> Vec<String> {
-        let Ok(Ok(current)) = files::read(self.config_path()).map(|text| self.parse(text.as_deref())) else {
+        let Ok(Ok(current)) =
+            files::read(self.config_path()).map(|text| self.parse(text.as_deref()))
+        else {
             return Vec::new();
         };
         let edits = self.record.states.iter().flat_map(|state| &state.edits);
-        edits.filter(|edit| holds(&current, &edit.path, Some(&edit.ours))).map(|edit| edit.path.clone()).collect()
+        edits
+            .filter(|edit| holds(&current, &edit.path, Some(&edit.ours)))
+            .map(|edit| edit.path.clone())
+            .collect()
     }
 
     /// The config as the user has it, without our edits.
@@ -137,30 +151,51 @@ impl<D: Disk> Journal<D> {
             let mut document = journal.parse(base.as_deref())?;
             let mut settings = wanted(&document)?;
             if !journal.is_attached() {
-                let paths = MODEL_KEYS.iter().flat_map(|(model, effort)| [Some(*model), *effort]).flatten();
-                let originals = paths.filter_map(|path| Some((path.to_owned(), literal(document.value(path)?))));
+                let paths = MODEL_KEYS
+                    .iter()
+                    .flat_map(|(model, effort)| [Some(*model), *effort])
+                    .flatten();
+                let originals = paths
+                    .filter_map(|path| Some((path.to_owned(), literal(document.value(path)?))));
                 journal.record.originals = originals.collect();
             }
             // A choice returns only if the user has made no other since.
-            journal.record.aside.retain(|edit| holds(&document, &edit.path, edit.before.as_deref()));
-            settings.retain(|setting| journal.record.aside.iter().all(|edit| edit.path != setting.path));
+            journal
+                .record
+                .aside
+                .retain(|edit| holds(&document, &edit.path, edit.before.as_deref()));
+            settings.retain(|setting| {
+                journal
+                    .record
+                    .aside
+                    .iter()
+                    .all(|edit| edit.path != setting.path)
+            });
             let returning = journal.record.aside.iter();
-            settings
-                .extend(returning.filter_map(|edit| Some(Setting::new(&edit.path, edit.ours.parse::<Value>().ok()?))));
+            settings.extend(returning.filter_map(|edit| {
+                Some(Setting::new(&edit.path, edit.ours.parse::<Value>().ok()?))
+            }));
             let state = journal.overlay(base, &mut document, settings)?;
             journal.commit(current, state.written.clone(), vec![state])
         })
     }
 
     /// Makes a change that the user asked for by name. It is theirs, and outlasts a restore.
-    pub fn edit_for_user(&mut self, edit: impl Fn(&mut Document) -> std::result::Result<(), String>) -> Result<()> {
+    pub fn edit_for_user(
+        &mut self,
+        edit: impl Fn(&mut Document) -> std::result::Result<(), String>,
+    ) -> Result<()> {
         self.retrying(|journal, current| {
             let mut document = journal.parse(journal.base_of(current)?.as_deref())?;
             edit(&mut document).map_err(Error::Refused)?;
-            let base = Some(journal.render(&document)?).filter(|text| !text.is_empty() || current.is_some());
-            let Some(state) = journal.record.states.last() else { return journal.commit(current, base, Vec::new()) };
-            let ours =
-                state.edits.iter().filter_map(|edit| Some(Setting::new(&edit.path, edit.ours.parse::<Value>().ok()?)));
+            let base = Some(journal.render(&document)?)
+                .filter(|text| !text.is_empty() || current.is_some());
+            let Some(state) = journal.record.states.last() else {
+                return journal.commit(current, base, Vec::new());
+            };
+            let ours = state.edits.iter().filter_map(|edit| {
+                Some(Setting::new(&edit.path, edit.ours.parse::<Value>().ok()?))
+            });
             let mut document = journal.parse(base.as_deref())?;
             let state = journal.overlay(base, &mut document, ours.collect())?;
             journal.commit(current, state.written.clone(), vec![state])
@@ -174,9 +209,25 @@ impl<D: Disk> Journal<D> {
             return Ok(());
         }
         let marked = self.parse(text.as_deref())?.marked(MARK);
-        let tables = marked.iter().flat_map(|(path, _)| parents(path)).map(str::to_owned).collect();
-        let edits = marked.into_iter().map(|(path, ours)| Edit { path, ours, before: None }).collect();
-        self.record.states.push(State { base: None, written: None, edits, tables });
+        let tables = marked
+            .iter()
+            .flat_map(|(path, _)| parents(path))
+            .map(str::to_owned)
+            .collect();
+        let edits = marked
+            .into_iter()
+            .map(|(path, ours)| Edit {
+                path,
+                ours,
+                before: None,
+            })
+            .collect();
+        self.record.states.push(State {
+            base: None,
+            written: None,
+            edits,
+            tables,
+        });
         Ok(())
     }
 
@@ -189,50 +240,90 @@ impl<D: Disk> Journal<D> {
             let mut base = journal.base_of(current)?;
             let mut document = journal.parse(base.as_deref())?;
             let record = &mut journal.record;
-            record.aside.retain(|edit| holds(&document, &edit.path, edit.before.as_deref()));
-            let picked =
-                |document: &Document, path: &str| !holds(document, path, record.originals.get(path).map(|s| &**s));
-            let stranding =
-                MODEL_KEYS.iter().filter(|(m, _)| picked(&document, m) && document.str(m).is_some_and(&needs_ocx));
-            let paths = stranding.flat_map(|(model, effort)| [Some(*model), *effort]).flatten();
+            record
+                .aside
+                .retain(|edit| holds(&document, &edit.path, edit.before.as_deref()));
+            let picked = |document: &Document, path: &str| {
+                !holds(document, path, record.originals.get(path).map(|s| &**s))
+            };
+            let stranding = MODEL_KEYS
+                .iter()
+                .filter(|(m, _)| picked(&document, m) && document.str(m).is_some_and(&needs_ocx));
+            let paths = stranding
+                .flat_map(|(model, effort)| [Some(*model), *effort])
+                .flatten();
             let paths: Vec<_> = paths.filter(|path| picked(&document, path)).collect();
             for path in &paths {
-                let Some(ours) = document.value(path).map(literal) else { continue };
-                let edit = Edit { path: (*path).to_owned(), ours, before: record.originals.get(*path).cloned() };
+                let Some(ours) = document.value(path).map(literal) else {
+                    continue;
+                };
+                let edit = Edit {
+                    path: (*path).to_owned(),
+                    ours,
+                    before: record.originals.get(*path).cloned(),
+                };
                 revert(&mut document, &edit);
                 record.aside.push(edit);
             }
             if !paths.is_empty() {
                 let created = record.states.iter().all(|state| state.base.is_none());
-                base = Some(journal.render(&document)?).filter(|text| !(created && text.trim().is_empty()));
+                base = Some(journal.render(&document)?)
+                    .filter(|text| !(created && text.trim().is_empty()));
             }
             journal.commit(current, base, Vec::new())
         })?;
-        Ok(self.record.aside.iter().map(|edit| format!("{} = {}", edit.path, edit.ours)).collect())
+        Ok(self
+            .record
+            .aside
+            .iter()
+            .map(|edit| format!("{} = {}", edit.path, edit.ours))
+            .collect())
     }
 
     /// Drops set-aside models that are gone, so that they do not return to strand Codex.
     pub fn forget_aside(&mut self, gone: impl Fn(&str) -> bool) {
         for (model, effort) in MODEL_KEYS {
-            let is_gone = |edit: &Edit| edit.ours.parse::<Value>().is_ok_and(|value| value.as_str().is_some_and(&gone));
-            if self.record.aside.iter().any(|edit| edit.path == model && is_gone(edit)) {
-                self.record.aside.retain(|edit| edit.path != model && Some(edit.path.as_str()) != effort);
+            let is_gone = |edit: &Edit| {
+                edit.ours
+                    .parse::<Value>()
+                    .is_ok_and(|value| value.as_str().is_some_and(&gone))
+            };
+            if self
+                .record
+                .aside
+                .iter()
+                .any(|edit| edit.path == model && is_gone(edit))
+            {
+                self.record
+                    .aside
+                    .retain(|edit| edit.path != model && Some(edit.path.as_str()) != effort);
             }
         }
     }
 
     /// Codex does not take our lock, so a step starts over when the file changed under it.
-    fn retrying(&mut self, step: impl Fn(&mut Self, &Option<String>) -> Result<bool>) -> Result<()> {
+    fn retrying(
+        &mut self,
+        step: impl Fn(&mut Self, &Option<String>) -> Result<bool>,
+    ) -> Result<()> {
         for _ in 0..5 {
             let current = files::read(self.config_path())?;
             if step(self, &current)? {
                 return Ok(());
             }
         }
-        Err(Error::file(self.config_path(), "another program keeps changing this file; try again"))
+        Err(Error::file(
+            self.config_path(),
+            "another program keeps changing this file; try again",
+        ))
     }
 
-    fn commit(&mut self, current: &Option<String>, next: Option<String>, states: Vec<State>) -> Result<bool> {
+    fn commit(
+        &mut self,
+        current: &Option<String>,
+        next: Option<String>,
+        states: Vec<State>,
+    ) -> Result<bool> {
         if *current != next {
             self.record.states.extend(states.iter().cloned());
             self.save()?;
@@ -247,18 +338,30 @@ impl<D: Disk> Journal<D> {
 
     fn save(&mut self) -> Result<()> {
         let keep = self.is_attached() || !self.record.aside.is_empty();
-        let text = serde_json::to_string_pretty(&self.record).map_err(|error| Error::file(&self.path, error))?;
+        let text = serde_json::to_string_pretty(&self.record)
+            .map_err(|error| Error::file(&self.path, error))?;
         let text = Some(text).filter(|_| keep);
-        if files::read(&self.path)? == text { Ok(()) } else { self.disk.put(&self.path, text.as_deref()) }
+        if files::read(&self.path)? == text {
+            Ok(())
+        } else {
+            self.disk.put(&self.path, text.as_deref())
+        }
     }
 
     fn parse(&self, text: Option<&str>) -> Result<Document> {
-        let unparsable = |cause| Error::file(self.config_path(), format!("{cause}. The file was left alone"));
+        let unparsable = |cause| {
+            Error::file(
+                self.config_path(),
+                format!("{cause}. The file was left alone"),
+            )
+        };
         Document::parse(text.unwrap_or_default()).map_err(unparsable)
     }
 
     fn render(&self, document: &Document) -> Result<String> {
-        document.render().map_err(|cause| Error::file(self.config_path(), cause))
+        document
+            .render()
+            .map_err(|cause| Error::file(self.config_path(), cause))
     }
 
     fn base_of(&self, current: &Option<String>) -> Result<Option<String>> {
@@ -275,33 +378,74 @@ impl<D: Disk> Journal<D> {
         let mut document = self.parse(current.as_deref())?;
         for state in states.iter().rev() {
             for edit in &state.edits {
-                let spellings = [edit.ours.clone(), edit.ours.replace("//127.0.0.1:", "//localhost:")];
-                if spellings.iter().any(|ours| holds(&document, &edit.path, Some(ours))) {
+                let spellings = [
+                    edit.ours.clone(),
+                    edit.ours.replace("//127.0.0.1:", "//localhost:"),
+                ];
+                if spellings
+                    .iter()
+                    .any(|ours| holds(&document, &edit.path, Some(ours)))
+                {
                     revert(&mut document, edit);
                 }
             }
-            state.tables.iter().rev().for_each(|table| document.remove_if_empty(table));
+            state
+                .tables
+                .iter()
+                .rev()
+                .for_each(|table| document.remove_if_empty(table));
         }
         // A value that was changed meanwhile is the user's, so our mark comes off it.
         let text = self.render(&document)?.replace(&format!(" # {MARK}"), "");
         // Codex does not start with what is left of a provider's table.
-        let ours = states.iter().any(|state| state.tables.iter().any(|table| table == PROVIDER_TABLE));
-        Ok(Some(if ours && document.item(PROVIDER_TABLE).is_some() { dissolve(&text, PROVIDER_TABLE) } else { text }))
+        let ours = states
+            .iter()
+            .any(|state| state.tables.iter().any(|table| table == PROVIDER_TABLE));
+        Ok(Some(if ours && document.item(PROVIDER_TABLE).is_some() {
+            dissolve(&text, PROVIDER_TABLE)
+        } else {
+            text
+        }))
     }
 
-    fn overlay(&self, base: Option<String>, document: &mut Document, settings: Vec<Setting>) -> Result<State> {
-        let (mut edits, mut tables) = (Vec::new(), Vec::new());
+    fn overlay(
+        &self,
+        base: Option<String>,
+        document: &mut Document,
+        settings: Vec<Setting>,
+    ) -> Result<State> {
+        let mut edits = Vec::new();
+        let mut tables = Vec::new();
         for Setting { path, value } in settings {
             let before = document.value(&path);
             if before.is_some_and(|before| same(before, &value)) {
                 continue;
             }
-            edits.push(Edit { path: path.clone(), ours: literal(&value), before: before.map(literal) });
-            tables.extend(parents(&path).filter(|parent| document.item(parent).is_none()).map(str::to_owned));
-            document.set(&path, value, Some(MARK)).map_err(|cause| Error::file(self.config_path(), cause))?;
+            edits.push(Edit {
+                path: path.clone(),
+                ours: literal(&value),
+                before: before.map(literal),
+            });
+            tables.extend(
+                parents(&path)
+                    .filter(|parent| document.item(parent).is_none())
+                    .map(str::to_owned),
+            );
+            document
+                .set(&path, value, Some(MARK))
+                .map_err(|cause| Error::file(self.config_path(), cause))?;
         }
-        let written = if edits.is_empty() { base.clone() } else { Some(self.render(document)?) };
-        Ok(State { base, written, edits, tables })
+        let written = if edits.is_empty() {
+            base.clone()
+        } else {
+            Some(self.render(document)?)
+        };
+        Ok(State {
+            base,
+            written,
+            edits,
+            tables,
+        })
     }
 }
 
@@ -310,14 +454,21 @@ fn parents(path: &str) -> impl Iterator<Item = &str> {
 }
 
 fn holds(document: &Document, path: &str, expected: Option<&str>) -> bool {
-    match (document.value(path), expected.and_then(|text| text.parse::<Value>().ok())) {
+    match (
+        document.value(path),
+        expected.and_then(|text| text.parse::<Value>().ok()),
+    ) {
         (Some(actual), Some(expected)) => same(actual, &expected),
         (actual, expected) => actual.is_none() && expected.is_none(),
     }
 }
 
 fn revert(document: &mut Document, edit: &Edit) {
-    match edit.before.as_deref().and_then(|before| before.parse::<Value>().ok()) {
+    match edit
+        .before
+        .as_deref()
+        .and_then(|before| before.parse::<Value>().ok())
+    {
         Some(before) => drop(document.set(&edit.path, before, None)),
         None => document.remove(&edit.path),
     }

@@ -4,13 +4,19 @@ use std::path::{Path, PathBuf};
 
 /// The enclosing repository, or else `folder` itself.
 pub fn root(folder: &Path) -> &Path {
-    folder.ancestors().find(|own| own.join(".git").exists()).unwrap_or(folder)
+    folder
+        .ancestors()
+        .find(|own| own.join(".git").exists())
+        .unwrap_or(folder)
 }
 
 /// The folders whose `.codex` counts, from the root down to `folder`.
 pub fn layers(folder: &Path) -> Vec<&Path> {
     let root = root(folder);
-    let mut layers: Vec<_> = folder.ancestors().take_while(|own| own.starts_with(root)).collect();
+    let mut layers: Vec<_> = folder
+        .ancestors()
+        .take_while(|own| own.starts_with(root))
+        .collect();
     layers.reverse();
     layers
 }
@@ -19,5 +25,9 @@ pub fn layers(folder: &Path) -> Vec<&Path> {
 pub(crate) fn main_checkout(root: &Path) -> Option<PathBuf> {
     let link = std::fs::read_to_string(root.join(".git")).ok()?;
     let own = root.join(link.strip_prefix("gitdir:")?.trim());
-    own.parent().filter(|all| all.ends_with("worktrees"))?.parent()?.parent().map(Path::to_owned)
+    own.parent()
+        .filter(|all| all.ends_with("worktrees"))?
+        .parent()?
+        .parent()
+        .map(Path::to_owned)
 }

@@ -1,5 +1,6 @@
 //! Ready teams of roles.
 
+/// One role of a team.
 pub struct Member {
     pub name: &'static str,
     pub description: &'static str,
@@ -7,6 +8,7 @@ pub struct Member {
     pub effort: &'static str,
 }
 
+/// Roles that work together, with a prompt that uses them.
 pub struct Team {
     pub name: &'static str,
     pub members: [Member; 3],

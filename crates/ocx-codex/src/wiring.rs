@@ -3,22 +3,24 @@
 use std::path::PathBuf;
 
 use crate::document::Document;
-use crate::journal::{MARK, Setting};
-use crate::{Error, Result};
+use crate::error::Advice;
+use crate::setting::{MARK, PROVIDER_TABLE, Setting};
 
 pub const PROVIDER_ID: &str = "ocx";
-pub const PROVIDER_TABLE: &str = "model_providers.ocx";
+
 pub const TOKEN_HEADER: &str = "x-opencodex-api-key";
 pub const DEFAULT_MODEL: &str = "agents.default_subagent_model";
 pub const DEFAULT_EFFORT: &str = "agents.default_subagent_reasoning_effort";
 const V2: &str = "features.multi_agent_v2";
 
+/// How Codex gets the token that it shows to the proxy.
 pub enum Token {
     Literal(String),
     /// The name of a variable in Codex's environment, which keeps the token off a command line.
     Variable(&'static str),
 }
 
+/// Everything that decides what Codex is told about ocx.
 pub struct Wiring {
     pub base_url: String,
     /// A signed-in Codex keeps its built-in provider, so that its threads stay listed with and without ocx.
@@ -41,25 +43,43 @@ impl Wiring {
             settings.push(Setting::new("model_provider", PROVIDER_ID));
             settings.extend(self.provider_table());
         }
-        settings
-            .extend(self.catalog_file.iter().map(|file| Setting::new("model_catalog_json", &*file.to_string_lossy())));
+        settings.extend(
+            self.catalog_file
+                .iter()
+                .map(|file| Setting::new("model_catalog_json", &*file.to_string_lossy())),
+        );
         settings.extend(self.model.iter().map(|model| Setting::new("model", model)));
         if self.v2_flag_off && v2_flag(own) {
             settings.push(Setting::new(&v2_flag_path(own), false));
         }
         // The two defaults work as a pair, so one that is the user's leaves both to them.
-        if let Some((model, effort)) = self.subagent_default.as_ref().filter(|_| !owns_subagent_default(own)) {
+        if let Some((model, effort)) = self
+            .subagent_default
+            .as_ref()
+            .filter(|_| !owns_subagent_default(own))
+        {
             settings.push(Setting::new(DEFAULT_MODEL, model));
-            settings.extend(effort.iter().map(|effort| Setting::new(DEFAULT_EFFORT, effort)));
+            settings.extend(
+                effort
+                    .iter()
+                    .map(|effort| Setting::new(DEFAULT_EFFORT, effort)),
+            );
         }
         settings
     }
 
     pub fn provider_table(&self) -> Vec<Setting> {
-        let setting = |key: &str, value: &str| Setting::new(&format!("{PROVIDER_TABLE}.{key}"), value);
-        let mut settings = vec![setting("name", PROVIDER_ID), setting("base_url", &self.base_url)];
+        let setting =
+            |key: &str, value: &str| Setting::new(&format!("{PROVIDER_TABLE}.{key}"), value);
+        let mut settings = vec![
+            setting("name", PROVIDER_ID),
+            setting("base_url", &self.base_url),
+        ];
         if self.catalog_file.is_none() {
-            settings.push(setting("model_catalog_url", &format!("{}/models", self.base_url)));
+            settings.push(setting(
+                "model_catalog_url",
+                &format!("{}/models", self.base_url),
+            ));
         }
         settings.extend(self.token.iter().map(|token| match token {
             Token::Literal(token) => setting(&format!("http_headers.{TOKEN_HEADER}"), token),
@@ -69,23 +89,35 @@ impl Wiring {
     }
 }
 
-/// Refuses a config whose routing belongs to the user or to another tool.
-pub fn check_unowned(own: &Document) -> Result<()> {
-    let profile = own.str("profile").map(|name| format!("profiles.{name}.model_provider"));
+/// Says so if the routing in this config belongs to the user or to another tool.
+pub fn foreign_routing(own: &Document) -> Option<Advice> {
+    let profile = own
+        .str("profile")
+        .map(|name| format!("profiles.{name}.model_provider"));
     let providers = ["model_provider".to_owned()].into_iter().chain(profile);
     let foreign = providers.filter(|key| own.str(key).is_some_and(|id| id != "openai"));
     let taken = ["openai_base_url", "model_catalog_json", PROVIDER_TABLE].map(str::to_owned);
-    match foreign.chain(taken.into_iter().filter(|key| own.item(key).is_some())).next() {
-        None => Ok(()),
-        Some(key) if own.marked(MARK).iter().any(|(path, _)| path.starts_with(&key)) => Err(Error::Refused(format!(
-            "Codex's config.toml has `{key}` from another ocx, or from a copy made while attached. \
-             Run `ocx restore`, which takes the marked lines out."
-        ))),
-        Some(key) => Err(Error::Refused(format!(
-            "Codex's config.toml already sets `{key}`, which you or another tool own, so ocx left it alone. \
-             Run `ocx codex`, which edits nothing, or remove that setting."
-        ))),
+    let key = foreign
+        .chain(taken.into_iter().filter(|key| own.item(key).is_some()))
+        .next()?;
+    let is_marked = own
+        .marked(MARK)
+        .iter()
+        .any(|(path, _)| path.starts_with(&key));
+    if is_marked {
+        return Some(Advice::new(
+            format!(
+                "Codex's config.toml has `{key}` from another ocx, or from a copy made while attached"
+            ),
+            "Run `ocx restore`, which takes the marked lines out.",
+        ));
     }
+    Some(Advice::new(
+        format!(
+            "Codex's config.toml already sets `{key}`, which you or another tool own, so ocx left it alone"
+        ),
+        "Run `ocx codex`, which edits nothing, or remove that setting.",
+    ))
 }
 
 pub fn owns_subagent_default(own: &Document) -> bool {
@@ -94,11 +126,18 @@ pub fn owns_subagent_default(own: &Document) -> bool {
 
 /// The flag is a boolean or a table, and Codex does not start with both.
 pub fn v2_flag_path(config: &Document) -> String {
-    if config.item(V2).is_some_and(|flag| flag.is_table_like()) { format!("{V2}.enabled") } else { V2.to_owned() }
+    if config.item(V2).is_some_and(|flag| flag.is_table_like()) {
+        format!("{V2}.enabled")
+    } else {
+        V2.to_owned()
+    }
 }
 
 pub fn v2_flag(config: &Document) -> bool {
-    config.value(&v2_flag_path(config)).and_then(|flag| flag.as_bool()) == Some(true)
+    config
+        .value(&v2_flag_path(config))
+        .and_then(|flag| flag.as_bool())
+        == Some(true)
 }
 
 pub fn v2_option_path(key: &str) -> String {
@@ -106,7 +145,11 @@ pub fn v2_option_path(key: &str) -> String {
 }
 
 /// Sets a key of the v2 table, turning a boolean flag into that table first.
-pub fn set_v2_option(config: &mut Document, key: &str, text: Option<&str>) -> std::result::Result<(), String> {
+pub fn set_v2_option(
+    config: &mut Document,
+    key: &str,
+    text: Option<&str>,
+) -> std::result::Result<(), String> {
     let Some(text) = text else {
         config.remove(&v2_option_path(key));
         return Ok(());
@@ -127,7 +170,11 @@ const V2_THREADS: &str = "features.multi_agent_v2.max_concurrent_threads_per_ses
 pub fn thread_limit(config: &Document) -> Option<i64> {
     let number = |path| config.value(path)?.as_integer();
     let on_v2 = number(V2_THREADS).map(|limit| limit - 1);
-    on_v2.filter(|_| v2_flag(config)).or(number(THREADS)).or(number(OLD_THREADS)).or(on_v2)
+    on_v2
+        .filter(|_| v2_flag(config))
+        .or(number(THREADS))
+        .or(number(OLD_THREADS))
+        .or(on_v2)
 }
 
 pub fn has_both_thread_keys(config: &Document) -> bool {
@@ -135,23 +182,34 @@ pub fn has_both_thread_keys(config: &Document) -> bool {
 }
 
 /// What Codex refuses in its limits on sub-agents, with the fix.
-pub fn refused_limit(config: &Document) -> Option<String> {
+pub fn refused_limit(config: &Document) -> Option<Advice> {
     let mistyped = |path: &&str| config.item(path).is_some_and(|item| !item.is_integer());
-    match [THREADS, OLD_THREADS, V2_THREADS, "agents.max_depth"].into_iter().find(mistyped) {
-        Some(path) => {
-            Some(format!("`{path}` is not a whole number, so Codex does not start. Write it without quotes."))
-        }
+    match [THREADS, OLD_THREADS, V2_THREADS, "agents.max_depth"]
+        .into_iter()
+        .find(mistyped)
+    {
+        Some(path) => Some(Advice::new(
+            format!("`{path}` is not a whole number, so Codex does not start"),
+            "Write it without quotes.",
+        )),
         None => has_both_thread_keys(config).then(|| {
-            "[agents] has both max_threads and its new name, so Codex does not start. `ocx v2 threads N` keeps one."
-                .into()
+            Advice::new(
+                "[agents] has both max_threads and its new name, so Codex does not start",
+                "`ocx v2 threads N` keeps one.",
+            )
         }),
     }
 }
 
 /// Writes the spelling that the file already has, since Codex does not start with both.
-pub fn set_thread_limit(config: &mut Document, children: Option<u32>) -> std::result::Result<(), String> {
+pub fn set_thread_limit(
+    config: &mut Document,
+    children: Option<u32>,
+) -> std::result::Result<(), String> {
     let Some(children) = children.map(i64::from) else {
-        [THREADS, OLD_THREADS, V2_THREADS].iter().for_each(|path| config.remove(path));
+        [THREADS, OLD_THREADS, V2_THREADS]
+            .iter()
+            .for_each(|path| config.remove(path));
         return Ok(());
     };
     if has_both_thread_keys(config) {
@@ -160,5 +218,13 @@ pub fn set_thread_limit(config: &mut Document, children: Option<u32>) -> std::re
     if config.item(V2_THREADS).is_some() {
         config.set(V2_THREADS, children + 1, None)?;
     }
-    config.set(if config.item(OLD_THREADS).is_some() { OLD_THREADS } else { THREADS }, children, None)
+    config.set(
+        if config.item(OLD_THREADS).is_some() {
+            OLD_THREADS
+        } else {
+            THREADS
+        },
+        children,
+        None,
+    )
 }

@@ -41,7 +41,9 @@ impl Home {
     }
 
     fn restore(&self) -> Vec<String> {
-        self.on(RealDisk).restore(|model| model.contains('/')).unwrap()
+        self.on(RealDisk)
+            .restore(|model| model.contains('/'))
+            .unwrap()
     }
 }
 
@@ -87,8 +89,13 @@ fn configs() -> impl Strategy<Value = String> {
         prop::sample::select(flags),
     );
     (parts, any::<[bool; 3]>()).prop_map(|((root, tables, flag), [crlf, bom, last_newline])| {
-        let text = [root, vec![flag.0, flag.1], tables].concat().join("\n") + if last_newline { "\n" } else { "" };
-        format!("{}{}", if bom { "\u{feff}" } else { "" }, text.replace('\n', if crlf { "\r\n" } else { "\n" }))
+        let text = [root, vec![flag.0, flag.1], tables].concat().join("\n")
+            + if last_newline { "\n" } else { "" };
+        format!(
+            "{}{}",
+            if bom { "\u{feff}" } else { "" },
+            text.replace('\n', if crlf { "\r\n" } else { "\n" })
+        )
     })
 }
 
@@ -121,7 +128,10 @@ struct Crashing(usize);
 
 impl Disk for Crashing {
     fn put(&mut self, path: &Path, text: Option<&str>) -> Result<()> {
-        self.0 = self.0.checked_sub(1).ok_or_else(|| Error::file(path, "crashed"))?;
+        self.0 = self
+            .0
+            .checked_sub(1)
+            .ok_or_else(|| Error::file(path, "crashed"))?;
         RealDisk.put(path, text)
     }
 }
@@ -169,8 +179,14 @@ fn a_routed_model_picked_meanwhile_is_set_aside_and_returns() {
     let original = "model = \"gpt-5.5\"\n";
     let home = Home::with(Some(original));
     home.attach();
-    home.write(&home.text().unwrap().replace("\"p/default\"", "\"p/picked\"\nmodel_reasoning_effort = \"max\""));
-    assert_eq!(home.restore(), ["model = \"p/picked\"", "model_reasoning_effort = \"max\""]);
+    home.write(&home.text().unwrap().replace(
+        "\"p/default\"",
+        "\"p/picked\"\nmodel_reasoning_effort = \"max\"",
+    ));
+    assert_eq!(
+        home.restore(),
+        ["model = \"p/picked\"", "model_reasoning_effort = \"max\""]
+    );
     assert_eq!(home.text().unwrap(), original);
     home.attach();
     assert!(home.text().unwrap().contains("p/picked"));
@@ -183,7 +199,8 @@ fn a_routed_model_picked_meanwhile_is_set_aside_and_returns() {
 #[test]
 fn a_symlink_and_its_targets_permissions_stay() {
     use std::os::unix::fs::{PermissionsExt, symlink};
-    let (home, dotfiles) = (Home::with(None), Home::with(Some("a = 1\n")));
+    let home = Home::with(None);
+    let dotfiles = Home::with(Some("a = 1\n"));
     fs::set_permissions(dotfiles.config(), fs::Permissions::from_mode(0o640)).unwrap();
     symlink(dotfiles.config(), home.config()).unwrap();
     home.attach();
@@ -191,17 +208,26 @@ fn a_symlink_and_its_targets_permissions_stay() {
     home.restore();
     assert!(home.config().is_symlink());
     assert_eq!(
-        (dotfiles.text().unwrap().as_str(), dotfiles.config().metadata().unwrap().permissions().mode() & 0o777),
+        (
+            dotfiles.text().unwrap().as_str(),
+            dotfiles.config().metadata().unwrap().permissions().mode() & 0o777
+        ),
         ("a = 1\n", 0o640)
     );
 }
 
 #[test]
 fn a_file_that_cannot_be_edited_safely_is_left_alone() {
-    for (text, cause) in [("a = 1\nkey = 'sk-secret\n", "line 2"), ("agents = 3\n", "`agents` is not a table")] {
+    for (text, cause) in [
+        ("a = 1\nkey = 'sk-secret\n", "line 2"),
+        ("agents = 3\n", "`agents` is not a table"),
+    ] {
         let home = Home::with(Some(text));
         let error = attach(&mut home.on(RealDisk), 1).unwrap_err().to_string();
-        assert!(error.contains(cause) && !error.contains("sk-secret"), "{error}");
+        assert!(
+            error.contains(cause) && !error.contains("sk-secret"),
+            "{error}"
+        );
         assert_eq!(home.text().unwrap(), text);
     }
 }
@@ -210,9 +236,9 @@ fn a_file_that_cannot_be_edited_safely_is_left_alone() {
 fn the_first_journal_format_still_restores() {
     let home = Home::with(Some("a = 2\nopenai_base_url = \"http://127.0.0.1:1/v1\"\n"));
     let edit = serde_json::json!({"path": "openai_base_url", "ours": "\"http://127.0.0.1:1/v1\"", "before": null});
-    let state = serde_json::json!({"base": "a = 1\n", "written": "", "edits": [edit], "tables": []});
-    let journal =
-        serde_json::json!({"version": 1, "configPath": home.config(), "states": [state], "originals": {}, "aside": []});
+    let state =
+        serde_json::json!({"base": "a = 1\n", "written": "", "edits": [edit], "tables": []});
+    let journal = serde_json::json!({"version": 1, "configPath": home.config(), "states": [state], "originals": {}, "aside": []});
     fs::write(home.0.path().join("journal.json"), journal.to_string()).unwrap();
     home.restore();
     assert_eq!(home.text().unwrap(), "a = 2\n");
@@ -221,15 +247,25 @@ fn the_first_journal_format_still_restores() {
 #[test]
 fn a_line_appended_under_our_table_lands_where_it_would_have_without_it() {
     let home = Home::with(Some("approval_policy = 'never'\n"));
-    for (line, kept) in [("effort = 'high'\n", "\neffort = 'high'\n"), ("effort = 'twice'\n", "\n# effort = 'twice'\n")]
-    {
-        let provider = |_: &Document| Ok(vec![ocx_codex::journal::Setting::new("model_providers.ocx.name", "ocx")]);
+    for (line, kept) in [
+        ("effort = 'high'\n", "\neffort = 'high'\n"),
+        ("effort = 'twice'\n", "\n# effort = 'twice'\n"),
+    ] {
+        let provider = |_: &Document| {
+            Ok(vec![ocx_codex::setting::Setting::new(
+                "model_providers.ocx.name",
+                "ocx",
+            )])
+        };
         home.on(RealDisk).apply(provider).unwrap();
         home.write(&(home.text().unwrap() + line));
         home.restore();
         let text = home.text().unwrap();
         let restored = Document::parse(&text).unwrap();
-        assert!(text.contains(kept) && restored.item("model_providers").is_none(), "{text}");
+        assert!(
+            text.contains(kept) && restored.item("model_providers").is_none(),
+            "{text}"
+        );
         assert_eq!(restored.str("effort"), Some("high"));
     }
 }

@@ -4,6 +4,7 @@ use ocx_wire::json::{Json, Object};
 use ocx_wire::object;
 
 use crate::config::{COMBO, Mode};
+use crate::effort;
 use crate::offer::Offer;
 use crate::route::Resolved;
 use crate::snapshot::{Entry, Kind, Native, Visibility};
@@ -16,16 +17,30 @@ const FIRST_ROUTED_PRIORITY: i64 = 1000;
 /// The entries of a catalog of Codex's own, or none if it is not one.
 pub fn read_natives(document: &str) -> Option<Vec<Native>> {
     let rows = Object::parse(document)?.get("models")?.array()?;
-    let natives: Vec<Native> = rows.iter().filter_map(|row| serde_json::from_str(&row.encoded()).ok()).collect();
-    Some(natives).filter(|natives| !natives.is_empty() && natives.iter().all(|native| !native.slug.is_empty()))
+    let natives: Vec<Native> = rows
+        .iter()
+        .filter_map(|row| serde_json::from_str(&row.encoded()).ok())
+        .collect();
+    Some(natives).filter(|natives| {
+        !natives.is_empty() && natives.iter().all(|native| !native.slug.is_empty())
+    })
 }
 
 /// `natives` is Codex's own catalog, whose fields pass through whole. `also` are names that must have an entry.
 pub fn codex_models<'a>(offer: &Offer<'_>, natives: &'a str, also: &[String]) -> Vec<Object<'a>> {
     let snapshot = offer.snapshot;
     let upstream = Object::parse(natives).unwrap_or_default().objects("models");
-    let roster: Vec<&Entry> = offer.roster(false).into_iter().filter_map(|row| row.entry.ok()).collect();
-    let ordered: Vec<String> = snapshot.config.model_picker_order.iter().map(|name| snapshot.canonical(name)).collect();
+    let roster: Vec<&Entry> = offer
+        .roster(false)
+        .into_iter()
+        .filter_map(|row| row.entry.ok())
+        .collect();
+    let ordered: Vec<String> = snapshot
+        .config
+        .model_picker_order
+        .iter()
+        .map(|name| snapshot.canonical(name))
+        .collect();
 
     let mut entries: Vec<Entry> = offer.entries().cloned().collect();
     entries.retain(|entry| entry.visibility != Visibility::Disabled || entry.kind == Kind::Native);
@@ -33,25 +48,52 @@ pub fn codex_models<'a>(offer: &Offer<'_>, natives: &'a str, also: &[String]) ->
         let entry = match snapshot.resolve(name) {
             Some(Resolved::Model(target)) if !target.is_native() => snapshot.entry_for(&target),
             Some(Resolved::Combo(_)) => offer.find(name).cloned(),
-            _ => snapshot.by_default_provider(name).filter(|_| !offer.signed_in).and_then(|t| snapshot.entry_for(&t)),
+            _ => snapshot
+                .by_default_provider(name)
+                .filter(|_| !offer.signed_in)
+                .and_then(|t| snapshot.entry_for(&t)),
         };
         if let Some(entry) = entry.filter(|_| entries.iter().all(|listed| listed.slug != *name)) {
-            entries.push(Entry { slug: name.clone(), visibility: Visibility::Hidden, ..entry });
+            entries.push(Entry {
+                slug: name.clone(),
+                visibility: Visibility::Hidden,
+                ..entry
+            });
         }
     }
     entries.sort_by_key(|entry| {
-        let on_roster = roster.iter().position(|chosen| chosen.slug == entry.slug).unwrap_or(usize::MAX);
-        let picked = ordered.iter().position(|slug| *slug == entry.slug).unwrap_or(usize::MAX);
-        (on_roster, entry.kind != Kind::Native, picked, entry.kind == Kind::Account)
+        let on_roster = roster
+            .iter()
+            .position(|chosen| chosen.slug == entry.slug)
+            .unwrap_or(usize::MAX);
+        let picked = ordered
+            .iter()
+            .position(|slug| *slug == entry.slug)
+            .unwrap_or(usize::MAX);
+        (
+            on_roster,
+            entry.kind != Kind::Native,
+            picked,
+            entry.kind == Kind::Account,
+        )
     });
 
     let render = |(position, entry): (usize, &Entry)| {
-        let mut row = if entry.is_native() { native_row(entry, &upstream)? } else { routed_row(entry) };
+        let mut row = if entry.is_native() {
+            native_row(entry, &upstream)?
+        } else {
+            routed_row(entry)
+        };
         let priority = match roster.iter().any(|chosen| chosen.slug == entry.slug) {
             true => Some(position as i64 - roster.len() as i64),
-            false => (entry.kind != Kind::Native).then_some(FIRST_ROUTED_PRIORITY + position as i64),
+            false => {
+                (entry.kind != Kind::Native).then_some(FIRST_ROUTED_PRIORITY + position as i64)
+            }
         };
-        row.set_some("priority", priority.map(|priority| Json::Raw(priority.to_string().into())));
+        row.set_some(
+            "priority",
+            priority.map(|priority| Json::Raw(priority.to_string().into())),
+        );
         // The stamp comes last, so that nothing can undo it.
         if snapshot.config.mode() != Mode::Default {
             row.set_some("multi_agent_version", offer.pin(entry).map(str::to_owned));
@@ -63,43 +105,84 @@ pub fn codex_models<'a>(offer: &Offer<'_>, natives: &'a str, also: &[String]) ->
 
 /// The plain OpenAI list.
 pub fn openai_models(offer: &Offer<'_>) -> Vec<Object<'static>> {
-    let listed = offer.entries().filter(|entry| entry.visibility == Visibility::Listed);
-    let row =
-        |e: &Entry| object! {"id": e.slug.clone(), "object": "model", "created": 0, "owned_by": e.provider.clone()};
+    let listed = offer
+        .entries()
+        .filter(|entry| entry.visibility == Visibility::Listed);
+    let row = |e: &Entry| object! {"id": e.slug.clone(), "object": "model", "created": 0, "owned_by": e.provider.clone()};
     listed.map(row).collect()
 }
 
 /// Names under which old threads and role files may know a listed model.
 fn other_spellings(offer: &Offer<'_>) -> Vec<String> {
     let spell = |entry: &Entry| {
-        let Some(provider) = offer.snapshot.providers.get(&entry.provider).filter(|_| entry.kind == Kind::Routed)
+        let Some(provider) = offer
+            .snapshot
+            .providers
+            .get(&entry.provider)
+            .filter(|_| entry.kind == Kind::Routed)
         else {
-            return Vec::from_iter((entry.kind == Kind::Combo).then(|| format!("{COMBO}/{}", entry.model)));
+            return Vec::from_iter(
+                (entry.kind == Kind::Combo).then(|| format!("{COMBO}/{}", entry.model)),
+            );
         };
         let alias = provider.config.model_aliases.get(&entry.model);
-        let ids = [Some(entry.model.clone()), Some(entry.model.replace('/', "-")), alias.cloned()];
+        let ids = [
+            Some(entry.model.clone()),
+            Some(entry.model.replace('/', "-")),
+            alias.cloned(),
+        ];
         let prefixes = [&provider.name].into_iter().chain(&provider.config.alias);
-        let qualified = prefixes.flat_map(|prefix| ids.iter().flatten().map(move |id| format!("{prefix}/{id}")));
-        qualified.chain(alias.cloned()).filter(|name| *name != entry.slug).collect()
+        let qualified = prefixes
+            .flat_map(|prefix| ids.iter().flatten().map(move |id| format!("{prefix}/{id}")));
+        qualified
+            .chain(alias.cloned())
+            .filter(|name| *name != entry.slug)
+            .collect()
     };
-    offer.entries().filter(|entry| entry.visibility == Visibility::Listed).flat_map(spell).collect()
+    offer
+        .entries()
+        .filter(|entry| entry.visibility == Visibility::Listed)
+        .flat_map(spell)
+        .collect()
 }
 
 fn native_row<'a>(entry: &Entry, upstream: &[Object<'a>]) -> Option<Object<'a>> {
-    let mut row = upstream.iter().find(|row| row.str("slug").as_deref() == Some(&entry.model))?.clone();
+    let mut row = upstream
+        .iter()
+        .find(|row| row.str("slug").as_deref() == Some(&entry.model))?
+        .clone();
     if entry.kind == Kind::Account {
         row.set("slug", entry.slug.clone());
-        row.set("display_name", format!("{} ({})", entry.display_name, entry.provider));
+        row.set(
+            "display_name",
+            format!("{} ({})", entry.display_name, entry.provider),
+        );
         row.set("supported_in_api", true);
         row.remove("upgrade");
     }
-    row.set_some("visibility", (entry.visibility == Visibility::Disabled).then_some("hide"));
+    row.set_some(
+        "visibility",
+        (entry.visibility == Visibility::Disabled).then_some("hide"),
+    );
     Some(row)
 }
 
 fn routed_row(entry: &Entry) -> Object<'static> {
-    let level = |effort: &String| object! {"effort": effort.clone(), "description": describe_effort(effort)};
-    let modalities = ["text"].into_iter().chain(entry.images.then_some("image")).map(Json::from).collect();
+    let level = |effort: &str, description| object! {"effort": effort.to_owned(), "description": description};
+    let levels: Vec<_> = match &entry.efforts[..] {
+        [] => effort::all()
+            .map(|effort| level(effort, "This model has no efforts, so all are the same"))
+            .collect(),
+        own => own
+            .iter()
+            .map(|effort| level(effort, describe_effort(effort)))
+            .collect(),
+    };
+    let modalities = ["text"]
+        .into_iter()
+        .chain(entry.images.then_some("image"))
+        .map(Json::from)
+        .collect();
     let mut row = object! {
         "slug": entry.slug.clone(),
         "display_name": entry.slug.clone(),
@@ -107,7 +190,7 @@ fn routed_row(entry: &Entry) -> Object<'static> {
         "base_instructions": PROMPT,
         "visibility": if entry.visibility == Visibility::Listed { "list" } else { "hide" },
         "supported_in_api": true,
-        "supported_reasoning_levels": entry.efforts.iter().map(level).collect::<Vec<_>>(),
+        "supported_reasoning_levels": levels,
         "default_reasoning_summary": "auto",
         "support_verbosity": false,
         "shell_type": "unified_exec",

@@ -1,122 +1,47 @@
-//! What is known about a model, and whose word counts: the user's, the provider's, models.dev's, then its family's.
+//! What one source says about a model.
 
 use indexmap::IndexMap;
 use ocx_wire::caps::Thinking;
 use serde::{Deserialize, Serialize};
 
-use crate::config::{Config, Price};
-use crate::families;
-use crate::provider::Provider;
+use crate::config::Price;
 
-const UNKNOWN_WINDOW: u64 = 128_000;
-/// A local server's window is whatever it was started with, and is seldom large.
-const UNKNOWN_LOCAL_WINDOW: u64 = 32_768;
-
+/// What a source leaves out is none.
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Facts {
     pub display_name: Option<String>,
     pub context_window: Option<u64>,
+    /// The most that a server will load, whatever it is asked for.
+    pub largest_window: Option<u64>,
     pub max_output: Option<u64>,
     pub images: Option<bool>,
+    pub tools: Option<bool>,
+    /// The server runs the model itself, or says that it does not.
+    pub self_hosted: Option<bool>,
     /// The efforts that the provider takes. Empty means that the model has no such control.
     pub efforts: Option<Vec<String>>,
     pub thinking: Option<Thinking>,
     pub price: Option<Price>,
 }
 
+/// A provider's models, by its own ids.
 pub type FactsById = IndexMap<String, Facts>;
 
 impl Facts {
-    fn or(self, other: Option<&Facts>) -> Facts {
+    pub(crate) fn or(self, other: Option<&Facts>) -> Facts {
         let Some(other) = other else { return self };
         Facts {
             display_name: self.display_name.or_else(|| other.display_name.clone()),
             context_window: self.context_window.or(other.context_window),
             max_output: self.max_output.or(other.max_output),
+            largest_window: self.largest_window.or(other.largest_window),
             images: self.images.or(other.images),
+            tools: self.tools.or(other.tools),
+            self_hosted: self.self_hosted.or(other.self_hosted),
             efforts: self.efforts.or_else(|| other.efforts.clone()),
             thinking: self.thinking.or(other.thinking),
-            price: self.price.or(other.price),
+            price: self.price.or_else(|| other.price.clone()),
         }
-    }
-}
-
-/// The settled facts about a routed model.
-#[derive(Clone, Debug)]
-pub struct Model {
-    pub display_name: Option<String>,
-    pub context_window: u64,
-    /// The limit to send; none leaves it to the provider.
-    pub output_limit: Option<u64>,
-    pub images: bool,
-    pub efforts: Vec<String>,
-    /// Codex's effort names to this model's own.
-    pub effort_map: IndexMap<String, String>,
-    pub thinking: Thinking,
-    pub needs_cache_marks: bool,
-    pub own_price: Option<Price>,
-    pub listed_price: Option<Price>,
-}
-
-impl Model {
-    pub fn settle(
-        config: &Config,
-        provider: &Provider,
-        id: &str,
-        listed: Option<&Facts>,
-        shared: Option<&Facts>,
-    ) -> Self {
-        let own = stated_by_user(config, provider, id);
-        let family = families::find(id);
-        let mut family_facts = family.map(families::Family::facts).unwrap_or_default();
-        if provider.is_local() {
-            family_facts = Facts { images: family_facts.images, ..Facts::default() };
-        }
-        let published = Facts::default().or(listed).or(shared).or(Some(&family_facts));
-        let facts = own.clone().or(Some(&published));
-        let must_send = provider.dialect() == ocx_wire::dialect::Dialect::Anthropic
-            || provider.preset.is_some_and(|preset| preset.sends_output_limit);
-        let stated_map =
-            provider.config.model_reasoning_effort_map.get(id).unwrap_or(&provider.config.reasoning_effort_map);
-        let mut effort_map = stated_map.clone();
-        if effort_map.is_empty() && own.efforts.is_none() {
-            let pairs = family.map_or(&[][..], |family| family.effort_map);
-            effort_map.extend(pairs.iter().map(|(from, to)| ((*from).to_owned(), (*to).to_owned())));
-        }
-        let mapped_only = || stated_map.keys().cloned().collect();
-        let unknown_window = if provider.is_local() { UNKNOWN_LOCAL_WINDOW } else { UNKNOWN_WINDOW };
-        Self {
-            display_name: facts.display_name,
-            context_window: facts.context_window.unwrap_or(unknown_window),
-            output_limit: own.max_output.or(published.max_output.filter(|_| must_send)),
-            images: facts.images.unwrap_or(false),
-            efforts: facts.efforts.unwrap_or_else(mapped_only),
-            effort_map,
-            thinking: facts.thinking.unwrap_or_default(),
-            needs_cache_marks: family.is_some_and(|family| family.needs_cache_marks),
-            own_price: own.price,
-            listed_price: published.price,
-        }
-    }
-}
-
-fn stated_by_user(config: &Config, provider: &Provider, id: &str) -> Facts {
-    let own = &provider.config;
-    let custom = config.custom_models.iter().find(|model| model.provider == provider.name && model.model_id == id);
-    let names = |list: &[String]| list.iter().any(|name| name == id);
-    let modalities = own.model_input_modalities.get(id).or(custom.and_then(|model| model.input_modalities.as_ref()));
-    let images = modalities.map(|kinds| kinds.iter().any(|kind| kind.eq_ignore_ascii_case("image")));
-    let no_efforts = names(&own.no_reasoning_models).then(Vec::new);
-    let efforts = own.model_reasoning_efforts.get(id).cloned().or(no_efforts).or_else(|| own.reasoning_efforts.clone());
-    let window = own.model_context_windows.get(id).copied().or(custom.and_then(|model| model.context_window));
-    Facts {
-        display_name: own.model_display_names.get(id).cloned().or(custom.and_then(|model| model.display_name.clone())),
-        context_window: window.or(own.context_window),
-        max_output: own.model_max_output_tokens.get(id).copied().or(own.default_max_output_tokens),
-        images: images.or(names(&own.no_vision_models).then_some(false)),
-        efforts: efforts.map(|efforts| efforts.iter().map(|effort| effort.to_lowercase()).collect()),
-        thinking: None,
-        price: own.model_costs.get(id).copied(),
     }
 }

@@ -1,9 +1,10 @@
 //! The last resort for a model's facts: what its family is known for.
 
-use ocx_wire::caps::Thinking;
+use ocx_wire::caps::{Caps, IdRule, Thinking};
 
 use crate::facts::Facts;
 
+/// Models that share their limits.
 #[derive(Clone, Copy)]
 pub struct Family {
     /// Parts of an id, in lower case and with dashes for dots.
@@ -23,60 +24,138 @@ const FIVE: &[&str] = &["low", "medium", "high", "xhigh", "max"];
 const SPARSE: &[&str] = &["low", "high", "max"];
 const SWITCHABLE: &[&str] = &["none", "low", "medium", "high", "max"];
 
-const fn text(marks: &'static [&'static str], window: u64, output: u64, efforts: &'static [&'static str]) -> Family {
+const fn text(
+    marks: &'static [&'static str],
+    window: u64,
+    output: u64,
+    efforts: &'static [&'static str],
+) -> Family {
     let thinking = Thinking::Level;
-    Family { marks, window, output, images: false, efforts, thinking, effort_map: &[], needs_cache_marks: false }
+    Family {
+        marks,
+        window,
+        output,
+        images: false,
+        efforts,
+        thinking,
+        effort_map: &[],
+        needs_cache_marks: false,
+    }
 }
 
-const fn vision(marks: &'static [&'static str], window: u64, output: u64, efforts: &'static [&'static str]) -> Family {
-    Family { images: true, ..text(marks, window, output, efforts) }
+const fn vision(
+    marks: &'static [&'static str],
+    window: u64,
+    output: u64,
+    efforts: &'static [&'static str],
+) -> Family {
+    Family {
+        images: true,
+        ..text(marks, window, output, efforts)
+    }
 }
 
-const fn claude(marks: &'static [&'static str], window: u64, output: u64, efforts: &'static [&'static str]) -> Family {
-    Family { needs_cache_marks: true, ..vision(marks, window, output, efforts) }
+const fn claude(
+    marks: &'static [&'static str],
+    window: u64,
+    output: u64,
+    efforts: &'static [&'static str],
+) -> Family {
+    Family {
+        needs_cache_marks: true,
+        ..vision(marks, window, output, efforts)
+    }
 }
 
 const fn by_budget(family: Family) -> Family {
-    Family { thinking: Thinking::Budget, ..family }
+    Family {
+        thinking: Thinking::Budget,
+        ..family
+    }
 }
 
 const DEEPSEEK: Family = Family {
     effort_map: &[("medium", "high"), ("xhigh", "high")],
-    ..text(&["deepseek-v4", "deepseek-pro"], 1_048_576, 65_536, &["none", "low", "high", "max"])
+    ..text(
+        &["deepseek-v4", "deepseek-pro"],
+        1_048_576,
+        65_536,
+        &["none", "low", "high", "max"],
+    )
 };
 
 /// The first row that fits wins, so a family's newest members fall to its last row.
 const FAMILIES: &[Family] = &[
     by_budget(claude(&["claude-3-7"], 200_000, 64_000, SWITCHABLE)),
     claude(&["claude-3"], 200_000, 8192, &[]),
-    by_budget(claude(&["claude-opus-4-1", "claude-opus-4-0", "claude-opus-4-2025"], 200_000, 32_000, SWITCHABLE)),
     by_budget(claude(
-        &["claude-haiku-4", "claude-opus-4-5", "claude-sonnet-4-5", "claude-sonnet-4-0", "claude-sonnet-4-2025"],
+        &["claude-opus-4-1", "claude-opus-4-0", "claude-opus-4-2025"],
+        200_000,
+        32_000,
+        SWITCHABLE,
+    )),
+    by_budget(claude(
+        &[
+            "claude-haiku-4",
+            "claude-opus-4-5",
+            "claude-sonnet-4-5",
+            "claude-sonnet-4-0",
+            "claude-sonnet-4-2025",
+        ],
         200_000,
         64_000,
         SWITCHABLE,
     )),
-    claude(&["claude-opus-4-6", "claude-sonnet-4-6"], 1_000_000, 128_000, &["low", "medium", "high", "max"]),
+    claude(
+        &["claude-opus-4-6", "claude-sonnet-4-6"],
+        1_000_000,
+        128_000,
+        &["low", "medium", "high", "max"],
+    ),
     claude(&["claude-"], 1_000_000, 128_000, FIVE),
-    by_budget(vision(&["gemini-2-5"], 1_048_576, 65_536, &["low", "medium", "high", "max"])),
+    by_budget(vision(
+        &["gemini-2-5"],
+        1_048_576,
+        65_536,
+        &["low", "medium", "high", "max"],
+    )),
     by_budget(vision(&["gemini-2-", "gemini-1-"], 1_048_576, 8192, &[])),
     vision(
-        &["gemini-3-flash", "gemini-3-1-flash", "gemini-3-5-flash", "gemini-3-6-flash"],
+        &[
+            "gemini-3-flash",
+            "gemini-3-1-flash",
+            "gemini-3-5-flash",
+            "gemini-3-6-flash",
+        ],
         1_048_576,
         65_536,
         &["minimal", "low", "medium", "high"],
     ),
     vision(&["gemini-3-pro"], 1_048_576, 65_536, &["low", "high"]),
-    vision(&["gemini-4-hydrogen", "gemini-4-neon"], 1_048_576, 65_536, FOUR),
+    vision(
+        &["gemini-4-hydrogen", "gemini-4-neon"],
+        1_048_576,
+        65_536,
+        FOUR,
+    ),
     vision(&["gemini-"], 1_048_576, 32_768, THREE),
     vision(&["gemma-4"], 131_072, 32_768, &["minimal", "high"]),
     text(&["gpt-oss"], 131_072, 32_768, THREE),
     vision(&["gpt-4-1"], 1_047_576, 32_768, &[]),
     vision(&["gpt-4o"], 128_000, 16_384, &[]),
     vision(&["gpt-6", "gpt-5-6"], 272_000, 128_000, FIVE),
-    vision(&["gpt-5-2", "gpt-5-3", "gpt-5-4", "gpt-5-5"], 272_000, 128_000, FOUR),
+    vision(
+        &["gpt-5-2", "gpt-5-3", "gpt-5-4", "gpt-5-5"],
+        272_000,
+        128_000,
+        FOUR,
+    ),
     vision(&["gpt-5"], 272_000, 128_000, THREE),
-    Family { marks: &["deepseek-v4-flash-vision", "deepseek-flash"], images: true, ..DEEPSEEK },
+    Family {
+        marks: &["deepseek-v4-flash-vision", "deepseek-flash"],
+        images: true,
+        ..DEEPSEEK
+    },
     DEEPSEEK,
     text(&["deepseek-"], 128_000, 8192, &[]),
     vision(&["kimi-k3"], 262_144, 32_768, SPARSE),
@@ -88,9 +167,74 @@ const FAMILIES: &[Family] = &[
     vision(&["grok-4"], 256_000, 32_768, &[]),
 ];
 
+/// What a family's weights or API demand, on whichever host they run.
+struct Quirk {
+    marks: &'static [&'static str],
+    apply: fn(&mut Caps),
+}
+
+const QUIRKS: &[Quirk] = &[
+    Quirk {
+        marks: &[
+            "deepseek-v4",
+            "deepseek-pro",
+            "deepseek-flash",
+            "deepseek-reasoner",
+            "kimi-",
+        ],
+        apply: |caps| caps.demands_reasoning = !caps.refuses_reasoning,
+    },
+    Quirk {
+        marks: &[
+            "mistral",
+            "mixtral",
+            "ministral",
+            "magistral",
+            "devstral",
+            "codestral",
+            "pixtral",
+        ],
+        apply: |caps| {
+            caps.call_ids = IdRule::NineAlphanumerics;
+            caps.refuses_user_after_tool = true;
+        },
+    },
+    Quirk {
+        marks: &["claude-"],
+        apply: |caps| caps.eager_tools = true,
+    },
+    // These refuse the older field for a cache's lifetime.
+    Quirk {
+        marks: &["gpt-6", "gpt-5-6"],
+        apply: |caps| {
+            if caps.long_retention != "{}" {
+                caps.long_retention = r#"{"prompt_cache_options":{"ttl":"12h"}}"#;
+            }
+        },
+    },
+];
+
+fn normalized(id: &str) -> String {
+    id.to_lowercase().replace('.', "-")
+}
+
+fn bears_any(id: &str, marks: &[&str]) -> bool {
+    marks.iter().any(|mark| id.contains(mark))
+}
+
 pub fn find(id: &str) -> Option<&'static Family> {
-    let id = id.to_lowercase().replace('.', "-");
-    FAMILIES.iter().find(|family| family.marks.iter().any(|mark| id.contains(mark)))
+    let id = normalized(id);
+    FAMILIES.iter().find(|family| bears_any(&id, family.marks))
+}
+
+/// The rules of a `host`, with those of the model's family added.
+pub fn with_quirks(id: &str, host: &Caps) -> Caps {
+    let id = normalized(id);
+    let mut caps = *host;
+    for quirk in QUIRKS.iter().filter(|quirk| bears_any(&id, quirk.marks)) {
+        (quirk.apply)(&mut caps);
+    }
+    caps
 }
 
 impl Family {
@@ -99,7 +243,12 @@ impl Family {
             context_window: Some(self.window),
             max_output: Some(self.output),
             images: Some(self.images),
-            efforts: Some(self.efforts.iter().map(|effort| (*effort).to_owned()).collect()),
+            efforts: Some(
+                self.efforts
+                    .iter()
+                    .map(|effort| (*effort).to_owned())
+                    .collect(),
+            ),
             thinking: Some(self.thinking),
             ..Facts::default()
         }

@@ -16,7 +16,9 @@ self-contained task.";
 
 /// [`PROACTIVE`] without its tags.
 pub fn proactive_text() -> &'static str {
-    PROACTIVE.trim_start_matches("<multi_agent_mode>").trim_end_matches("</multi_agent_mode>")
+    PROACTIVE
+        .trim_start_matches("<multi_agent_mode>")
+        .trim_end_matches("</multi_agent_mode>")
 }
 
 pub fn wants_proactive(effort: Option<&str>) -> bool {
@@ -31,45 +33,87 @@ fn tagged(text: &str) -> String {
 pub fn for_v2(offer: &Offer<'_>, account: Option<&str>) -> Option<String> {
     let config = &offer.snapshot.config;
     let preferred = offer.preferred(account);
-    let roster =
-        offer.roster(true).into_iter().filter_map(|row| row.entry.ok()).map(|entry| match &entry.efforts[..] {
+    let roster = offer
+        .roster(true)
+        .into_iter()
+        .filter_map(|row| row.entry.ok())
+        .map(|entry| match &entry.efforts[..] {
             [] => entry.slug.clone(),
             efforts => format!("{} ({})", entry.slug, efforts.join("/")),
         });
     let roster = roster.collect::<Vec<_>>().join(", ");
-    let chain = fallback_chain(offer.snapshot, preferred.as_ref().map(|preferred| preferred.model.as_str()));
-    let any_chain = config.subagent_model_fallback_by_model.values().flatten().any(|name| offer.usable(name).is_some());
-    let fallback: Vec<_> = chain.iter().filter_map(|name| Some(offer.usable(name)?.slug.as_str())).collect();
+    let chain = fallback_chain(
+        offer.snapshot,
+        preferred.as_ref().map(|preferred| preferred.model.as_str()),
+    );
+    let any_chain = config
+        .subagent_model_fallback_by_model
+        .values()
+        .flatten()
+        .any(|name| offer.usable(name).is_some());
+    let fallback: Vec<_> = chain
+        .iter()
+        .filter_map(|name| Some(offer.usable(name)?.slug.as_str()))
+        .collect();
     let fallback = fallback.join(", ");
     let resolves = preferred.is_some() || !roster.is_empty() || !fallback.is_empty() || any_chain;
     if !config.guidance_enabled() {
         return None;
     }
 
-    if let Some(prompt) = config.injection_prompt.as_deref().filter(|prompt| !prompt.trim().is_empty()) {
+    if let Some(prompt) = config
+        .injection_prompt
+        .as_deref()
+        .filter(|prompt| !prompt.trim().is_empty())
+    {
         let (model, effort) = match (&preferred, &config.injection_model) {
             (Some(preferred), _) => (preferred.model.as_str(), preferred.effort.as_deref()),
-            (None, Some(name)) => {
-                (if name.contains('/') { name } else { "" }, config.injection_effort.map(|e| e.as_str()))
-            }
+            (None, Some(name)) => (
+                if name.contains('/') { name } else { "" },
+                config.injection_effort.map(|e| e.as_str()),
+            ),
             (None, None) => ("", None),
         };
-        let values =
-            [("model", model), ("effort", effort.unwrap_or_default()), ("roster", &roster), ("fallback", &fallback)];
-        return (resolves || config.injection_model.is_some()).then(|| tagged(&fill(prompt, &values)));
+        let values = [
+            ("model", model),
+            ("effort", effort.unwrap_or_default()),
+            ("roster", &roster),
+            ("fallback", &fallback),
+        ];
+        return (resolves || config.injection_model.is_some())
+            .then(|| tagged(&fill(prompt, &values)));
     }
 
     let choice = preferred.map(|preferred| {
-        let effort = preferred.effort.map(|effort| format!(" with reasoning_effort \"{effort}\"")).unwrap_or_default();
-        format!("The user asks that sub-agents use model \"{}\"{effort} unless a task needs another.", preferred.model)
+        let effort = preferred
+            .effort
+            .map(|effort| format!(" with reasoning_effort \"{effort}\""))
+            .unwrap_or_default();
+        format!(
+            "The user asks that sub-agents use model \"{}\"{effort} unless a task needs another.",
+            preferred.model
+        )
     });
     let roster = (!roster.is_empty()).then(|| format!("Sub-agent models (efforts): {roster}."));
-    let fallback = (!fallback.is_empty()).then(|| format!("A failing sub-agent moves by itself to: {fallback}."));
-    let (choice, rule, roster, fallback) =
-        (choice.as_deref(), Some(SPAWN_RULE), roster.as_deref(), fallback.as_deref());
-    let forms = [[choice, rule, roster, fallback], [choice, rule, None, fallback], [choice, rule, None, None]];
-    let mut texts = forms.iter().map(|form| tagged(&form.iter().flatten().copied().collect::<Vec<_>>().join(" ")));
-    resolves.then(|| texts.find(|text| text.chars().count() <= BUDGET).unwrap_or_else(|| tagged(SPAWN_RULE)))
+    let fallback = (!fallback.is_empty())
+        .then(|| format!("A failing sub-agent moves by itself to: {fallback}."));
+    let choice = choice.as_deref();
+    let rule = Some(SPAWN_RULE);
+    let roster = roster.as_deref();
+    let fallback = fallback.as_deref();
+    let forms = [
+        [choice, rule, roster, fallback],
+        [choice, rule, None, fallback],
+        [choice, rule, None, None],
+    ];
+    let mut texts = forms
+        .iter()
+        .map(|form| tagged(&form.iter().flatten().copied().collect::<Vec<_>>().join(" ")));
+    resolves.then(|| {
+        texts
+            .find(|text| text.chars().count() <= BUDGET)
+            .unwrap_or_else(|| tagged(SPAWN_RULE))
+    })
 }
 
 /// One pass, so that a value is never taken for a placeholder.
@@ -77,8 +121,9 @@ fn fill(prompt: &str, values: &[(&str, &str)]) -> String {
     let mut pieces = prompt.split("{{");
     let mut text = pieces.next().unwrap_or_default().to_owned();
     for piece in pieces {
-        let filled =
-            values.iter().find_map(|(name, value)| Some([*value, piece.strip_prefix(name)?.strip_prefix("}}")?]));
+        let filled = values.iter().find_map(|(name, value)| {
+            Some([*value, piece.strip_prefix(name)?.strip_prefix("}}")?])
+        });
         text.extend(filled.unwrap_or(["{{", piece]));
     }
     text

@@ -7,6 +7,7 @@ use crate::effort;
 use crate::route::Resolved;
 use crate::snapshot::{Entry, Kind, Snapshot, Visibility};
 
+/// The catalog as one Codex sees it.
 #[derive(Clone, Copy)]
 pub struct Offer<'s> {
     pub snapshot: &'s Snapshot,
@@ -14,7 +15,8 @@ pub struct Offer<'s> {
     pub signed_in: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+/// Why a model of the roster is not offered.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, schemars::JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum LeftOut {
     Missing,
@@ -34,6 +36,7 @@ impl LeftOut {
     }
 }
 
+/// One name of the roster, with its entry if it is offered.
 pub struct RosterRow<'s> {
     pub name: &'s str,
     pub entry: Result<&'s Entry, LeftOut>,
@@ -49,7 +52,10 @@ pub struct Preferred {
 impl<'s> Offer<'s> {
     pub fn entries(&self) -> impl Iterator<Item = &'s Entry> + use<'s> {
         let signed_in = self.signed_in;
-        self.snapshot.entries.values().filter(move |entry| signed_in || entry.kind != Kind::Native)
+        self.snapshot
+            .entries
+            .values()
+            .filter(move |entry| signed_in || entry.kind != Kind::Native)
     }
 
     pub fn find(&self, name: &str) -> Option<&'s Entry> {
@@ -59,12 +65,15 @@ impl<'s> Offer<'s> {
 
     /// An entry that Codex could spawn.
     pub fn usable(&self, name: &str) -> Option<&'s Entry> {
-        self.find(name).filter(|entry| entry.visibility != Visibility::Disabled)
+        self.find(name)
+            .filter(|entry| entry.visibility != Visibility::Disabled)
     }
 
     pub fn nearest(&self, name: &str) -> Vec<&'s str> {
-        let offered = self.entries().filter(|entry| entry.visibility != Visibility::Disabled);
-        crate::nearest(name, offered.map(|entry| entry.slug.as_str()), 3)
+        let offered = self
+            .entries()
+            .filter(|entry| entry.visibility != Visibility::Disabled);
+        crate::names::nearest(name, offered.map(|entry| entry.slug.as_str()), 3)
     }
 
     /// An entry's `multi_agent_version` once the mode has been stamped on it.
@@ -83,32 +92,50 @@ impl<'s> Offer<'s> {
             _ if position >= MAX_ROSTER => Err(LeftOut::OverLimit),
             None => Err(LeftOut::Missing),
             Some(entry) if entry.visibility != Visibility::Listed => Err(LeftOut::Hidden),
-            Some(entry) if on_v2 && matches!(self.pin(entry), Some("v1" | "disabled")) => Err(LeftOut::Pinned),
+            Some(entry) if on_v2 && matches!(self.pin(entry), Some("v1" | "disabled")) => {
+                Err(LeftOut::Pinned)
+            }
             Some(entry) => Ok(entry),
         };
         let names = self.snapshot.config.subagent_models.iter().enumerate();
-        names.map(|(position, name)| RosterRow { name, entry: judge(position, name) }).collect()
+        names
+            .map(|(position, name)| RosterRow {
+                name,
+                entry: judge(position, name),
+            })
+            .collect()
     }
 
     /// `account` is the one that the request itself names, if any. Only then is a bare native id qualified.
     pub fn preferred(&self, account: Option<&str>) -> Option<Preferred> {
         let config = &self.snapshot.config;
         let name = config.injection_model.as_deref()?;
-        let bare_native =
-            matches!(self.snapshot.resolve(name), Some(Resolved::Model(t)) if t.is_native() && t.account.is_none());
+        let bare_native = matches!(self.snapshot.resolve(name), Some(Resolved::Model(t)) if t.is_native() && t.account.is_none());
         let entry = match account.filter(|_| bare_native) {
-            Some(account) => self.usable(&format!("{account}/{}", self.snapshot.canonical(name)))?,
+            Some(account) => {
+                self.usable(&format!("{account}/{}", self.snapshot.canonical(name)))?
+            }
             None => self.usable(name)?,
         };
-        let effort = config.injection_effort.and_then(|effort| effort::snap(effort.as_str(), &entry.efforts));
-        Some(Preferred { model: entry.slug.clone(), effort: effort.map(str::to_owned) })
+        let effort = config
+            .injection_effort
+            .and_then(|effort| effort::snap(effort.as_str(), &entry.efforts));
+        Some(Preferred {
+            model: entry.slug.clone(),
+            effort: effort.map(str::to_owned),
+        })
     }
 
     /// The model for a Codex that names none. The roster does not decide this, though it stands first in the list.
     pub fn default_model(&self) -> Option<&'s Entry> {
-        let listed = || self.entries().filter(|entry| entry.visibility == Visibility::Listed);
+        let listed = || {
+            self.entries()
+                .filter(|entry| entry.visibility == Visibility::Listed)
+        };
         let chosen = self.snapshot.config.default_provider.as_deref();
         let native = listed().find(|entry| entry.kind == Kind::Native);
-        native.or_else(|| listed().find(|entry| Some(entry.provider.as_str()) == chosen)).or_else(|| listed().next())
+        native
+            .or_else(|| listed().find(|entry| Some(entry.provider.as_str()) == chosen))
+            .or_else(|| listed().next())
     }
 }

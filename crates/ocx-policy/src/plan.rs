@@ -14,10 +14,13 @@ pub trait Conditions {
     fn obstacle(&self, target: &Target) -> Option<String>;
     /// Its provider named a wait that is not yet over.
     fn asked_to_wait(&self, target: &Target) -> bool;
+    /// It cools down only because it was busy, and named no wait.
+    fn was_busy(&self, target: &Target) -> bool;
     /// A number that rises by one for each new thread on a combo.
     fn next_turn(&self, combo: &str) -> u64;
 }
 
+/// What the planner is told about a request.
 pub struct Ask<'a> {
     pub model: &'a str,
     pub identity: &'a Identity,
@@ -31,6 +34,7 @@ pub struct Ask<'a> {
     pub session_model: Option<&'a str>,
 }
 
+/// A target that may be tried.
 #[derive(Clone, Debug)]
 pub struct Candidate {
     pub target: Target,
@@ -40,12 +44,14 @@ pub struct Candidate {
     pub default_effort: Option<Effort>,
 }
 
+/// One place in a plan.
 #[derive(Clone, Debug)]
 pub enum Step {
     Try(Candidate),
     Skip { model: String, why: String },
 }
 
+/// What made a plan longer than one step.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Form {
     /// One target, whose failure goes to Codex as it is.
@@ -54,6 +60,7 @@ pub enum Form {
     Chain,
 }
 
+/// The targets of one request, in order.
 #[derive(Debug)]
 pub struct Plan {
     pub form: Form,
@@ -75,49 +82,98 @@ pub fn unreadable_task(model: &str) -> Failure {
 /// The names to try after `requested`: its own chain, the global one, then legacy lines of role files.
 pub fn fallback_chain(snapshot: &Snapshot, requested: Option<&str>) -> Vec<String> {
     let requested = requested.map(|name| snapshot.canonical(name));
-    let applies =
-        |name: &str| requested.as_ref().is_some_and(|own| own.eq_ignore_ascii_case(&snapshot.canonical(name)));
+    let applies = |name: &str| {
+        requested
+            .as_ref()
+            .is_some_and(|own| own.eq_ignore_ascii_case(&snapshot.canonical(name)))
+    };
     let config = &snapshot.config;
-    let own =
-        config.subagent_model_fallback_by_model.iter().filter(|(name, _)| applies(name)).flat_map(|(_, chain)| chain);
-    let legacy = snapshot.known.legacy_fallbacks.iter().filter(|(name, _)| applies(name)).flat_map(|(_, chain)| chain);
+    let own = config
+        .subagent_model_fallback_by_model
+        .iter()
+        .filter(|(name, _)| applies(name))
+        .flat_map(|(_, chain)| chain);
+    let legacy = snapshot
+        .known
+        .legacy_fallbacks
+        .iter()
+        .filter(|(name, _)| applies(name))
+        .flat_map(|(_, chain)| chain);
     let mut chain: Vec<String> = Vec::new();
-    for name in own.chain(&config.subagent_model_fallback).chain(legacy).map(|name| snapshot.canonical(name)) {
-        if !applies(&name) && !chain.iter().any(|earlier| earlier.eq_ignore_ascii_case(&name)) {
+    for name in own
+        .chain(&config.subagent_model_fallback)
+        .chain(legacy)
+        .map(|name| snapshot.canonical(name))
+    {
+        if !applies(&name)
+            && !chain
+                .iter()
+                .any(|earlier| earlier.eq_ignore_ascii_case(&name))
+        {
             chain.push(name);
         }
     }
     chain
 }
 
-pub fn plan(snapshot: &Snapshot, ask: &Ask<'_>, conditions: &impl Conditions) -> Result<Plan, Failure> {
+pub fn plan(
+    snapshot: &Snapshot,
+    ask: &Ask<'_>,
+    conditions: &impl Conditions,
+) -> Result<Plan, Failure> {
     let resolved = snapshot.resolve(ask.model);
     let account = match &resolved {
         Some(Resolved::Model(target)) => target.account.clone(),
         _ => None,
     };
-    let planner = Planner { snapshot, ask, conditions, account };
+    let planner = Planner {
+        snapshot,
+        ask,
+        conditions,
+        account,
+    };
     let first = planner.first_choice(resolved);
-    let chain = if ask.identity.is_child() { fallback_chain(snapshot, Some(ask.model)) } else { Vec::new() };
+    let chain = if ask.identity.is_child() {
+        fallback_chain(snapshot, Some(ask.model))
+    } else {
+        Vec::new()
+    };
     // A child's compaction follows it to the model that took over, and goes no further down the chain.
-    let chain: Vec<_> = chain.into_iter().filter(|_| !ask.identity.compaction || ask.sticky.is_some()).collect();
+    let chain: Vec<_> = chain
+        .into_iter()
+        .filter(|_| !ask.identity.compaction || ask.sticky.is_some())
+        .collect();
     let form = match &first {
         _ if !chain.is_empty() => Form::Chain,
         Ok((Resolved::Combo(_), _)) => Form::Combo,
         Ok(_) => Form::Direct,
         Err(failure) => return Err(failure.clone()),
     };
-    let skip = |name: &str| vec![Step::Skip { model: name.to_owned(), why: "no provider serves it".into() }];
-    let mut steps = first.map_or_else(|_| skip(ask.model), |(resolved, via)| planner.expand(resolved, via, form, true));
+    let skip = |name: &str| {
+        vec![Step::Skip {
+            model: name.to_owned(),
+            why: "no provider serves it".into(),
+        }]
+    };
+    let mut steps = first.map_or_else(
+        |_| skip(ask.model),
+        |(resolved, via)| planner.expand(resolved, via, form, true),
+    );
     for name in &chain {
         let via = Some("fallback".to_owned());
-        for step in snapshot.resolve(name).map_or_else(|| skip(name), |found| planner.expand(found, via, form, false)) {
+        for step in snapshot.resolve(name).map_or_else(
+            || skip(name),
+            |found| planner.expand(found, via, form, false),
+        ) {
             if steps.iter().all(|earlier| earlier.model() != step.model()) {
                 steps.push(step);
             }
         }
     }
-    if let Some(position) = steps.iter().position(|step| Some(step.model()) == ask.sticky) {
+    if let Some(position) = steps
+        .iter()
+        .position(|step| Some(step.model()) == ask.sticky)
+    {
         steps[..=position].rotate_right(1);
     }
     if ask.identity.compaction && form == Form::Chain {
@@ -128,7 +184,7 @@ pub fn plan(snapshot: &Snapshot, ask: &Ask<'_>, conditions: &impl Conditions) ->
         return Err(unreadable_task(ask.model));
     }
     if form != Form::Direct {
-        planner.pass_over_ailing(&mut steps, form);
+        planner.skip_unhealthy(&mut steps, form);
     }
     Ok(Plan { form, steps })
 }
@@ -151,16 +207,38 @@ struct Planner<'p, C> {
 }
 
 impl<C: Conditions> Planner<'_, C> {
-    fn first_choice(&self, resolved: Option<Resolved>) -> Result<(Resolved, Option<String>), Failure> {
-        let (snapshot, ask) = (self.snapshot, self.ask);
-        let needs_login = matches!(&resolved, Some(Resolved::Model(target)) if self.lacks_login(target));
+    fn first_choice(
+        &self,
+        resolved: Option<Resolved>,
+    ) -> Result<(Resolved, Option<String>), Failure> {
+        let snapshot = self.snapshot;
+        let ask = self.ask;
+        let needs_login =
+            matches!(&resolved, Some(Resolved::Model(target)) if self.lacks_login(target));
         if let Some(resolved) = resolved.filter(|_| !needs_login) {
             return Ok((resolved, None));
         }
         if ask.identity.is_helper() {
-            let default = || Offer { snapshot, signed_in: false }.default_model().map(|entry| entry.slug.as_str());
-            if let Some(resolved) = ask.session_model.or_else(default).and_then(|name| snapshot.resolve(name)) {
-                return Ok((resolved, Some(format!("{} is not available, so the main model stands in", ask.model))));
+            let default = || {
+                Offer {
+                    snapshot,
+                    signed_in: false,
+                }
+                .default_model()
+                .map(|entry| entry.slug.as_str())
+            };
+            if let Some(resolved) = ask
+                .session_model
+                .or_else(default)
+                .and_then(|name| snapshot.resolve(name))
+            {
+                return Ok((
+                    resolved,
+                    Some(format!(
+                        "{} is not available, so the main model stands in",
+                        ask.model
+                    )),
+                ));
             }
         }
         if let Some(target) = snapshot.by_default_provider(ask.model) {
@@ -168,11 +246,17 @@ impl<C: Conditions> Planner<'_, C> {
         }
         let cause = match needs_login {
             true => {
-                format!("`{}` is one of OpenAI's models, and this Codex is not signed in (`codex login`).", ask.model)
+                format!(
+                    "`{}` is one of OpenAI's models, and this Codex is not signed in (`codex login`).",
+                    ask.model
+                )
             }
             false => format!("ocx knows no model `{}`.", ask.model),
         };
-        let offer = Offer { snapshot, signed_in: ask.native_access };
+        let offer = Offer {
+            snapshot,
+            signed_in: ask.native_access,
+        };
         let hint = match offer.nearest(ask.model)[..] {
             [] => "No provider is set up yet: run `ocx provider add NAME`.".to_owned(),
             ref names => format!("Nearest: {}. See `ocx models list`.", names.join(", ")),
@@ -184,82 +268,151 @@ impl<C: Conditions> Planner<'_, C> {
         target.is_native() && target.account.is_none() && !self.ask.native_access
     }
 
-    fn expand(&self, resolved: Resolved, via: Option<String>, form: Form, requested: bool) -> Vec<Step> {
+    fn expand(
+        &self,
+        resolved: Resolved,
+        via: Option<String>,
+        form: Form,
+        requested: bool,
+    ) -> Vec<Step> {
         let id = match resolved {
             // A model that is only kept out of the picker still answers when a user names it.
             Resolved::Model(target) => {
                 let named = requested && form == Form::Direct;
-                return vec![self.judge(Candidate { target, via, in_combo: false, default_effort: None }, named)];
+                return vec![self.judge(
+                    Candidate {
+                        target,
+                        via,
+                        in_combo: false,
+                        default_effort: None,
+                    },
+                    named,
+                )];
             }
             Resolved::Combo(id) => id,
         };
         let combo = &self.snapshot.config.combos[&id];
         let name = self.snapshot.canonical(&format!("combo/{id}"));
         if form == Form::Chain && self.is_disabled(&name) {
-            return vec![Step::Skip { model: name, why: "disabled".into() }];
+            return vec![Step::Skip {
+                model: name,
+                why: "disabled".into(),
+            }];
         }
-        let via = Some(via.map_or_else(|| format!("combo {id}"), |via| format!("{via} to combo {id}")));
+        let via = Some(via.map_or_else(
+            || format!("combo {id}"),
+            |via| format!("{via} to combo {id}"),
+        ));
         let mut targets: Vec<_> = combo.targets.iter().collect();
         if combo.strategy == Some(Strategy::RoundRobin) && self.ask.sticky.is_none() {
             targets.rotate_left(weighted_start(combo, self.conditions.next_turn(&id)));
         }
         let step = |name: String| match self.snapshot.resolve(&name) {
             Some(Resolved::Model(target)) => {
-                let (via, default_effort) = (via.clone(), combo.default_effort);
-                self.judge(Candidate { target, via, in_combo: true, default_effort }, false)
+                let via = via.clone();
+                let default_effort = combo.default_effort;
+                self.judge(
+                    Candidate {
+                        target,
+                        via,
+                        in_combo: true,
+                        default_effort,
+                    },
+                    false,
+                )
             }
-            _ => Step::Skip { model: name, why: "no provider serves it".into() },
+            _ => Step::Skip {
+                model: name,
+                why: "no provider serves it".into(),
+            },
         };
-        targets.into_iter().map(|target| step(target.name())).collect()
+        targets
+            .into_iter()
+            .map(|target| step(target.name()))
+            .collect()
     }
 
     fn is_disabled(&self, slug: &str) -> bool {
         match self.snapshot.entries.get(slug) {
             Some(entry) => entry.visibility == Visibility::Disabled,
-            None => self.snapshot.config.disabled_models.iter().any(|name| self.snapshot.canonical(name) == slug),
+            None => self
+                .snapshot
+                .config
+                .disabled_models
+                .iter()
+                .any(|name| self.snapshot.canonical(name) == slug),
         }
     }
 
     fn judge(&self, candidate: Candidate, named: bool) -> Step {
-        let (target, in_combo) = (&candidate.target, candidate.in_combo);
-        let other_account =
-            self.account.as_ref().filter(|own| target.is_native() && target.account.as_ref() != Some(own));
+        let target = &candidate.target;
+        let in_combo = candidate.in_combo;
+        let other_account = self
+            .account
+            .as_ref()
+            .filter(|own| target.is_native() && target.account.as_ref() != Some(own));
         let provider = self.snapshot.providers.get(&target.provider);
-        let reads_ciphertext = target.provider == NATIVE || !in_combo && provider.is_some_and(|p| p.reads_ciphertext());
+        let reads_ciphertext = target.provider == NATIVE
+            || !in_combo && provider.is_some_and(|p| p.reads_ciphertext());
         let why = match self.snapshot.config.providers.get(&target.provider) {
             _ if self.ask.sealed && !reads_ciphertext => UNREADABLE.to_owned(),
             Some(own) if own.disabled => {
-                format!("its provider is disabled (`ocx provider enable {}`)", target.provider)
+                format!(
+                    "its provider is disabled (`ocx provider enable {}`)",
+                    target.provider
+                )
             }
             _ if !named && !in_combo && self.is_disabled(&target.slug) => "disabled".to_owned(),
-            _ if let Some(own) = other_account => format!("the request is bound to the account {own}"),
+            _ if let Some(own) = other_account => {
+                format!("the request is bound to the account {own}")
+            }
             _ if self.lacks_login(target) => "no OpenAI account is signed in".to_owned(),
             _ => return Step::Try(candidate),
         };
-        Step::Skip { model: target.slug.clone(), why }
+        Step::Skip {
+            model: target.slug.clone(),
+            why,
+        }
     }
 
-    /// A chain whose every model ails still tries the first of its own, since a verdict may be out of date. A wait
-    /// that the provider named is kept.
-    fn pass_over_ailing(&self, steps: &mut [Step], form: Form) {
-        let ailment = |step: &Step| match step {
+    /// A chain whose every model is unhealthy still tries the first of its own, since a verdict may be out of date. A wait
+    /// that the provider named is kept. A combo does the same for a target that was only busy.
+    fn skip_unhealthy(&self, steps: &mut [Step], form: Form) {
+        let obstacle = |step: &Step| match step {
             Step::Try(candidate) => self.conditions.obstacle(&candidate.target),
             Step::Skip { .. } => None,
         };
-        let ailments: Vec<_> = steps.iter().map(ailment).collect();
-        let any_left = steps.iter().zip(&ailments).any(|(step, why)| matches!(step, Step::Try(_)) && why.is_none());
+        let obstacles: Vec<_> = steps.iter().map(obstacle).collect();
+        let any_left = steps
+            .iter()
+            .zip(&obstacles)
+            .any(|(step, why)| matches!(step, Step::Try(_)) && why.is_none());
         let may_try = |step: &Step| matches!(step, Step::Try(own) if !self.conditions.asked_to_wait(&own.target));
-        let last_hope = steps.iter().position(may_try).filter(|_| form == Form::Chain && !any_left);
-        for (index, (step, why)) in steps.iter_mut().zip(ailments).enumerate() {
+        let was_busy =
+            |step: &Step| matches!(step, Step::Try(own) if self.conditions.was_busy(&own.target));
+        let last_hope = match form {
+            _ if any_left => None,
+            Form::Chain => steps.iter().position(may_try),
+            _ => steps.iter().position(was_busy),
+        };
+        for (index, (step, why)) in steps.iter_mut().zip(obstacles).enumerate() {
             if let Some(why) = why.filter(|_| Some(index) != last_hope) {
-                *step = Step::Skip { model: step.model().to_owned(), why };
+                *step = Step::Skip {
+                    model: step.model().to_owned(),
+                    why,
+                };
             }
         }
     }
 }
 
 fn weighted_start(combo: &Combo, turn: u64) -> usize {
-    let weights = || combo.targets.iter().map(|target| u64::from(target.weight.unwrap_or(1)));
+    let weights = || {
+        combo
+            .targets
+            .iter()
+            .map(|target| u64::from(target.weight.unwrap_or(1)))
+    };
     let slot = turn / u64::from(combo.sticky_limit.unwrap_or(1)) % weights().sum::<u64>();
     let mut reached = 0;
     let holds_slot = |weight: u64| {

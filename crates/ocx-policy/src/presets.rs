@@ -1,9 +1,10 @@
 //! Known providers. A vendor is a row here, and nothing elsewhere tests its name.
 
-use ocx_wire::caps::{Caps, EffortField, IdRule, StructuredOutput};
+use ocx_wire::caps::{CacheKey, Caps, EffortField, IdRule, StructuredOutput};
 
 use crate::config::Adapter;
 
+/// What is known about one service.
 #[derive(Clone, Copy, Debug)]
 pub struct Preset {
     pub name: &'static str,
@@ -26,12 +27,28 @@ pub struct Preset {
     pub models: &'static [&'static str],
     /// Its default output limit is too small for an agent, so the model's own is sent.
     pub sends_output_limit: bool,
+    /// A path from the server's root that tells the loaded window, where its model list does not.
+    pub details_path: Option<&'static str>,
     pub caps: Caps,
 }
 
 const PORTABLE: Caps = Caps::PORTABLE;
-const COMPLETION_TOKENS: Caps = Caps { output_limit_field: "max_completion_tokens", ..PORTABLE };
-const OPENAI: Caps = Caps { openai_extras: true, parallel_calls_field: true, ..COMPLETION_TOKENS };
+const COMPLETION_TOKENS: Caps = Caps {
+    output_limit_field: "max_completion_tokens",
+    ..PORTABLE
+};
+const KEYED: CacheKey = CacheKey::Field("prompt_cache_key");
+const AZURE: Caps = Caps {
+    cache_key: KEYED,
+    long_retention: r#"{"prompt_cache_retention":"24h"}"#,
+    message_phase: true,
+    ..COMPLETION_TOKENS
+};
+const OPENAI: Caps = Caps {
+    web_search: true,
+    parallel_calls_field: true,
+    ..AZURE
+};
 const THINKING_TYPE: Caps = Caps {
     thinking_on: r#"{"thinking":{"type":"enabled"}}"#,
     thinking_off: r#"{"thinking":{"type":"disabled"}}"#,
@@ -50,10 +67,15 @@ const CHAT_TEMPLATE: Caps = Caps {
     thinking_off: r#"{"chat_template_kwargs":{"enable_thinking":false}}"#,
     ..PORTABLE
 };
-const MOONSHOT: Caps = Caps { demands_reasoning: true, ..PORTABLE };
+const MOONSHOT: Caps = Caps {
+    demands_reasoning: true,
+    cache_key: KEYED,
+    ..PORTABLE
+};
 const ZAI: Caps = Caps {
     thinking_on: r#"{"thinking":{"type":"enabled","clear_thinking":false}}"#,
     tool_choice: false,
+    streams_calls: r#"{"tool_stream":true}"#,
     ..THINKING_TYPE
 };
 
@@ -76,19 +98,40 @@ const fn hosted(
         price_id: name,
         models: &[],
         sends_output_limit: false,
+        details_path: None,
         caps: PORTABLE,
     }
 }
 
-const fn local(name: &'static str, label: &'static str, url: &'static str, key_env: &'static [&'static str]) -> Preset {
-    Preset { local: true, probed: true, models_dev: "", price_id: "", ..hosted(name, label, url, key_env) }
+const fn local(
+    name: &'static str,
+    label: &'static str,
+    url: &'static str,
+    key_env: &'static [&'static str],
+) -> Preset {
+    Preset {
+        local: true,
+        probed: true,
+        models_dev: "",
+        price_id: "",
+        ..hosted(name, label, url, key_env)
+    }
 }
 
 pub const PRESETS: &[Preset] = &[
     Preset {
         adapter: Adapter::Anthropic,
+        caps: Caps {
+            eager_tools: true,
+            ..PORTABLE
+        },
         models: &["claude-sonnet-5", "claude-opus-5", "claude-haiku-4-5"],
-        ..hosted("anthropic", "Anthropic", "https://api.anthropic.com/v1", &["ANTHROPIC_API_KEY"])
+        ..hosted(
+            "anthropic",
+            "Anthropic",
+            "https://api.anthropic.com/v1",
+            &["ANTHROPIC_API_KEY"],
+        )
     },
     Preset {
         adapter: Adapter::Google,
@@ -106,19 +149,41 @@ pub const PRESETS: &[Preset] = &[
         price_id: "openai",
         models: &["gpt-5.5"],
         caps: OPENAI,
-        ..hosted("openai-apikey", "OpenAI, by key", "https://api.openai.com/v1", &["OPENAI_API_KEY"])
+        ..hosted(
+            "openai-apikey",
+            "OpenAI, by key",
+            "https://api.openai.com/v1",
+            &["OPENAI_API_KEY"],
+        )
     },
     Preset {
         adapter: Adapter::Azure,
-        hosts: &[".openai.azure.com", ".services.ai.azure.com"],
-        caps: COMPLETION_TOKENS,
-        ..hosted("azure", "Azure OpenAI", "", &["AZURE_OPENAI_API_KEY"])
+        hosts: &[
+            ".openai.azure.com",
+            ".services.ai.azure.com",
+            ".cognitiveservices.azure.com",
+        ],
+        caps: AZURE,
+        ..hosted(
+            "azure",
+            "Azure OpenAI",
+            "",
+            &["AZURE_OPENAI_API_KEY", "AZURE_API_KEY"],
+        )
     },
     Preset {
         models: &["deepseek-v4-flash", "deepseek-v4-pro"],
         sends_output_limit: true,
-        caps: Caps { demands_reasoning: true, ..THINKING_TYPE },
-        ..hosted("deepseek", "DeepSeek", "https://api.deepseek.com", &["DEEPSEEK_API_KEY"])
+        caps: Caps {
+            demands_reasoning: true,
+            ..THINKING_TYPE
+        },
+        ..hosted(
+            "deepseek",
+            "DeepSeek",
+            "https://api.deepseek.com",
+            &["DEEPSEEK_API_KEY"],
+        )
     },
     Preset {
         hosts: &["api.moonshot.cn"],
@@ -127,33 +192,61 @@ pub const PRESETS: &[Preset] = &[
         models: &["kimi-k3"],
         sends_output_limit: true,
         caps: MOONSHOT,
-        ..hosted("moonshot", "Moonshot Kimi", "https://api.moonshot.ai/v1", &["MOONSHOT_API_KEY"])
+        ..hosted(
+            "moonshot",
+            "Moonshot Kimi",
+            "https://api.moonshot.ai/v1",
+            &["MOONSHOT_API_KEY"],
+        )
     },
     Preset {
         models_dev: "kimi-for-coding",
         price_id: "",
         caps: MOONSHOT,
-        ..hosted("kimi", "Kimi coding plan", "https://api.kimi.com/coding/v1", &["KIMI_API_KEY"])
+        ..hosted(
+            "kimi",
+            "Kimi coding plan",
+            "https://api.kimi.com/coding/v1",
+            &["KIMI_API_KEY"],
+        )
     },
     Preset {
         hosts: &["open.bigmodel.cn"],
         models: &["glm-5.3"],
         caps: ZAI,
-        ..hosted("zai", "Z.ai GLM", "https://api.z.ai/api/paas/v4", &["ZAI_API_KEY", "ZHIPU_API_KEY"])
+        ..hosted(
+            "zai",
+            "Z.ai GLM",
+            "https://api.z.ai/api/paas/v4",
+            &["ZAI_API_KEY", "ZHIPU_API_KEY"],
+        )
     },
     Preset {
         models_dev: "zai-coding-plan",
         price_id: "",
         models: &["glm-5.3"],
         caps: ZAI,
-        ..hosted("zai-coding", "Z.ai coding plan", "https://api.z.ai/api/coding/paas/v4", &["ZAI_API_KEY"])
+        ..hosted(
+            "zai-coding",
+            "Z.ai coding plan",
+            "https://api.z.ai/api/coding/paas/v4",
+            &["ZAI_API_KEY"],
+        )
     },
     Preset {
         hosts: &["dashscope.aliyuncs.com"],
         models_dev: "alibaba",
         price_id: "",
-        caps: Caps { parallel_calls_field: true, ..ENABLE_THINKING },
-        ..hosted("qwen", "Qwen", "https://dashscope-intl.aliyuncs.com/compatible-mode/v1", &["DASHSCOPE_API_KEY"])
+        caps: Caps {
+            parallel_calls_field: true,
+            ..ENABLE_THINKING
+        },
+        ..hosted(
+            "qwen",
+            "Qwen",
+            "https://dashscope-intl.aliyuncs.com/compatible-mode/v1",
+            &["DASHSCOPE_API_KEY"],
+        )
     },
     Preset {
         hosts: &["api.minimaxi.com"],
@@ -166,77 +259,207 @@ pub const PRESETS: &[Preset] = &[
             structured_output: StructuredOutput::PromptOnly,
             ..COMPLETION_TOKENS
         },
-        ..hosted("minimax", "MiniMax", "https://api.minimax.io/v1", &["MINIMAX_API_KEY"])
+        ..hosted(
+            "minimax",
+            "MiniMax",
+            "https://api.minimax.io/v1",
+            &["MINIMAX_API_KEY"],
+        )
     },
     Preset {
         price_id: "x-ai",
-        caps: COMPLETION_TOKENS,
+        caps: Caps {
+            cache_key: CacheKey::Header("x-grok-conv-id"),
+            ..COMPLETION_TOKENS
+        },
         ..hosted("xai", "xAI", "https://api.x.ai/v1", &["XAI_API_KEY"])
     },
-    Preset { caps: COMPLETION_TOKENS, ..hosted("groq", "Groq", "https://api.groq.com/openai/v1", &["GROQ_API_KEY"]) },
     Preset {
-        caps: Caps { call_ids: IdRule::NineAlphanumerics, stream_options: false, ..PORTABLE },
-        ..hosted("mistral", "Mistral", "https://api.mistral.ai/v1", &["MISTRAL_API_KEY"])
+        caps: Caps {
+            refuses_reasoning: true,
+            ..COMPLETION_TOKENS
+        },
+        ..hosted(
+            "groq",
+            "Groq",
+            "https://api.groq.com/openai/v1",
+            &["GROQ_API_KEY"],
+        )
+    },
+    Preset {
+        caps: Caps {
+            call_ids: IdRule::NineAlphanumerics,
+            stream_options: false,
+            refuses_user_after_tool: true,
+            refuses_reasoning: true,
+            cache_key: KEYED,
+            ..PORTABLE
+        },
+        ..hosted(
+            "mistral",
+            "Mistral",
+            "https://api.mistral.ai/v1",
+            &["MISTRAL_API_KEY"],
+        )
     },
     Preset {
         models: &["anthropic/claude-sonnet-5"],
-        caps: Caps { effort_field: EffortField::Nested, cache_marks: true, ..PORTABLE },
-        ..hosted("openrouter", "OpenRouter", "https://openrouter.ai/api/v1", &["OPENROUTER_API_KEY"])
+        caps: Caps {
+            effort_field: EffortField::Nested,
+            cache_marks: true,
+            cache_key: CacheKey::Field("session_id"),
+            ..PORTABLE
+        },
+        ..hosted(
+            "openrouter",
+            "OpenRouter",
+            "https://openrouter.ai/api/v1",
+            &["OPENROUTER_API_KEY"],
+        )
     },
     Preset {
         hosts: &["api.together.xyz"],
         models_dev: "togetherai",
         sends_output_limit: true,
-        caps: Caps { thinking_off: r#"{"reasoning":{"enabled":false}}"#, ..PORTABLE },
-        ..hosted("together", "Together", "https://api.together.ai/v1", &["TOGETHER_API_KEY"])
+        caps: Caps {
+            thinking_off: r#"{"reasoning":{"enabled":false}}"#,
+            ..PORTABLE
+        },
+        ..hosted(
+            "together",
+            "Together",
+            "https://api.together.ai/v1",
+            &["TOGETHER_API_KEY"],
+        )
     },
     Preset {
         models_dev: "fireworks-ai",
         sends_output_limit: true,
-        caps: Caps { demands_reasoning: true, ..PORTABLE },
-        ..hosted("fireworks", "Fireworks", "https://api.fireworks.ai/inference/v1", &["FIREWORKS_API_KEY"])
+        caps: Caps {
+            demands_reasoning: true,
+            cache_key: KEYED,
+            ..PORTABLE
+        },
+        ..hosted(
+            "fireworks",
+            "Fireworks",
+            "https://api.fireworks.ai/inference/v1",
+            &["FIREWORKS_API_KEY"],
+        )
     },
     Preset {
-        caps: COMPLETION_TOKENS,
-        ..hosted("cerebras", "Cerebras", "https://api.cerebras.ai/v1", &["CEREBRAS_API_KEY"])
+        caps: Caps {
+            refuses_reasoning: true,
+            cache_key: KEYED,
+            ..COMPLETION_TOKENS
+        },
+        ..hosted(
+            "cerebras",
+            "Cerebras",
+            "https://api.cerebras.ai/v1",
+            &["CEREBRAS_API_KEY"],
+        )
     },
     Preset {
         price_id: "",
         sends_output_limit: true,
-        ..hosted("nvidia", "NVIDIA NIM", "https://integrate.api.nvidia.com/v1", &["NVIDIA_API_KEY"])
+        ..hosted(
+            "nvidia",
+            "NVIDIA NIM",
+            "https://integrate.api.nvidia.com/v1",
+            &["NVIDIA_API_KEY"],
+        )
     },
-    Preset { price_id: "", ..hosted("huggingface", "Hugging Face", "https://router.huggingface.co/v1", &["HF_TOKEN"]) },
+    Preset {
+        price_id: "",
+        ..hosted(
+            "huggingface",
+            "Hugging Face",
+            "https://router.huggingface.co/v1",
+            &["HF_TOKEN"],
+        )
+    },
     Preset {
         hosts: &["api.siliconflow.cn"],
         price_id: "",
-        caps: Caps { effort_field: EffortField::Absent, ..ENABLE_THINKING },
-        ..hosted("siliconflow", "SiliconFlow", "https://api.siliconflow.com/v1", &["SILICONFLOW_API_KEY"])
+        caps: Caps {
+            effort_field: EffortField::Absent,
+            ..ENABLE_THINKING
+        },
+        ..hosted(
+            "siliconflow",
+            "SiliconFlow",
+            "https://api.siliconflow.com/v1",
+            &["SILICONFLOW_API_KEY"],
+        )
     },
-    Preset { price_id: "", ..hosted("ollama-cloud", "Ollama cloud", "https://ollama.com/v1", &["OLLAMA_API_KEY"]) },
-    local("ollama", "Ollama", "http://127.0.0.1:11434/v1", &[]),
     Preset {
-        caps: Caps { effort_field: EffortField::Absent, ..PORTABLE },
-        ..local("lmstudio", "LM Studio", "http://127.0.0.1:1234/v1", &["LMSTUDIO_API_KEY"])
+        price_id: "",
+        ..hosted(
+            "ollama-cloud",
+            "Ollama cloud",
+            "https://ollama.com/v1",
+            &["OLLAMA_API_KEY"],
+        )
     },
-    Preset { caps: CHAT_TEMPLATE, ..local("llamacpp", "llama.cpp", "http://127.0.0.1:8080/v1", &["LLAMA_API_KEY"]) },
+    Preset {
+        adapter: Adapter::Ollama,
+        ..local("ollama", "Ollama", "http://127.0.0.1:11434", &[])
+    },
+    Preset {
+        caps: Caps {
+            effort_field: EffortField::Absent,
+            ..PORTABLE
+        },
+        details_path: Some("/api/v0/models"),
+        ..local(
+            "lmstudio",
+            "LM Studio",
+            "http://127.0.0.1:1234/v1",
+            &["LMSTUDIO_API_KEY"],
+        )
+    },
+    Preset {
+        caps: CHAT_TEMPLATE,
+        details_path: Some("/props"),
+        ..local(
+            "llamacpp",
+            "llama.cpp",
+            "http://127.0.0.1:8080/v1",
+            &["LLAMA_API_KEY"],
+        )
+    },
     Preset {
         probed: false,
         caps: CHAT_TEMPLATE,
-        ..local("vllm", "vLLM", "http://127.0.0.1:8000/v1", &["VLLM_API_KEY"])
+        ..local(
+            "vllm",
+            "vLLM",
+            "http://127.0.0.1:8000/v1",
+            &["VLLM_API_KEY"],
+        )
     },
 ];
 
 pub fn named(name: &str) -> Option<&'static Preset> {
-    PRESETS.iter().find(|preset| preset.name.eq_ignore_ascii_case(name))
+    PRESETS
+        .iter()
+        .find(|preset| preset.name.eq_ignore_ascii_case(name))
 }
 
 /// The hosted service that `url` belongs to.
 pub fn serving(url: &url::Url) -> Option<&'static Preset> {
     let host = url.host_str()?;
     let on_host = |preset: &&Preset| {
-        let listed = preset.hosts.iter().any(|own| host == *own || (own.starts_with('.') && host.ends_with(own)));
+        let listed = preset
+            .hosts
+            .iter()
+            .any(|own| host == *own || (own.starts_with('.') && host.ends_with(own)));
         !preset.local && (listed || preset.base_url.split('/').nth(2) == Some(host))
     };
-    let exact = PRESETS.iter().filter(on_host).find(|preset| url.as_str().starts_with(preset.base_url));
+    let exact = PRESETS
+        .iter()
+        .filter(on_host)
+        .find(|preset| url.as_str().starts_with(preset.base_url));
     exact.or_else(|| PRESETS.iter().find(on_host))
 }

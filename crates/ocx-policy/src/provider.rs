@@ -7,6 +7,8 @@ use url::{Host, Url};
 use crate::config::{Adapter, AuthMode, Config, ConfigError, KeyTransport, NATIVE, ProviderConfig};
 use crate::presets::{self, Preset};
 
+const OLLAMA_PORT: u16 = 11434;
+
 /// One of a provider's keys, as the config gives it: a literal, `${NAME}`, `$NAME` or `keychain:NAME`.
 #[derive(Clone, PartialEq)]
 pub struct KeySource {
@@ -18,8 +20,13 @@ pub struct KeySource {
 /// The variable that a whole value refers to.
 pub fn env_reference(value: &str) -> Option<&str> {
     let name = value.trim().strip_prefix('$')?;
-    let name = name.strip_prefix('{').and_then(|inner| inner.strip_suffix('}')).unwrap_or(name).trim();
-    (!name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')).then_some(name)
+    let name = name
+        .strip_prefix('{')
+        .and_then(|inner| inner.strip_suffix('}'))
+        .unwrap_or(name)
+        .trim();
+    (!name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_'))
+        .then_some(name)
 }
 
 pub fn keyring_reference(value: &str) -> Option<&str> {
@@ -30,6 +37,7 @@ pub fn key_id(source: &str) -> String {
     ocx_wire::digest(source, 8)
 }
 
+/// A provider: a dialect, an endpoint, and the sources of its credential.
 #[derive(Clone)]
 pub struct Provider {
     pub name: String,
@@ -44,33 +52,76 @@ pub struct Provider {
 
 impl Provider {
     pub fn new(name: &str, config: &ProviderConfig) -> Result<Self, ConfigError> {
-        let error = |key: &str, cause: &str| ConfigError::new(format!("providers.{name}.{key}"), cause);
+        let error =
+            |key: &str, cause: &str| ConfigError::new(format!("providers.{name}.{key}"), cause);
         let chosen = match &config.preset {
-            Some(id) => Some(presets::named(id).ok_or_else(|| error("preset", "see `ocx provider presets`"))?),
+            Some(id) => Some(
+                presets::named(id).ok_or_else(|| error("preset", "see `ocx provider presets`"))?,
+            ),
             None => None,
         };
         let by_name = chosen.or_else(|| presets::named(name));
-        let given = config.base_url.as_deref().or(by_name.map(|preset| preset.base_url)).filter(|url| !url.is_empty());
+        let given = config
+            .base_url
+            .as_deref()
+            .or(by_name.map(|preset| preset.base_url))
+            .filter(|url| !url.is_empty());
         let given = given.ok_or_else(|| error("baseUrl", "this is required"))?;
         let url = parse_url(given).map_err(|cause| error("baseUrl", &cause))?;
         let preset = chosen.or_else(|| presets::serving(&url)).or(by_name);
         let missing = format!("this is required: one of {}", Adapter::WORDS.join(", "));
-        let adapter = config.adapter.or(preset.map(|p| p.adapter)).ok_or_else(|| error("adapter", &missing))?;
+        let adapter = config
+            .adapter
+            .or(preset.map(|p| p.adapter))
+            .ok_or_else(|| error("adapter", &missing))?;
         if config.auth_mode == Some(AuthMode::Forward) {
-            return Err(error("authMode", "Codex's login is forwarded only to the provider named `openai`"));
+            return Err(error(
+                "authMode",
+                "Codex's login is forwarded only to the provider named `openai`",
+            ));
         }
         for (header, value) in &config.headers {
-            let token = !header.is_empty() && header.bytes().all(|b| b.is_ascii_alphanumeric() || b"-_.".contains(&b));
+            let token = !header.is_empty()
+                && header
+                    .bytes()
+                    .all(|b| b.is_ascii_alphanumeric() || b"-_.".contains(&b));
             if !token || value.contains(char::is_control) {
-                return Err(error(&format!("headers.{header}"), "this is not a valid HTTP header"));
+                return Err(error(
+                    &format!("headers.{header}"),
+                    "this is not a valid HTTP header",
+                ));
             }
         }
         let own_path = config.chat_completions_path.is_some() && adapter == Adapter::Chat
-            || config.responses_path.is_some() && matches!(adapter, Adapter::Responses | Adapter::Azure);
-        let base_url = if own_path { url } else { complete(url, adapter) };
-        let issuer = ocx_wire::digest(&format!("{name} {adapter} {}", base_url.host_str().unwrap_or_default()), 12);
-        let mut provider =
-            Self { name: name.to_owned(), adapter, base_url, preset, issuer, keys: Vec::new(), config: config.clone() };
+            || config.responses_path.is_some()
+                && matches!(adapter, Adapter::Responses | Adapter::Azure);
+        let base_url = if own_path {
+            url
+        } else {
+            complete(url, adapter)
+        };
+        // Both of Ollama's routes replay the same state.
+        let issued_as = if adapter == Adapter::Ollama {
+            Adapter::Chat
+        } else {
+            adapter
+        };
+        let issuer = ocx_wire::digest(
+            &format!(
+                "{name} {issued_as} {}",
+                base_url.host_str().unwrap_or_default()
+            ),
+            12,
+        );
+        let mut provider = Self {
+            name: name.to_owned(),
+            adapter,
+            base_url,
+            preset,
+            issuer,
+            keys: Vec::new(),
+            config: config.clone(),
+        };
         provider.keys = provider.key_sources();
         Ok(provider)
     }
@@ -83,25 +134,76 @@ impl Provider {
         });
         let mut keys: Vec<_> = pooled.collect();
         if let Some(source) = self.config.api_key.clone().filter(|key| !key.is_empty()) {
-            let pooled = keys.iter().position(|key| key.source == source).map(|index| keys.remove(index));
-            keys.insert(0, pooled.unwrap_or(KeySource { id: key_id(&source), label: None, source }));
+            let pooled = keys
+                .iter()
+                .position(|key| key.source == source)
+                .map(|index| keys.remove(index));
+            keys.insert(
+                0,
+                pooled.unwrap_or(KeySource {
+                    id: key_id(&source),
+                    label: None,
+                    source,
+                }),
+            );
         }
         keys
     }
 
     /// The variables that stand in for a missing `apiKey`. A preset's key is never sent to another address.
     pub fn usual_key_env(&self) -> &'static [&'static str] {
-        let own_address =
-            |preset: &&Preset| Url::parse(preset.base_url).is_ok_and(|own| own.origin() == self.base_url.origin());
-        self.preset.filter(own_address).map_or(&[], |preset| preset.key_env)
+        let own_address = |preset: &&Preset| match Url::parse(preset.base_url) {
+            Ok(own) => own.origin() == self.base_url.origin(),
+            Err(_) => self.is_own_resource(preset),
+        };
+        self.preset
+            .filter(own_address)
+            .map_or(&[], |preset| preset.key_env)
+    }
+
+    /// Whether this is a user's own address under the preset's domain, with no other credential in its headers.
+    fn is_own_resource(&self, preset: &Preset) -> bool {
+        let is_under_domain =
+            presets::serving(&self.base_url).is_some_and(|serving| serving.name == preset.name);
+        let carries_credential =
+            |name: &String| matches!(name.to_lowercase().as_str(), "authorization" | "api-key");
+        is_under_domain
+            && self.base_url.scheme() == "https"
+            && !self.config.headers.keys().any(carries_credential)
+    }
+
+    /// Whether the user chose the address that the preset's key would go to.
+    pub fn has_own_address(&self) -> bool {
+        self.preset.is_some_and(|preset| preset.base_url.is_empty())
+    }
+
+    /// Whether tokens cost nothing. A gateway on this machine may well pass requests on to a paid service.
+    pub fn serves_for_free(&self, model: &str, self_hosted: Option<bool>) -> bool {
+        let is_ollama_cloud = model.ends_with("-cloud") || model.ends_with(":cloud");
+        let said_to_be_local = self.is_local() || self.config.auth_mode == Some(AuthMode::Local);
+        let runs_nearby = self_hosted == Some(true) && is_private(&self.base_url);
+        !is_ollama_cloud && self_hosted != Some(false) && (said_to_be_local || runs_nearby)
+    }
+
+    /// Whether this is Ollama through the route that cuts a long prompt without saying so.
+    pub fn is_ollama_on_chat(&self) -> bool {
+        let is_ollama = self
+            .preset
+            .is_some_and(|preset| preset.adapter == Adapter::Ollama)
+            || self.base_url.port() == Some(OLLAMA_PORT);
+        is_ollama && self.adapter != Adapter::Ollama
     }
 
     pub fn needs_key(&self) -> bool {
-        !self.usual_key_env().is_empty() && !self.is_local() && self.config.auth_mode != Some(AuthMode::Local)
+        // A user's own resource may stand behind a gateway, which takes a header of its own.
+        let may_use_header = self.has_own_address() && !self.config.headers.is_empty();
+        let is_keyless = self.is_local() || self.config.auth_mode == Some(AuthMode::Local);
+        !self.usual_key_env().is_empty() && !is_keyless && !may_use_header
     }
 
     pub fn is_local(&self) -> bool {
-        self.preset.is_some_and(|preset| preset.local)
+        self.preset
+            .map_or(self.adapter == Adapter::Ollama, |preset| preset.local)
     }
 
     pub fn dialect(&self) -> Dialect {
@@ -109,6 +211,7 @@ impl Provider {
             Adapter::Chat => Dialect::Chat,
             Adapter::Anthropic => Dialect::Anthropic,
             Adapter::Google => Dialect::Gemini,
+            Adapter::Ollama => Dialect::Ollama,
             Adapter::Responses | Adapter::Azure => Dialect::Responses,
         }
     }
@@ -125,7 +228,9 @@ impl Provider {
 
     /// The header that carries the key, and what goes before the key.
     pub fn key_header(&self) -> (&'static str, &'static str) {
-        let azure_host = self.preset.is_some_and(|preset| preset.adapter == Adapter::Azure);
+        let azure_host = self
+            .preset
+            .is_some_and(|preset| preset.adapter == Adapter::Azure);
         match (self.adapter, self.config.api_key_transport) {
             (_, Some(KeyTransport::Bearer)) => ("authorization", "Bearer "),
             (Adapter::Anthropic, _) => ("x-api-key", ""),
@@ -136,15 +241,21 @@ impl Provider {
     }
 
     pub fn generate_url(&self, model: &str) -> Url {
-        let own = |path: &Option<String>, usual: &str| join(&self.base_url, path.as_deref().unwrap_or(usual));
+        let own = |path: &Option<String>, usual: &str| {
+            join(&self.base_url, path.as_deref().unwrap_or(usual))
+        };
         match self.dialect() {
             Dialect::Chat => own(&self.config.chat_completions_path, "chat/completions"),
             Dialect::Responses => own(&self.config.responses_path, "responses"),
             Dialect::Anthropic => join(&self.base_url, "messages"),
+            Dialect::Ollama => join(&self.base_url, "api/chat"),
             Dialect::Gemini => {
                 let mut url = join(&self.base_url, "models");
                 if let Ok(mut path) = url.path_segments_mut() {
-                    path.push(&format!("{}:streamGenerateContent", model.trim_start_matches("models/")));
+                    path.push(&format!(
+                        "{}:streamGenerateContent",
+                        model.trim_start_matches("models/")
+                    ));
                 }
                 url.query_pairs_mut().append_pair("alt", "sse");
                 url
@@ -154,7 +265,9 @@ impl Provider {
 
     /// The address without its query, which may hold a key.
     pub fn shown_url(&self) -> String {
-        self.base_url[..url::Position::AfterPath].trim_end_matches('/').to_owned()
+        self.base_url[..url::Position::AfterPath]
+            .trim_end_matches('/')
+            .to_owned()
     }
 }
 
@@ -170,7 +283,8 @@ impl NativeUrls {
     pub fn new(config: &Config) -> Result<Self, ConfigError> {
         let own = config.providers.get(NATIVE).cloned().unwrap_or_default();
         if own.api_key.is_some() || !own.api_key_pool.is_empty() {
-            let cause = "`openai` names Codex's own login; name the provider `openai-apikey` to use a key";
+            let cause =
+                "`openai` names Codex's own login; name the provider `openai-apikey` to use a key";
             return Err(ConfigError::new("providers.openai.apiKey", cause));
         }
         let url = |key: &str, given: Option<String>, usual: &str| {
@@ -178,16 +292,31 @@ impl NativeUrls {
                 .map_err(|c| ConfigError::new(format!("providers.openai.{key}"), c))
         };
         Ok(Self {
-            chatgpt: url("baseUrl", own.base_url, "https://chatgpt.com/backend-api/codex")?,
-            api: complete(url("apiBaseUrl", own.api_base_url, "https://api.openai.com/v1")?, Adapter::Responses),
-            token: url("tokenUrl", own.token_url, "https://auth.openai.com/oauth/token")?,
+            chatgpt: url(
+                "baseUrl",
+                own.base_url,
+                "https://chatgpt.com/backend-api/codex",
+            )?,
+            api: complete(
+                url("apiBaseUrl", own.api_base_url, "https://api.openai.com/v1")?,
+                Adapter::Responses,
+            ),
+            token: url(
+                "tokenUrl",
+                own.token_url,
+                "https://auth.openai.com/oauth/token",
+            )?,
         })
     }
 }
 
 pub fn join(base: &Url, path: &str) -> Url {
     let mut url = base.clone();
-    url.set_path(&format!("{}/{}", base.path().trim_end_matches('/'), path.trim_start_matches('/')));
+    url.set_path(&format!(
+        "{}/{}",
+        base.path().trim_end_matches('/'),
+        path.trim_start_matches('/')
+    ));
     url
 }
 
@@ -200,11 +329,30 @@ pub fn is_loopback(url: &Url) -> bool {
     }
 }
 
+fn is_private(url: &Url) -> bool {
+    let on_local_network = match url.host() {
+        Some(Host::Domain(name)) => {
+            !name.contains('.')
+                || [".local", ".internal", ".lan"]
+                    .iter()
+                    .any(|end| name.ends_with(end))
+        }
+        Some(Host::Ipv4(address)) => address.is_private(),
+        Some(Host::Ipv6(address)) => address.is_unique_local(),
+        None => false,
+    };
+    on_local_network || is_loopback(url)
+}
+
 pub fn parse_url(text: &str) -> Result<Url, String> {
-    let url = Url::parse(text.trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+    let url = Url::parse(text.trim())
+        .ok()
+        .filter(|url| matches!(url.scheme(), "http" | "https"));
     let url = url.ok_or("this must be a URL that starts with http:// or https://")?;
     if !url.username().is_empty() || url.password().is_some() {
-        return Err("a URL must not hold a user name or password; use `apiKey` or `headers`".into());
+        return Err(
+            "a URL must not hold a user name or password; use `apiKey` or `headers`".into(),
+        );
     }
     Ok(url)
 }
@@ -212,20 +360,46 @@ pub fn parse_url(text: &str) -> Result<Url, String> {
 /// Takes a base URL as people paste it: with a trailing slash, with or without its version, or as a whole endpoint.
 fn complete(mut url: Url, adapter: Adapter) -> Url {
     let pasted = url.path().trim_end_matches('/').to_owned();
-    let endpoint =
-        ["/chat/completions", "/messages", "/responses", "/models"].iter().find_map(|e| pasted.strip_suffix(e));
-    let model_endpoint = pasted.split_once("/models/").map(|(base, _)| base).filter(|_| adapter == Adapter::Google);
+    if adapter == Adapter::Ollama {
+        let routes = ["/v1/chat/completions", "/v1", "/api/chat", "/api"];
+        url.set_path(
+            routes
+                .iter()
+                .find_map(|route| pasted.strip_suffix(route))
+                .unwrap_or(&pasted),
+        );
+        return url;
+    }
+    let endpoint = ["/chat/completions", "/messages", "/responses", "/models"]
+        .iter()
+        .find_map(|e| pasted.strip_suffix(e));
+    let model_endpoint = pasted
+        .split_once("/models/")
+        .map(|(base, _)| base)
+        .filter(|_| adapter == Adapter::Google);
     let base = model_endpoint.or(endpoint).unwrap_or(&pasted);
-    let versioned = base.rsplit('/').next().is_some_and(|last| last.starts_with("v1"));
-    let usual = presets::serving(&url).filter(|p| p.adapter == adapter).and_then(|p| Url::parse(p.base_url).ok());
-    let usual =
-        usual.map(|usual| usual.path().trim_end_matches('/').to_owned()).filter(|usual| usual.starts_with(base));
+    let versioned = base
+        .rsplit('/')
+        .next()
+        .is_some_and(|last| last.starts_with("v1"));
+    let usual = presets::serving(&url)
+        .filter(|p| p.adapter == adapter)
+        .and_then(|p| Url::parse(p.base_url).ok());
+    let usual = usual
+        .map(|usual| usual.path().trim_end_matches('/').to_owned())
+        .filter(|usual| usual.starts_with(base));
     let path = match adapter {
         _ if endpoint.or(model_endpoint).is_some() || versioned => base.to_owned(),
         Adapter::Google => format!("{base}/v1beta"),
         Adapter::Anthropic => format!("{base}/v1"),
         Adapter::Azure if matches!(base, "" | "/openai") => "/openai/v1".to_owned(),
-        _ => usual.unwrap_or_else(|| if base.is_empty() { "/v1".to_owned() } else { base.to_owned() }),
+        _ => usual.unwrap_or_else(|| {
+            if base.is_empty() {
+                "/v1".to_owned()
+            } else {
+                base.to_owned()
+            }
+        }),
     };
     url.set_path(&path);
     if model_endpoint.is_some() {

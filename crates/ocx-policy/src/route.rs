@@ -3,60 +3,38 @@
 use crate::config::{COMBO, NATIVE};
 use crate::provider::Provider;
 use crate::snapshot::Snapshot;
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Target {
-    /// The name in Codex's catalog.
-    pub slug: String,
-    /// `openai` for every native model.
-    pub provider: String,
-    /// The provider's own id for it.
-    pub model: String,
-    /// The ChatGPT account that the name asks for.
-    pub account: Option<String>,
-}
-
-impl Target {
-    fn routed(provider: &Provider, model: String) -> Self {
-        Self { slug: format!("{}/{model}", provider.name), provider: provider.name.clone(), model, account: None }
-    }
-
-    fn native(model: &str, account: Option<&str>) -> Self {
-        let slug = account.map_or_else(|| model.to_owned(), |account| format!("{account}/{model}"));
-        Self { slug, provider: NATIVE.to_owned(), model: model.to_owned(), account: account.map(str::to_owned) }
-    }
-
-    pub fn is_native(&self) -> bool {
-        self.provider == NATIVE
-    }
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum Resolved {
-    Model(Target),
-    Combo(String),
-}
-
-/// Lets a model that is newer than the installed Codex reach OpenAI.
-pub(crate) fn looks_native(name: &str) -> bool {
-    ["gpt-", "o1", "o3", "o4-", "codex-"].iter().any(|prefix| name.starts_with(prefix)) && !name.contains('/')
-}
+use crate::target::looks_native;
+pub use crate::target::{Resolved, Target};
 
 impl Snapshot {
     /// Never guesses: a bare id that two providers have resolves to neither.
     pub fn resolve(&self, name: &str) -> Option<Resolved> {
         let name = name.trim();
         let combos = &self.config.combos;
-        if let Some((id, _)) = combos.iter().find(|(_, combo)| combo.alias.as_deref() == Some(name)) {
+        if let Some((id, _)) = combos
+            .iter()
+            .find(|(_, combo)| combo.alias.as_deref() == Some(name))
+        {
             return Some(Resolved::Combo(id.clone()));
         }
-        let (prefix, rest) = name.split_once('/').filter(|(_, rest)| !rest.is_empty()).unwrap_or(("", name));
+        let (prefix, rest) = name
+            .split_once('/')
+            .filter(|(_, rest)| !rest.is_empty())
+            .unwrap_or(("", name));
         let target = match (prefix, self.provider(prefix)) {
-            (COMBO, _) => return combos.contains_key(rest).then(|| Resolved::Combo(rest.to_owned())),
+            (COMBO, _) => {
+                return combos
+                    .contains_key(rest)
+                    .then(|| Resolved::Combo(rest.to_owned()));
+            }
             (NATIVE, _) => Target::native(rest, None),
             (_, Some(provider)) => Target::routed(provider, self.spelled(provider, rest)),
-            _ if self.known.accounts.iter().any(|account| account == prefix) => Target::native(rest, Some(prefix)),
-            _ if self.known.natives.iter().any(|native| native.slug == name) => Target::native(name, None),
+            _ if self.known.accounts.iter().any(|account| account == prefix) => {
+                Target::native(rest, Some(prefix))
+            }
+            _ if self.known.natives.iter().any(|native| native.slug == name) => {
+                Target::native(name, None)
+            }
             _ => match self.holders(name)[..] {
                 [provider] if !looks_native(name) || provider.is_local() => {
                     Target::routed(provider, self.spelled(provider, name))
@@ -70,7 +48,9 @@ impl Snapshot {
 
     /// The user's `defaultProvider`, for a name that nothing else claims.
     pub fn by_default_provider(&self, name: &str) -> Option<Target> {
-        let provider = self.providers.get(self.config.default_provider.as_deref()?)?;
+        let provider = self
+            .providers
+            .get(self.config.default_provider.as_deref()?)?;
         (!name.starts_with("combo/")).then(|| Target::routed(provider, name.to_owned()))
     }
 
@@ -78,7 +58,10 @@ impl Snapshot {
     pub fn canonical(&self, name: &str) -> String {
         match self.resolve(name) {
             Some(Resolved::Model(target)) => target.slug,
-            Some(Resolved::Combo(id)) => self.config.combos[&id].alias.clone().unwrap_or(format!("{COMBO}/{id}")),
+            Some(Resolved::Combo(id)) => self.config.combos[&id]
+                .alias
+                .clone()
+                .unwrap_or(format!("{COMBO}/{id}")),
             None => name.trim().to_owned(),
         }
     }
@@ -91,9 +74,12 @@ impl Snapshot {
 
     pub fn provider(&self, name: &str) -> Option<&Provider> {
         let aliased = |provider: &&Provider| {
-            provider.config.alias.as_deref() == Some(name) || provider.name.eq_ignore_ascii_case(name)
+            provider.config.alias.as_deref() == Some(name)
+                || provider.name.eq_ignore_ascii_case(name)
         };
-        self.providers.get(name).or_else(|| self.providers.values().find(aliased))
+        self.providers
+            .get(name)
+            .or_else(|| self.providers.values().find(aliased))
     }
 
     /// A provider's own id for an alias, or for the spelling with dashes in place of slashes.
@@ -103,13 +89,28 @@ impl Snapshot {
 
     fn known_id<'s>(&'s self, provider: &'s Provider, name: &str) -> Option<&'s str> {
         let ids = self.ids.get(&provider.name)?;
-        let aliased = || provider.config.model_aliases.iter().find(|(_, alias)| *alias == name).map(|(id, _)| id);
-        let dashed = || ids.iter().find(|id| id.len() == name.len() && id.replace('/', "-") == name);
-        ids.get(name).or_else(aliased).or_else(dashed).map(String::as_str)
+        let aliased = || {
+            provider
+                .config
+                .model_aliases
+                .iter()
+                .find(|(_, alias)| *alias == name)
+                .map(|(id, _)| id)
+        };
+        let dashed = || {
+            ids.iter()
+                .find(|id| id.len() == name.len() && id.replace('/', "-") == name)
+        };
+        ids.get(name)
+            .or_else(aliased)
+            .or_else(dashed)
+            .map(String::as_str)
     }
 
     fn holders(&self, name: &str) -> Vec<&Provider> {
-        let holds = |provider: &&Provider| !provider.config.disabled && self.known_id(provider, name).is_some();
+        let holds = |provider: &&Provider| {
+            !provider.config.disabled && self.known_id(provider, name).is_some()
+        };
         self.providers.values().filter(holds).collect()
     }
 }

@@ -3,13 +3,15 @@
 use std::collections::HashMap;
 
 use indexmap::{IndexMap, IndexSet};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::config::{COMBO, Config, ConfigError, NATIVE};
+use crate::config::{COMBO, Config, ConfigError, NATIVE, ToolProfile};
 use crate::effort;
-use crate::facts::{FactsById, Model};
+use crate::facts::FactsById;
+use crate::model::Model;
 use crate::provider::{NativeUrls, Provider};
-use crate::route::{Resolved, Target};
+use crate::target::{Resolved, Target};
 
 /// A provider with more models than this shows only those that the user named, or else its first few.
 const PICKER_LIMIT: usize = 20;
@@ -30,6 +32,7 @@ pub struct Native {
     pub multi_agent_version: Option<String>,
 }
 
+/// An effort, as Codex's catalog lists it.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 pub struct Level {
     pub effort: String,
@@ -47,9 +50,12 @@ pub struct Known {
     pub accounts: Vec<String>,
     /// A role file's model and its `model_fallback`.
     pub legacy_fallbacks: Vec<(String, Vec<String>)>,
+    /// Codex has role files, or settings of its own for sub-agents.
+    pub delegates: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+/// Who serves an entry.
+#[derive(Clone, Copy, Debug, JsonSchema, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Kind {
     Native,
@@ -59,7 +65,8 @@ pub enum Kind {
     Combo,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+/// Where an entry shows.
+#[derive(Clone, Copy, Debug, JsonSchema, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Visibility {
     Listed,
@@ -68,7 +75,8 @@ pub enum Visibility {
     Disabled,
 }
 
-#[derive(Clone, Debug, Serialize)]
+/// One name in the catalog.
+#[derive(Clone, Debug, JsonSchema, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Entry {
     #[serde(rename = "id")]
@@ -83,17 +91,28 @@ pub struct Entry {
     /// The efforts that Codex is offered.
     pub efforts: Vec<String>,
     pub default_effort: Option<String>,
+    /// None for a combo, whose targets each have their own.
+    pub tool_profile: Option<ToolProfile>,
     /// The upstream `multi_agent_version`.
     #[serde(skip)]
     pub pin: Option<String>,
 }
 
 impl Entry {
+    /// Whether Codex lets an agent on this model have `effort`. A routed model without efforts ignores any.
+    pub fn accepts(&self, effort: &str) -> bool {
+        if self.efforts.is_empty() && !self.is_native() {
+            return effort::all().any(|known| known == effort);
+        }
+        self.efforts.iter().any(|own| own == effort)
+    }
+
     pub fn is_native(&self) -> bool {
         matches!(self.kind, Kind::Native | Kind::Account)
     }
 }
 
+/// The config and what was discovered, at one moment.
 pub struct Snapshot {
     pub config: Config,
     /// Every provider but `openai`, disabled ones too.
@@ -109,36 +128,66 @@ pub struct Snapshot {
 impl Snapshot {
     pub fn new(config: Config, known: Known) -> Result<Self, ConfigError> {
         let routed = config.providers.iter().filter(|(name, _)| *name != NATIVE);
-        let providers: IndexMap<_, _> =
-            routed.map(|(name, own)| Ok((name.clone(), Provider::new(name, own)?))).collect::<Result<_, _>>()?;
-        let ids =
-            providers.values().map(|provider| (provider.name.clone(), model_ids(&config, &known, provider))).collect();
+        let providers: IndexMap<_, _> = routed
+            .map(|(name, own)| Ok((name.clone(), Provider::new(name, own)?)))
+            .collect::<Result<_, _>>()?;
+        let ids = providers
+            .values()
+            .map(|provider| (provider.name.clone(), model_ids(&config, &known, provider)))
+            .collect();
         let native_urls = NativeUrls::new(&config)?;
-        let mut snapshot = Self { config, providers, native_urls, known, ids, entries: IndexMap::new() };
+        let mut snapshot = Self {
+            config,
+            providers,
+            native_urls,
+            known,
+            ids,
+            entries: IndexMap::new(),
+        };
         snapshot.add_natives();
         snapshot.add_routed();
         snapshot.add_combos();
         for name in snapshot.config.disabled_models.clone() {
             let slug = snapshot.canonical(&name);
-            snapshot.entries.get_mut(&slug).into_iter().for_each(|entry| entry.visibility = Visibility::Disabled);
+            snapshot
+                .entries
+                .get_mut(&slug)
+                .into_iter()
+                .for_each(|entry| entry.visibility = Visibility::Disabled);
         }
         Ok(snapshot)
     }
 
     pub fn model(&self, provider: &Provider, id: &str) -> Model {
-        let listed = self.known.listings.get(&provider.name).and_then(|listing| listing.get(id));
-        let shared = provider.preset.and_then(|preset| self.known.models_dev.get(preset.models_dev)?.get(id));
+        let listing = self.known.listings.get(&provider.name);
+        // Ollama lists a model under a tag that users leave out.
+        let listed = listing.and_then(|listing| {
+            listing
+                .get(id)
+                .or_else(|| listing.get(&format!("{id}:latest")))
+        });
+        let shared = provider
+            .preset
+            .and_then(|preset| self.known.models_dev.get(preset.models_dev)?.get(id));
         Model::settle(&self.config, provider, id, listed, shared)
     }
 
     pub fn native_ladder(&self, model: &str) -> &[String] {
-        self.entries.get(model).filter(|entry| entry.is_native()).map_or(&[], |entry| &entry.efforts)
+        self.entries
+            .get(model)
+            .filter(|entry| entry.is_native())
+            .map_or(&[], |entry| &entry.efforts)
     }
 
     /// The entry of a routed model, whether or not its provider lists it.
     pub fn routed_entry(&self, provider: &Provider, id: &str, visibility: Visibility) -> Entry {
         let model = self.model(provider, id);
-        let cap = self.config.provider_context_caps.get(&provider.name).copied().unwrap_or(u64::MAX);
+        let cap = self
+            .config
+            .provider_context_caps
+            .get(&provider.name)
+            .copied()
+            .unwrap_or(u64::MAX);
         let slug = format!("{}/{id}", provider.name);
         Entry {
             display_name: model.display_name.unwrap_or_else(|| id.to_owned()),
@@ -146,7 +195,13 @@ impl Snapshot {
             provider: provider.name.clone(),
             model: id.to_owned(),
             kind: Kind::Routed,
-            visibility,
+            // Codex can do nothing with a model that calls no tools.
+            visibility: if model.tools {
+                visibility
+            } else {
+                Visibility::Hidden
+            },
+            tool_profile: Some(model.tool_profile),
             context_window: Some(model.context_window.min(cap)),
             images: model.images,
             efforts: effort::advertised(&model.efforts),
@@ -156,53 +211,89 @@ impl Snapshot {
     }
 
     pub fn entry_for(&self, target: &Target) -> Option<Entry> {
-        let unlisted =
-            || Some(self.routed_entry(self.providers.get(&target.provider)?, &target.model, Visibility::Hidden));
+        let unlisted = || {
+            Some(self.routed_entry(
+                self.providers.get(&target.provider)?,
+                &target.model,
+                Visibility::Hidden,
+            ))
+        };
         self.entries.get(&target.slug).cloned().or_else(unlisted)
     }
 
     fn add(&mut self, entries: Vec<Entry>) {
-        self.entries.extend(entries.into_iter().map(|entry| (entry.slug.clone(), entry)));
+        self.entries
+            .extend(entries.into_iter().map(|entry| (entry.slug.clone(), entry)));
     }
 
     fn add_natives(&mut self) {
         let mut natives = self.known.natives.clone();
         natives.sort_by_key(|native| native.priority);
-        let off = self.config.providers.get(NATIVE).is_some_and(|native| native.disabled);
+        let off = self
+            .config
+            .providers
+            .get(NATIVE)
+            .is_some_and(|native| native.disabled);
         let own = natives.into_iter().filter(|_| !off).map(|native| Entry {
             provider: NATIVE.to_owned(),
             model: native.slug.clone(),
             slug: native.slug,
             kind: Kind::Native,
             display_name: native.display_name,
-            visibility: if native.visibility == "list" { Visibility::Listed } else { Visibility::Hidden },
+            visibility: if native.visibility == "list" {
+                Visibility::Listed
+            } else {
+                Visibility::Hidden
+            },
             context_window: native.context_window,
-            images: native.input_modalities.is_none_or(|kinds| kinds.iter().any(|kind| kind == "image")),
-            efforts: native.supported_reasoning_levels.into_iter().map(|level| level.effort).collect(),
+            images: native
+                .input_modalities
+                .is_none_or(|kinds| kinds.iter().any(|kind| kind == "image")),
+            efforts: native
+                .supported_reasoning_levels
+                .into_iter()
+                .map(|level| level.effort)
+                .collect(),
             default_effort: native.default_reasoning_level,
+            tool_profile: Some(ToolProfile::Full),
             pin: native.multi_agent_version,
         });
         let own: Vec<_> = own.collect();
         let on_accounts = self.known.accounts.iter().flat_map(|account| {
-            own.iter().filter(|entry| entry.visibility == Visibility::Listed).map(move |entry| Entry {
-                slug: format!("{account}/{}", entry.slug),
-                provider: account.clone(),
-                kind: Kind::Account,
-                ..entry.clone()
-            })
+            own.iter()
+                .filter(|entry| entry.visibility == Visibility::Listed)
+                .map(move |entry| Entry {
+                    slug: format!("{account}/{}", entry.slug),
+                    provider: account.clone(),
+                    kind: Kind::Account,
+                    ..entry.clone()
+                })
         });
         self.add([own.clone(), on_accounts.collect()].concat());
     }
 
     fn add_routed(&mut self) {
         let config = &self.config;
-        let wanted = config.subagent_models.iter().chain(&config.injection_model).map(|name| self.canonical(name));
+        let wanted = config
+            .subagent_models
+            .iter()
+            .chain(&config.injection_model)
+            .map(|name| self.canonical(name));
         let wanted: Vec<String> = wanted.collect();
         let mut entries = Vec::new();
-        for provider in self.providers.values().filter(|provider| !provider.config.disabled) {
-            let (ids, named) = (&self.ids[&provider.name], named_ids(config, provider));
-            let selected: Vec<_> =
-                provider.config.selected_models.iter().map(|id| self.spelled(provider, id)).collect();
+        for provider in self
+            .providers
+            .values()
+            .filter(|provider| !provider.config.disabled)
+        {
+            let ids = &self.ids[&provider.name];
+            let named = named_ids(config, provider);
+            let selected: Vec<_> = provider
+                .config
+                .selected_models
+                .iter()
+                .map(|id| self.spelled(provider, id))
+                .collect();
             for (position, id) in ids.iter().enumerate() {
                 let listed = if selected.is_empty() {
                     ids.len() <= PICKER_LIMIT
@@ -215,7 +306,11 @@ impl Snapshot {
                 entries.push(self.routed_entry(
                     provider,
                     id,
-                    if listed { Visibility::Listed } else { Visibility::Hidden },
+                    if listed {
+                        Visibility::Listed
+                    } else {
+                        Visibility::Hidden
+                    },
                 ));
             }
         }
@@ -225,14 +320,21 @@ impl Snapshot {
     /// A combo promises only what every target can do.
     fn add_combos(&mut self) {
         let entries = self.config.combos.iter().filter_map(|(id, combo)| {
-            let targets = combo.targets.iter().filter_map(|target| match self.resolve(&target.name()) {
-                Some(Resolved::Model(target)) => self.entry_for(&target),
-                _ => None,
-            });
+            let targets =
+                combo
+                    .targets
+                    .iter()
+                    .filter_map(|target| match self.resolve(&target.name()) {
+                        Some(Resolved::Model(target)) => self.entry_for(&target),
+                        _ => None,
+                    });
             let targets: Vec<Entry> = targets.collect();
             let reasons = targets.iter().any(|target| !target.efforts.is_empty());
             let efforts = effort::advertised(&Vec::from_iter(reasons.then(|| "medium".to_owned())));
-            let slug = combo.alias.clone().unwrap_or_else(|| format!("{COMBO}/{id}"));
+            let slug = combo
+                .alias
+                .clone()
+                .unwrap_or_else(|| format!("{COMBO}/{id}"));
             Some(Entry {
                 display_name: combo.display_name.clone().unwrap_or_else(|| slug.clone()),
                 slug,
@@ -240,10 +342,21 @@ impl Snapshot {
                 model: id.clone(),
                 kind: Kind::Combo,
                 visibility: Visibility::Listed,
-                context_window: Some(targets.iter().filter_map(|target| target.context_window).min()?),
+                context_window: Some(
+                    targets
+                        .iter()
+                        .filter_map(|target| target.context_window)
+                        .min()?,
+                ),
                 images: targets.iter().all(|target| target.images),
-                default_effort: reasons.then(|| combo.default_effort.map_or("medium", |own| own.as_str()).to_owned()),
+                default_effort: reasons.then(|| {
+                    combo
+                        .default_effort
+                        .map_or("medium", |own| own.as_str())
+                        .to_owned()
+                }),
                 efforts,
+                tool_profile: None,
                 pin: None,
             })
         });
@@ -252,20 +365,52 @@ impl Snapshot {
 }
 
 fn named_ids(config: &Config, provider: &Provider) -> IndexSet<String> {
-    let custom =
-        config.custom_models.iter().filter(|model| model.provider == provider.name).map(|model| &model.model_id);
-    provider.config.default_model.iter().chain(&provider.config.models).chain(custom).cloned().collect()
+    let custom = config
+        .custom_models
+        .iter()
+        .filter(|model| model.provider == provider.name)
+        .map(|model| &model.model_id);
+    provider
+        .config
+        .default_model
+        .iter()
+        .chain(&provider.config.models)
+        .chain(custom)
+        .cloned()
+        .collect()
 }
 
 fn model_ids(config: &Config, known: &Known, provider: &Provider) -> IndexSet<String> {
-    let listing = known.listings.get(&provider.name).filter(|_| provider.config.live_models != Some(false));
+    let listing = known
+        .listings
+        .get(&provider.name)
+        .filter(|_| provider.config.live_models != Some(false));
     let mut ids = named_ids(config, provider);
     let stand_in = ids.is_empty() && listing.is_none();
-    let seeds = provider.preset.map_or(&[][..], |preset| preset.models).iter().map(|id| (*id).to_owned());
-    ids.extend(seeds.filter(|id| stand_in || listing.is_some_and(|listing| listing.contains_key(id))));
-    ids.extend(listing.into_iter().flat_map(|listing| listing.keys().cloned()));
-    let unseen = |id: &&String| !ids.iter().any(|known| known == *id || known.replace('/', "-") == **id);
-    let selected: Vec<_> = provider.config.selected_models.iter().filter(unseen).cloned().collect();
+    let seeds = provider
+        .preset
+        .map_or(&[][..], |preset| preset.models)
+        .iter()
+        .map(|id| (*id).to_owned());
+    ids.extend(
+        seeds.filter(|id| stand_in || listing.is_some_and(|listing| listing.contains_key(id))),
+    );
+    ids.extend(
+        listing
+            .into_iter()
+            .flat_map(|listing| listing.keys().cloned()),
+    );
+    let unseen = |id: &&String| {
+        !ids.iter()
+            .any(|known| known == *id || known.replace('/', "-") == **id)
+    };
+    let selected: Vec<_> = provider
+        .config
+        .selected_models
+        .iter()
+        .filter(unseen)
+        .cloned()
+        .collect();
     ids.extend(selected);
     ids
 }

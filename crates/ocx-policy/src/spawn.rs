@@ -7,12 +7,14 @@ use crate::offer::Offer;
 use crate::plan::fallback_chain;
 use crate::route::Resolved;
 
+/// A model and an effort, either of which a layer may leave open.
 #[derive(Clone, Debug, Default)]
 pub struct Setting {
     pub model: Option<String>,
     pub effort: Option<String>,
 }
 
+/// Everything that has a say in a spawn.
 #[derive(Debug, Default)]
 pub struct Layers {
     pub role: Setting,
@@ -21,7 +23,8 @@ pub struct Layers {
     pub parent: Setting,
 }
 
-#[derive(Debug, Serialize)]
+/// What a spawn would get, and from where.
+#[derive(Debug, Serialize, schemars::JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Explanation {
     pub model: Option<String>,
@@ -49,18 +52,29 @@ pub fn explain(offer: &Offer<'_>, layers: &Layers) -> Explanation {
             .into_iter()
             .find_map(|(layer, source)| Some((pick(layer).clone()?, source)))
     };
-    let own_default =
-        |model: &Option<String>| (model.as_ref().and_then(|m| offer.find(m)?.default_effort.clone()), OWN);
+    let own_default = |model: &Option<String>| {
+        (
+            model
+                .as_ref()
+                .and_then(|m| offer.find(m)?.default_effort.clone()),
+            OWN,
+        )
+    };
     let lacking = |model: &Option<String>, effort: &Option<String>| {
-        let (entry, effort) = (offer.find(model.as_ref()?)?, effort.as_ref()?);
-        (!entry.efforts.contains(effort)).then(|| format!("{} does not offer the effort `{effort}`", entry.slug))
+        let entry = offer.find(model.as_ref()?)?;
+        let effort = effort.as_ref()?;
+        (!entry.accepts(effort))
+            .then(|| format!("{} does not offer the effort `{effort}`", entry.slug))
     };
 
     let mut model = (layers.parent.model.clone(), PARENT);
     let mut effort = (layers.parent.effort.clone(), PARENT);
     let mut refused = None;
     if let Some((chosen, source)) = overriding(|layer| &layer.model) {
-        refused = offer.usable(&chosen).is_none().then(|| format!("`{chosen}` ({source}) is not in the catalog"));
+        refused = offer
+            .usable(&chosen)
+            .is_none()
+            .then(|| format!("`{chosen}` ({source}) is not in the catalog"));
         model = (Some(chosen), source);
         effort = own_default(&model.0);
     }
@@ -69,8 +83,16 @@ pub fn explain(offer: &Offer<'_>, layers: &Layers) -> Explanation {
         refused = refused.or_else(|| lacking(&model.0, &effort.0));
     }
     // A role is applied last, over whatever was settled so far, and the pair is checked again.
-    model = layers.role.model.clone().map_or(model, |chosen| (Some(chosen), ROLE));
-    effort = layers.role.effort.clone().map_or(effort, |chosen| (Some(chosen), ROLE));
+    model = layers
+        .role
+        .model
+        .clone()
+        .map_or(model, |chosen| (Some(chosen), ROLE));
+    effort = layers
+        .role
+        .effort
+        .clone()
+        .map_or(effort, |chosen| (Some(chosen), ROLE));
     if model.1 == ROLE || effort.1 == ROLE {
         refused = refused.or_else(|| lacking(&model.0, &effort.0));
     }
@@ -81,12 +103,20 @@ pub fn explain(offer: &Offer<'_>, layers: &Layers) -> Explanation {
     let cap = snapshot.config.effort_cap_for(true);
     let sent_effort = match model.0.as_deref().and_then(|name| snapshot.resolve(name)) {
         Some(Resolved::Model(target)) => match snapshot.providers.get(&target.provider) {
-            Some(provider) => effort::for_routed(effort.0.as_deref(), cap, &snapshot.model(provider, &target.model)),
-            None => {
-                effort.0.as_ref().map(|asked| effort::for_native(asked, cap, snapshot.native_ladder(&target.model)))
-            }
+            Some(provider) => effort::for_routed(
+                effort.0.as_deref(),
+                cap,
+                &snapshot.model(provider, &target.model),
+            ),
+            None => effort
+                .0
+                .as_ref()
+                .map(|asked| effort::for_native(asked, cap, snapshot.native_ladder(&target.model))),
         },
-        _ => effort.0.as_ref().map(|asked| effort::for_native(asked, cap, &[])),
+        _ => effort
+            .0
+            .as_ref()
+            .map(|asked| effort::for_native(asked, cap, &[])),
     };
     Explanation {
         fallback: fallback_chain(snapshot, model.0.as_deref()),

@@ -4,7 +4,8 @@ use base64::Engine;
 use base64::prelude::{BASE64_URL_SAFE, BASE64_URL_SAFE_NO_PAD};
 use serde_json::{Value, json};
 
-use crate::{Seen, each};
+use crate::support::each;
+use crate::wire::Seen;
 
 /// A token in the shape of Fernet. It hides nothing.
 pub fn encrypt(text: &str) -> String {
@@ -14,22 +15,39 @@ pub fn encrypt(text: &str) -> String {
 }
 
 pub fn decrypt(token: &str) -> Option<String> {
-    let bytes = BASE64_URL_SAFE.decode(token).ok().filter(|bytes| bytes.len() >= 73 && bytes[0] == 0x80)?;
-    Some(String::from_utf8_lossy(&bytes[25..bytes.len() - 32]).trim_end_matches('\0').to_owned())
+    let bytes = BASE64_URL_SAFE
+        .decode(token)
+        .ok()
+        .filter(|bytes| bytes.len() >= 73 && bytes[0] == 0x80)?;
+    Some(
+        String::from_utf8_lossy(&bytes[25..bytes.len() - 32])
+            .trim_end_matches('\0')
+            .to_owned(),
+    )
 }
 
 /// A native call item for `namespace__name`, with each argument that its schema marks encrypted.
 pub(crate) fn call(seen: &Seen, flat_name: &str, arguments: &Value) -> Value {
-    let (namespace, name) = flat_name.split_once("__").map_or((None, flat_name), |(space, name)| (Some(space), name));
+    let (namespace, name) = flat_name
+        .split_once("__")
+        .map_or((None, flat_name), |(space, name)| (Some(space), name));
     if let Some(input) = arguments["input"].as_str() {
         return json!({"type": "custom_tool_call", "name": name, "input": input});
     }
-    let lite = each(&seen.body["input"]).iter().flat_map(|item| each(&item["tools"]));
-    let spaces = each(&seen.body["tools"]).iter().chain(lite).filter(|tool| tool["name"].as_str() == namespace);
-    let declared = spaces.flat_map(|space| each(&space["tools"])).find(|tool| tool["name"] == name);
-    let (mut arguments, mut item) =
-        (arguments.clone(), json!({"type": "function_call", "name": name, "namespace": namespace}));
-    if declared.is_some_and(|tool| tool["parameters"]["properties"]["message"]["encrypted"] == true) {
+    let lite = each(&seen.body["input"])
+        .iter()
+        .flat_map(|item| each(&item["tools"]));
+    let spaces = each(&seen.body["tools"])
+        .iter()
+        .chain(lite)
+        .filter(|tool| tool["name"].as_str() == namespace);
+    let declared = spaces
+        .flat_map(|space| each(&space["tools"]))
+        .find(|tool| tool["name"] == name);
+    let mut arguments = arguments.clone();
+    let mut item = json!({"type": "function_call", "name": name, "namespace": namespace});
+    if declared.is_some_and(|tool| tool["parameters"]["properties"]["message"]["encrypted"] == true)
+    {
         arguments["message"] = encrypt(arguments["message"].as_str().unwrap()).into();
         item["encrypted_function_args"] = json!(["message"]);
     }
@@ -40,12 +58,19 @@ pub(crate) fn call(seen: &Seen, flat_name: &str, arguments: &Value) -> Value {
 pub fn jwt(account: &str, lifetime_seconds: i64) -> String {
     let auth = json!({"chatgpt_account_id": account, "chatgpt_user_id": account, "chatgpt_plan_type": "pro"});
     let claims = json!({"exp": jiff::Timestamp::now().as_second() + lifetime_seconds, "email": format!("{account}@example.com"), "https://api.openai.com/auth": auth});
-    format!("e30.{}.c2ln", BASE64_URL_SAFE_NO_PAD.encode(claims.to_string()))
+    format!(
+        "e30.{}.c2ln",
+        BASE64_URL_SAFE_NO_PAD.encode(claims.to_string())
+    )
 }
 
 pub(crate) fn has_expired(token: &str) -> bool {
-    let claims = token.split('.').nth(1).and_then(|claims| BASE64_URL_SAFE_NO_PAD.decode(claims).ok());
-    let expiry = claims.and_then(|claims| serde_json::from_slice::<Value>(&claims).ok()?["exp"].as_i64());
+    let claims = token
+        .split('.')
+        .nth(1)
+        .and_then(|claims| BASE64_URL_SAFE_NO_PAD.decode(claims).ok());
+    let expiry =
+        claims.and_then(|claims| serde_json::from_slice::<Value>(&claims).ok()?["exp"].as_i64());
     expiry.is_some_and(|at| at < jiff::Timestamp::now().as_second())
 }
 
@@ -59,7 +84,10 @@ pub fn login(account: &str, lifetime_seconds: i64) -> String {
 /// The account's live list: one model on each pin, with a field that no Codex knows.
 pub fn catalog() -> Value {
     let entry = |slug: &str, priority: u32, pin: Option<&str>, efforts: &[&str]| {
-        let levels: Value = efforts.iter().map(|effort| json!({"effort": effort, "description": effort})).collect();
+        let levels: Value = efforts
+            .iter()
+            .map(|effort| json!({"effort": effort, "description": effort}))
+            .collect();
         json!({
             "slug": slug, "display_name": slug, "priority": priority, "multi_agent_version": pin, "visibility": "list",
             "supported_reasoning_levels": levels, "default_reasoning_level": "medium", "base_instructions": "You are a native model.",

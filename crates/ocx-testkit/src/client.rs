@@ -8,10 +8,18 @@ use serde_json::{Value, json};
 use tokio_tungstenite::tungstenite::client::IntoClientRequest;
 use tokio_tungstenite::{MaybeTlsStream, WebSocketStream};
 
-use crate::{block_on, each};
+use crate::support::{block_on, each};
 
-pub static HTTP: LazyLock<reqwest::Client> =
-    LazyLock::new(|| reqwest::Client::builder().no_proxy().tls_certs_only([]).build().unwrap());
+/// What tests have a model say and then take back, by ending it with a closing tag for reasoning.
+pub const RETRACTED: &str = "musing";
+
+pub static HTTP: LazyLock<reqwest::Client> = LazyLock::new(|| {
+    reqwest::Client::builder()
+        .no_proxy()
+        .tls_certs_only([])
+        .build()
+        .unwrap()
+});
 
 pub fn message(role: &str, text: &str) -> Value {
     json!({"type": "message", "role": role, "content": [{"type": if role == "assistant" { "output_text" } else { "input_text" }, "text": text}]})
@@ -27,7 +35,10 @@ pub struct Ask {
 impl Ask {
     pub fn new(model: &str) -> Self {
         let shell = json!({"type": "function", "name": "shell", "parameters": {"type": "object", "properties": {"cmd": {"type": "string"}}}});
-        let input = [message("developer", "You are under test."), message("user", "Hello.")];
+        let input = [
+            message("developer", "You are under test."),
+            message("user", "Hello."),
+        ];
         Self {
             body: json!({"model": model, "stream": true, "store": false, "input": input, "tools": [shell]}),
             headers: Vec::new(),
@@ -46,11 +57,18 @@ impl Ask {
 
     /// The next request of the thread: the reply's items, then a result for each of its calls.
     pub fn after(self, answer: &Answer) -> Self {
-        let calls = answer.items().into_iter().filter(|item| item["type"] == "function_call");
+        let calls = answer
+            .items()
+            .into_iter()
+            .filter(|item| item["type"] == "function_call");
         let results: Vec<_> = calls
             .map(|call| json!({"type": "function_call_output", "call_id": call["call_id"], "output": "ok"}))
             .collect();
-        answer.items().into_iter().chain(results).fold(self, Self::item)
+        answer
+            .items()
+            .into_iter()
+            .chain(results)
+            .fold(self, Self::item)
     }
 
     pub fn header(mut self, name: &'static str, value: &str) -> Self {
@@ -75,8 +93,11 @@ impl Ask {
     }
 
     pub fn chatgpt(self, account: &str) -> Self {
-        self.header("authorization", &format!("Bearer {}", crate::backend::jwt(account, 3600)))
-            .header("chatgpt-account-id", account)
+        self.header(
+            "authorization",
+            &format!("Bearer {}", crate::backend::jwt(account, 3600)),
+        )
+        .header("chatgpt-account-id", account)
     }
 
     pub fn v1(self) -> Self {
@@ -97,17 +118,22 @@ impl Ask {
     pub fn request(&self, url: &str) -> reqwest::RequestBuilder {
         self.headers
             .iter()
-            .fold(HTTP.post(format!("{url}/v1/responses")), |request, (name, value)| request.header(*name, value))
+            .fold(
+                HTTP.post(format!("{url}/v1/responses")),
+                |request, (name, value)| request.header(*name, value),
+            )
             .json(&self.body)
     }
 
     pub async fn answer(&self, url: &str) -> Answer {
         let response = self.request(url).send().await.unwrap();
-        let (status, headers) = (response.status().as_u16(), response.headers().clone());
+        let status = response.status().as_u16();
+        let headers = response.headers().clone();
         Answer::read(status, headers, response.text().await.unwrap())
     }
 }
 
+/// A whole reply, whose events have been checked.
 #[derive(Debug)]
 pub struct Answer {
     pub status: u16,
@@ -126,7 +152,12 @@ impl Answer {
         if !events.is_empty() {
             check_lifecycle(&events);
         }
-        Self { status, headers, raw, events }
+        Self {
+            status,
+            headers,
+            raw,
+            events,
+        }
     }
 
     pub fn json(&self) -> Value {
@@ -142,47 +173,86 @@ impl Answer {
     }
 
     pub fn response(&self) -> &Value {
-        &self.events.last().unwrap_or_else(|| panic!("HTTP {}: {}", self.status, self.raw))["response"]
+        &self
+            .events
+            .last()
+            .unwrap_or_else(|| panic!("HTTP {}: {}", self.status, self.raw))["response"]
     }
 
     pub fn completed(&self) -> bool {
-        self.events.last().is_some_and(|last| last["type"] == "response.completed")
+        self.events
+            .last()
+            .is_some_and(|last| last["type"] == "response.completed")
     }
 
     /// The text of a completed reply.
     #[track_caller]
     pub fn text(&self) -> String {
         assert!(self.completed(), "not completed: {}", self.raw);
-        self.items().iter().flat_map(|item| each(&item["content"])).filter_map(|part| part["text"].as_str()).collect()
+        self.items()
+            .iter()
+            .flat_map(|item| each(&item["content"]))
+            .filter_map(|part| part["text"].as_str())
+            .collect()
     }
 
     /// The code and message of the error, in the stream or as an HTTP error.
     #[track_caller]
     pub fn error(&self) -> (String, String) {
-        let error =
-            if self.events.is_empty() { self.json()["error"].clone() } else { self.response()["error"].clone() };
-        let field = |key: &str| error[key].as_str().unwrap_or_else(|| panic!("no error: {}", self.raw)).to_owned();
+        let error = if self.events.is_empty() {
+            self.json()["error"].clone()
+        } else {
+            self.response()["error"].clone()
+        };
+        let field = |key: &str| {
+            error[key]
+                .as_str()
+                .unwrap_or_else(|| panic!("no error: {}", self.raw))
+                .to_owned()
+        };
         (field("code"), field("message"))
     }
 }
 
 fn is_terminal(event: &Value) -> bool {
-    ["response.completed", "response.failed", "response.incomplete"].iter().any(|kind| event["type"] == *kind)
+    [
+        "response.completed",
+        "response.failed",
+        "response.incomplete",
+    ]
+    .iter()
+    .any(|kind| event["type"] == *kind)
 }
 
 /// Every item is announced before its deltas and closed after them, and exactly one terminal event comes last.
 pub fn check_lifecycle(events: &[Value]) {
     let (last, before) = events.split_last().unwrap();
-    assert!(is_terminal(last) && !before.iter().any(is_terminal), "not exactly one terminal event: {events:?}");
-    let (mut open, mut streamed) = (None::<&Value>, String::new());
+    assert!(
+        is_terminal(last) && !before.iter().any(is_terminal),
+        "not exactly one terminal event: {events:?}"
+    );
+    let is_opening = |event: &&Value| event["type"] == "response.created";
+    assert!(
+        is_opening(&&events[0]) && events.iter().filter(is_opening).count() == 1,
+        "not exactly one opening: {events:?}"
+    );
+    let mut open = None::<&Value>;
+    let mut streamed = String::new();
     for event in before {
         match event["type"].as_str().unwrap() {
-            "response.output_item.added" => (open, streamed) = (Some(&event["item"]["id"]), String::new()),
+            "response.output_item.added" => {
+                (open, streamed) = (Some(&event["item"]["id"]), String::new())
+            }
             "response.output_item.done" => {
-                assert_eq!(open.take(), Some(&event["item"]["id"]), "an item was closed and not announced");
+                assert_eq!(
+                    open.take(),
+                    Some(&event["item"]["id"]),
+                    "an item was closed and not announced"
+                );
                 let whole = event["item"]["content"][0]["text"].as_str();
                 assert!(
-                    whole.is_none_or(|whole| whole == streamed),
+                    whole.is_none_or(|whole| whole == streamed
+                        || Some(whole) == streamed.strip_prefix(RETRACTED)),
                     "the deltas {streamed:?} do not add up to {whole:?}"
                 );
             }
@@ -195,27 +265,48 @@ pub fn check_lifecycle(events: &[Value]) {
     }
     if last["type"] == "response.completed" {
         let response = &last["response"];
-        assert!(open.is_none() && response["id"].is_string(), "an open item, or no id: {last}");
-        let figures = ["/input_tokens", "/output_tokens", "/total_tokens", "/input_tokens_details/cached_tokens"];
         assert!(
-            figures.iter().all(|figure| response["usage"].pointer(figure).is_some_and(Value::is_u64)),
+            open.is_none() && response["id"].is_string(),
+            "an open item, or no id: {last}"
+        );
+        let figures = [
+            "/input_tokens",
+            "/output_tokens",
+            "/total_tokens",
+            "/input_tokens_details/cached_tokens",
+        ];
+        assert!(
+            figures
+                .iter()
+                .all(|figure| response["usage"].pointer(figure).is_some_and(Value::is_u64)),
             "partial usage: {last}"
         );
     }
 }
 
+/// A WebSocket to the proxy.
 pub struct Socket(WebSocketStream<MaybeTlsStream<tokio::net::TcpStream>>);
 
 impl Socket {
     /// The handshake carries the headers of `ask`.
     pub async fn connect(url: &str, ask: &Ask) -> Self {
-        let mut request = format!("{}/v1/responses", url.replace("http", "ws")).into_client_request().unwrap();
-        request.headers_mut().extend(
-            ask.headers
-                .iter()
-                .map(|(name, value)| (reqwest::header::HeaderName::from_static(name), value.parse().unwrap())),
-        );
-        Self(tokio_tungstenite::connect_async_with_config(request, None, true).await.unwrap().0)
+        let mut request = format!("{}/v1/responses", url.replace("http", "ws"))
+            .into_client_request()
+            .unwrap();
+        request
+            .headers_mut()
+            .extend(ask.headers.iter().map(|(name, value)| {
+                (
+                    reqwest::header::HeaderName::from_static(name),
+                    value.parse().unwrap(),
+                )
+            }));
+        Self(
+            tokio_tungstenite::connect_async_with_config(request, None, true)
+                .await
+                .unwrap()
+                .0,
+        )
     }
 
     pub fn open(url: &str, ask: &Ask) -> Self {
@@ -223,7 +314,16 @@ impl Socket {
     }
 
     pub async fn start(&mut self, ask: &Ask) {
-        self.0.send(ask.clone().set("type", json!("response.create")).body.to_string().into()).await.unwrap();
+        self.0
+            .send(
+                ask.clone()
+                    .set("type", json!("response.create"))
+                    .body
+                    .to_string()
+                    .into(),
+            )
+            .await
+            .unwrap();
     }
 
     pub async fn next(&mut self) -> Value {
@@ -242,9 +342,15 @@ impl Socket {
         loop {
             let event = self.next().await;
             if event["type"] == "error" {
-                return Answer::read(event["status"].as_u64().unwrap() as u16, HeaderMap::new(), event.to_string());
+                return Answer::read(
+                    event["status"].as_u64().unwrap() as u16,
+                    HeaderMap::new(),
+                    event.to_string(),
+                );
             }
-            raw.push_str(&format!("data: {event}\n\n"));
+            if event["type"] != "codex.rate_limits" {
+                raw.push_str(&format!("data: {event}\n\n"));
+            }
             if is_terminal(&event) {
                 return Answer::read(200, HeaderMap::new(), raw);
             }

@@ -10,65 +10,10 @@ use axum::serve::ListenerExt;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-use crate::{Fault, KEY, Reply, Wire, backend, block_on, each, strict};
-
-#[derive(Clone, Debug)]
-pub struct Seen {
-    pub wire: Wire,
-    pub path: String,
-    pub headers: HeaderMap,
-    /// The body, decompressed.
-    pub text: String,
-    pub body: Value,
-}
-
-impl Seen {
-    pub fn header(&self, name: &str) -> &str {
-        self.headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default()
-    }
-
-    pub fn key(&self) -> &str {
-        let header = match self.wire {
-            Wire::Anthropic => "x-api-key",
-            Wire::Gemini => "x-goog-api-key",
-            _ => "authorization",
-        };
-        self.header(header).trim_start_matches("Bearer ")
-    }
-
-    pub fn model(&self) -> &str {
-        self.body["model"].as_str().unwrap_or_else(|| self.path.rsplit('/').next().unwrap().split(':').next().unwrap())
-    }
-
-    pub fn has(&self, text: &str) -> bool {
-        self.text.contains(text)
-    }
-
-    /// The tool results in the history, each as JSON text.
-    pub fn results(&self) -> Vec<String> {
-        let (messages, input) = (each(&self.body["messages"]).iter(), each(&self.body["input"]).iter());
-        let parts = each(&self.body["contents"]).iter().flat_map(|content| each(&content["parts"]));
-        let blocks = messages.clone().flat_map(|message| each(&message["content"]));
-        let is_result = |item: &&Value| {
-            item["role"] == "tool"
-                || item["type"] == "tool_result"
-                || item.get("functionResponse").is_some()
-                || item.get("output").is_some()
-        };
-        messages.chain(input).chain(parts).chain(blocks).filter(is_result).map(Value::to_string).collect()
-    }
-
-    /// The effort as this dialect spells it.
-    pub fn effort(&self) -> Option<&str> {
-        let places = [
-            "/reasoning_effort",
-            "/reasoning/effort",
-            "/output_config/effort",
-            "/generationConfig/thinkingConfig/thinkingLevel",
-        ];
-        places.iter().find_map(|place| self.body.pointer(place)?.as_str())
-    }
-}
+use crate::script::{Fault, Reply};
+use crate::support::{KEY, block_on};
+use crate::wire::{Seen, Wire};
+use crate::{backend, strict};
 
 type Script = Arc<dyn Fn(&Seen) -> Reply + Send + Sync>;
 
@@ -83,6 +28,7 @@ struct Inner {
     open: AtomicUsize,
 }
 
+/// A running server. It stops when this is dropped.
 pub struct Provider {
     pub url: String,
     pub wire: Wire,
@@ -92,11 +38,18 @@ pub struct Provider {
 
 impl Provider {
     pub fn new(wire: Wire, script: impl Fn(&Seen) -> Reply + Send + Sync + 'static) -> Self {
-        let listing = move |_: &Seen| match wire {
-            Wire::Native => Reply::raw(200, backend::catalog().to_string()),
-            Wire::Gemini => {
-                Reply::raw(200, json!({"models": [{"name": format!("models/{}", wire.model())}]}).to_string())
+        let listing = move |seen: &Seen| match wire {
+            Wire::Ollama if seen.path == "/api/tags" => {
+                Reply::raw(200, json!({"models": [{"name": wire.model()}]}).to_string())
             }
+            Wire::Ollama => {
+                Reply::ollama_model(131_072, &["completion", "tools", "vision", "thinking"])
+            }
+            Wire::Native => Reply::raw(200, backend::catalog().to_string()),
+            Wire::Gemini => Reply::raw(
+                200,
+                json!({"models": [{"name": format!("models/{}", wire.model())}]}).to_string(),
+            ),
             _ => Reply::raw(200, json!({"data": [{"id": wire.model()}]}).to_string()),
         };
         let inner = Arc::new(Inner {
@@ -109,13 +62,24 @@ impl Provider {
             refresh_tokens: Mutex::default(),
             open: AtomicUsize::new(0),
         });
-        let router = axum::Router::new().fallback(answer).layer(DefaultBodyLimit::disable()).with_state(inner.clone());
+        let router = axum::Router::new()
+            .fallback(answer)
+            .layer(DefaultBodyLimit::disable())
+            .with_state(inner.clone());
         block_on(async {
             let socket = tokio::net::TcpSocket::new_v4().unwrap();
             socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
             let url = format!("http://{}", socket.local_addr().unwrap());
-            let listener = socket.listen(4096).unwrap().tap_io(|stream| stream.set_nodelay(true).unwrap());
-            Self { url, wire, inner, server: tokio::spawn(axum::serve(listener, router).into_future()).abort_handle() }
+            let listener = socket
+                .listen(4096)
+                .unwrap()
+                .tap_io(|stream| stream.set_nodelay(true).unwrap());
+            Self {
+                url,
+                wire,
+                inner,
+                server: tokio::spawn(axum::serve(listener, router).into_future()).abort_handle(),
+            }
         })
     }
 
@@ -147,7 +111,9 @@ impl Provider {
             Wire::Native => {
                 json!({"baseUrl": format!("{}/codex", self.url), "apiBaseUrl": self.url, "tokenUrl": format!("{}/token", self.url)})
             }
-            wire => json!({"adapter": wire.adapter(), "baseUrl": self.url, "apiKey": KEY, "models": [wire.model()]}),
+            wire => {
+                json!({"adapter": wire.adapter(), "baseUrl": self.url, "apiKey": KEY, "models": [wire.model()]})
+            }
         }
     }
 
@@ -158,7 +124,12 @@ impl Provider {
 
     #[track_caller]
     pub fn last(&self) -> Seen {
-        self.inner.seen.lock().last().cloned().expect("no request arrived")
+        self.inner
+            .seen
+            .lock()
+            .last()
+            .cloned()
+            .expect("no request arrived")
     }
 
     /// Takes the refusals so far. Any left at the end fail the test.
@@ -197,40 +168,62 @@ impl Drop for Open {
 
 impl Inner {
     fn refresh(&self, seen: &Seen) -> Reply {
-        let (token, mut used) = (seen.body["refresh_token"].as_str().unwrap().to_owned(), self.refresh_tokens.lock());
+        let token = seen.body["refresh_token"].as_str().unwrap().to_owned();
+        let mut used = self.refresh_tokens.lock();
         used.push(token.clone());
         if used.iter().filter(|earlier| **earlier == token).count() > 1 {
             return Reply::error(401, "refresh_token_reused");
         }
-        let access = backend::jwt(token.trim_start_matches("refresh-").trim_end_matches('+'), 7200 + used.len() as i64);
-        Reply::raw(200, json!({"access_token": access, "refresh_token": format!("{token}+")}).to_string()).after(100)
+        let access = backend::jwt(
+            token.trim_start_matches("refresh-").trim_end_matches('+'),
+            7200 + used.len() as i64,
+        );
+        Reply::raw(
+            200,
+            json!({"access_token": access, "refresh_token": format!("{token}+")}).to_string(),
+        )
+        .after(100)
     }
 
     fn reply(&self, seen: &Seen) -> Reply {
         let path = seen.path.split('?').next().unwrap();
         let endpoint = match self.wire {
             Wire::Chat => path == "/v1/chat/completions",
-            Wire::Anthropic => path == "/v1/messages" && seen.headers.contains_key("anthropic-version"),
+            Wire::Anthropic => {
+                path == "/v1/messages" && seen.headers.contains_key("anthropic-version")
+            }
             Wire::Gemini => {
-                seen.path.starts_with("/v1beta/models/") && seen.path.ends_with(":streamGenerateContent?alt=sse")
+                seen.path.starts_with("/v1beta/models/")
+                    && seen.path.ends_with(":streamGenerateContent?alt=sse")
             }
             Wire::Responses => path == "/v1/responses",
+            Wire::Ollama => path == "/api/chat",
             Wire::Native => path == "/v1/responses" || path == "/codex/responses",
         };
-        let side =
-            self.wire == Wire::Native && ["/images/", "/alpha/", "/compact"].iter().any(|route| path.contains(route));
+        let side = self.wire == Wire::Native
+            && ["/images/", "/alpha/", "/compact"]
+                .iter()
+                .any(|route| path.contains(route));
         match path {
             "/token" => return self.refresh(seen),
             _ if seen.headers.contains_key("upgrade") => return Reply::error(426, "HTTP only"),
-            _ if path.ends_with("/models") => return self.listing.lock().clone()(seen),
+            _ if path.ends_with("/models")
+                || ["/api/tags", "/api/show", "/props"].contains(&path) =>
+            {
+                return self.listing.lock().clone()(seen);
+            }
             _ if !endpoint && !side => return Reply::error(404, "no such route"),
             _ => {}
         }
         if self.keeps_requests.load(Ordering::Relaxed) {
             self.seen.lock().push(seen.clone());
         }
-        let own_kind = self.wire != Wire::Native || seen.key().starts_with("sk-") == path.starts_with("/v1/");
-        if seen.key().is_empty() || !own_kind || backend::has_expired(seen.key()) {
+        let own_kind =
+            self.wire != Wire::Native || seen.key().starts_with("sk-") == path.starts_with("/v1/");
+        if seen.key().is_empty() && self.wire != Wire::Ollama
+            || !own_kind
+            || backend::has_expired(seen.key())
+        {
             return Reply::raw(401, json!({"detail": "bad credential"}).to_string());
         }
         if let Some(Err(cause)) = endpoint.then(|| strict::check(self.wire, &seen.body)) {
@@ -242,9 +235,17 @@ impl Inner {
     }
 }
 
-async fn answer(State(inner): State<Arc<Inner>>, uri: Uri, headers: HeaderMap, body: Bytes) -> Response<Body> {
-    let body =
-        if headers.contains_key("content-encoding") { zstd::decode_all(&body[..]).unwrap() } else { body.into() };
+async fn answer(
+    State(inner): State<Arc<Inner>>,
+    uri: Uri,
+    headers: HeaderMap,
+    body: Bytes,
+) -> Response<Body> {
+    let body = if headers.contains_key("content-encoding") {
+        zstd::decode_all(&body[..]).unwrap()
+    } else {
+        body.into()
+    };
     let text = String::from_utf8(body).unwrap();
     let seen = Seen {
         wire: inner.wire,
@@ -262,10 +263,10 @@ async fn answer(State(inner): State<Arc<Inner>>, uri: Uri, headers: HeaderMap, b
     if !reply.delay.is_zero() {
         tokio::time::sleep(reply.delay).await;
     }
-    let head = reply
-        .headers
-        .iter()
-        .fold(Response::builder().status(reply.status.unwrap_or(200)), |head, (name, value)| head.header(name, value));
+    let head = reply.headers.iter().fold(
+        Response::builder().status(reply.status.unwrap_or(200)),
+        |head, (name, value)| head.header(name, value),
+    );
     if let Some(body) = reply.body {
         return head.body(body.into()).unwrap();
     }
@@ -296,6 +297,7 @@ async fn answer(State(inner): State<Arc<Inner>>, uri: Uri, headers: HeaderMap, b
                 yield Ok(": waiting\n\nevent: ping\ndata: {\"type\":\"ping\"}\n\n".to_owned());
                 tokio::time::sleep(std::time::Duration::from_millis(100)).await;
             },
+            Fault::Error(_) if seen.wire == Wire::Ollama => yield Ok("{\"error\":\"Overloaded\"}\n".to_owned()),
             Fault::Error(_) => yield Ok(format!("data: {}\n\n", json!({"type": "error", "error": {"type": "overloaded_error", "message": "Overloaded"}}))),
             Fault::Endless => for _ in 0..4096 {
                 yield Ok("data: ".repeat(16_384));
@@ -303,5 +305,7 @@ async fn answer(State(inner): State<Arc<Inner>>, uri: Uri, headers: HeaderMap, b
             _ => {}
         }
     };
-    head.header("content-type", "text/event-stream").body(Body::from_stream(stream)).unwrap()
+    head.header("content-type", "text/event-stream")
+        .body(Body::from_stream(stream))
+        .unwrap()
 }

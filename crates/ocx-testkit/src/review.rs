@@ -4,15 +4,25 @@ use std::path::PathBuf;
 
 use serde_json::{Value, json};
 
-use crate::{Provider, Reply, Rig, Seen, Wire};
+use crate::provider::Provider;
+use crate::rig::{Outcome, Rig};
+use crate::script::Reply;
+use crate::wire::{Seen, Wire};
 
 pub const PROMPT: &str = "Review this branch with the pr-review team.";
 const TASKS: [(&str, &str); 3] = [
-    ("pr_explorer", "Map what the change to the retry loop touches."),
+    (
+        "pr_explorer",
+        "Map what the change to the retry loop touches.",
+    ),
     ("reviewer", "Look for bugs in the new retry loop."),
-    ("docs_researcher", "Check the timeout options against the library's documentation."),
+    (
+        "docs_researcher",
+        "Check the timeout options against the library's documentation.",
+    ),
 ];
 
+/// A rig with the team installed.
 pub struct Review {
     pub rig: Rig,
     /// By provider name, with its prices per million input, cached and output tokens.
@@ -25,47 +35,79 @@ pub fn spawn(reply: Reply, seen: &Seen, name: &str, task: &str, mut more: Value)
     if !seen.has("followup_task") {
         return reply.and_call("multi_agent_v1__spawn_agent", more);
     }
-    (more["task_name"], more["fork_turns"]) = (name.into(), "none".into());
-    reply.and_call(if seen.has("agent_team") { "agent_team__start_agent" } else { "collaboration__spawn_agent" }, more)
+    more["task_name"] = name.into();
+    more["fork_turns"] = "none".into();
+    reply.and_call(
+        if seen.has("agent_team") {
+            "agent_team__start_agent"
+        } else {
+            "collaboration__spawn_agent"
+        },
+        more,
+    )
 }
 
 /// The call that waits for the children which have not yet answered.
 pub fn wait(seen: &Seen) -> Reply {
     if seen.has("followup_task") {
         return Reply::call(
-            if seen.has("agent_team") { "agent_team__wait_agent" } else { "collaboration__wait_agent" },
+            if seen.has("agent_team") {
+                "agent_team__wait_agent"
+            } else {
+                "collaboration__wait_agent"
+            },
             json!({}),
         );
     }
     let results = seen.results();
-    let ids = results.iter().filter_map(|result| result.split_once(r#"agent_id\":\""#)).map(|(_, rest)| &rest[..36]);
-    let waiting: Vec<_> = ids.filter(|id| !seen.has(&format!(r#"agent_path\":\"{id}"#))).collect();
-    Reply::call("multi_agent_v1__wait_agent", json!({"targets": waiting, "timeout_ms": 30_000}))
+    let ids = results
+        .iter()
+        .filter_map(|result| result.split_once(r#"agent_id\":\""#))
+        .map(|(_, rest)| &rest[..36]);
+    let waiting: Vec<_> = ids
+        .filter(|id| !seen.has(&format!(r#"agent_path\":\"{id}"#)))
+        .collect();
+    Reply::call(
+        "multi_agent_v1__wait_agent",
+        json!({"targets": waiting, "timeout_ms": 30_000}),
+    )
 }
 
 /// How many children have given the parent their last word.
 pub fn answers(seen: &Seen) -> usize {
-    seen.text.matches("<subagent_notification>").count() + seen.text.matches("Message Type: FINAL_ANSWER").count()
+    seen.text.matches("<subagent_notification>").count()
+        + seen.text.matches("Message Type: FINAL_ANSWER").count()
 }
 
 /// Each reply's usage follows from the request, so that a provider's totals can be worked out from what it saw.
 pub fn usage(seen: &Seen) -> (u64, u64, u64) {
     let steps = seen.results().len() as u64;
-    (9000 + 2400 * steps, if steps == 0 { 0 } else { 6500 + 2400 * steps }, 310 + 45 * steps)
+    (
+        9000 + 2400 * steps,
+        if steps == 0 { 0 } else { 6500 + 2400 * steps },
+        310 + 45 * steps,
+    )
 }
 
 fn look(seen: &Seen) -> Reply {
-    Reply::call("exec_command", json!({"cmd": format!("echo step {}", seen.results().len())}))
-        .thinking("I should look first.")
+    Reply::call(
+        "exec_command",
+        json!({"cmd": format!("echo step {}", seen.results().len())}),
+    )
+    .thinking("I should look first.")
 }
 
 fn lead(seen: &Seen) -> Reply {
     match seen.results().len() {
-        0 => TASKS.iter().fold(Reply::text("Sending the team."), |reply, (role, task)| {
-            spawn(reply, seen, role, task, json!({"agent_type": role}))
-        }),
+        0 => TASKS
+            .iter()
+            .fold(Reply::text("Sending the team."), |reply, (role, task)| {
+                spawn(reply, seen, role, task, json!({"agent_type": role}))
+            }),
         _ if answers(seen) < TASKS.len() => wait(seen),
-        _ => Reply::text("One bug: the retry loop ignores Retry-After. The documentation check ran out of budget."),
+        _ => Reply::text(
+            "One bug: the retry loop ignores Retry-After. The documentation check ran out of budget.",
+        ),
     }
 }
 
@@ -73,7 +115,13 @@ impl Review {
     /// `pace` is how long each reply takes, in milliseconds.
     pub fn new(binary: impl Into<PathBuf>, mode: &str, pace: u64) -> Self {
         let scripted = |wire, script: fn(&Seen) -> Reply| {
-            Provider::new(wire, move |seen| Reply { usage: usage(seen), ..script(seen) }.after(pace))
+            Provider::new(wire, move |seen| {
+                Reply {
+                    usage: usage(seen),
+                    ..script(seen)
+                }
+                .after(pace)
+            })
         };
         let claude = scripted(Wire::Anthropic, |seen| match seen.results().len() {
             _ if seen.has(PROMPT) => lead(seen),
@@ -81,14 +129,24 @@ impl Review {
             _ => Reply::text("retry.rs:41 ignores Retry-After."),
         });
         let deepseek = scripted(Wire::Chat, |seen| {
-            if seen.results().len() < 2 { look(seen) } else { Reply::text("Two callers, one untested.") }
+            if seen.results().len() < 2 {
+                look(seen)
+            } else {
+                Reply::text("Two callers, one untested.")
+            }
         });
         let gemini = scripted(Wire::Gemini, |seen| {
-            if seen.has("budget is spent") { Reply::text("Two of five options checked.") } else { look(seen) }
+            if seen.has("budget is spent") {
+                Reply::text("Two of five options checked.")
+            } else {
+                look(seen)
+            }
         });
         let busy = Provider::saying(
             Wire::Responses,
-            Reply::error(429, "Rate limit reached").header("retry-after", "120").after(pace / 2),
+            Reply::error(429, "Rate limit reached")
+                .header("retry-after", "120")
+                .after(pace / 2),
         );
         let providers = vec![
             ("scripted-claude", claude, [3.0, 0.3, 15.0]),
@@ -96,8 +154,14 @@ impl Review {
             ("scripted-gemini", gemini, [0.5, 0.05, 3.0]),
             ("scripted-openai", busy, [5.0, 0.5, 30.0]),
         ];
-        let rig = Rig::new(binary, &providers.iter().map(|(name, provider, _)| (*name, provider)).collect::<Vec<_>>())
-            .with_codex("codex");
+        let rig = Rig::new(
+            binary,
+            &providers
+                .iter()
+                .map(|(name, provider, _)| (*name, provider))
+                .collect::<Vec<_>>(),
+        )
+        .with_codex("codex");
         for (name, provider, [input, cached, output]) in &providers {
             rig.configure(json!({"providers": {*name: {"modelCosts": {provider.wire.model(): {"input": input, "cacheRead": cached, "output": output}}}}}));
         }
@@ -113,7 +177,13 @@ impl Review {
         Self { rig, providers }
     }
 
-    pub fn run(&self) -> crate::Outcome {
-        self.rig.run(&["codex", "exec", "-m", "scripted-claude/claude-sonnet-5", PROMPT])
+    pub fn run(&self) -> Outcome {
+        self.rig.run(&[
+            "codex",
+            "exec",
+            "-m",
+            "scripted-claude/claude-sonnet-5",
+            PROMPT,
+        ])
     }
 }

@@ -2,13 +2,15 @@
 
 use std::fs;
 use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 
 use serde_json::{Value, json};
 
+use crate::backend;
 use crate::client::{Answer, Ask, HTTP};
-use crate::{Provider, backend, block_on, eventually};
+use crate::provider::Provider;
+use crate::support::{block_on, closed_url, each, eventually, repository, tool_dir};
 
 /// Keeps Codex from reaching outside, and from waiting on what is not there.
 const CODEX_CONFIG: &str = r#"# Settings for tests
@@ -29,14 +31,7 @@ daemon_auto_start = false
 unbounded_connection_retries = false
 "#;
 
-pub(crate) fn repository() -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).unwrap().to_owned()
-}
-
-pub fn tool_dir(name: &str) -> PathBuf {
-    repository().join("tools").join(name)
-}
-
+/// What a program left when it ended.
 pub struct Outcome {
     pub code: i32,
     pub stdout: String,
@@ -62,6 +57,7 @@ impl std::fmt::Display for Outcome {
     }
 }
 
+/// One scratch folder, with a home for ocx, one for Codex, and a workspace.
 pub struct Rig {
     root: tempfile::TempDir,
     binary: PathBuf,
@@ -72,8 +68,11 @@ pub struct Rig {
 /// A port below the range that the system hands out, so that nothing takes it before ocx does.
 fn free_port() -> u16 {
     static NEXT: std::sync::atomic::AtomicU32 = std::sync::atomic::AtomicU32::new(0);
-    let next =
-        || 12_000 + (std::process::id() * 331 + NEXT.fetch_add(1, std::sync::atomic::Ordering::Relaxed)) % 20_000;
+    let next = || {
+        12_000
+            + (std::process::id() * 331 + NEXT.fetch_add(1, std::sync::atomic::Ordering::Relaxed))
+                % 20_000
+    };
     std::iter::repeat_with(|| next() as u16)
         .find(|port| std::net::TcpListener::bind(("127.0.0.1", *port)).is_ok())
         .unwrap()
@@ -91,37 +90,56 @@ impl Rig {
             port: free_port(),
             env: Vec::new(),
         };
-        let providers: Value = providers.iter().map(|(name, provider)| (*name, provider.config())).collect();
+        let providers: Value = providers
+            .iter()
+            .map(|(name, provider)| (*name, provider.config()))
+            .collect();
         rig.write(
             "ocx/config.json",
-            &json!({"port": rig.port, "detectProviders": false, "modelsDev": false, "providers": providers})
+            &json!({"port": rig.port, "detectProviders": false, "modelsDev": false, "busyWaitSec": 0, "providers": providers})
                 .to_string(),
         );
-        rig.write("codex/config.toml", &CODEX_CONFIG.replace("CLOSED", &crate::closed_url()));
+        rig.write(
+            "codex/config.toml",
+            &CODEX_CONFIG.replace("CLOSED", &closed_url()),
+        );
         rig.write("work/.git/HEAD", "ref: refs/heads/main\n");
-        for (name, folder) in
-            [("HOME", "."), ("USERPROFILE", "."), ("OCX_HOME", "ocx"), ("CODEX_HOME", "codex"), ("PATH", "bin")]
-        {
+        for (name, folder) in [
+            ("HOME", "."),
+            ("USERPROFILE", "."),
+            ("OCX_HOME", "ocx"),
+            ("CODEX_HOME", "codex"),
+            ("PATH", "bin"),
+        ] {
             rig.set_env(name, &rig.path(folder).to_string_lossy());
         }
         // Whatever still tries to leave this machine ends at a closed port.
-        rig.set_env("HTTPS_PROXY", &crate::closed_url());
+        rig.set_env("HTTPS_PROXY", &closed_url());
         rig
     }
 
     /// `version` is a folder under `tools/`.
     pub fn with_codex(mut self, version: &str) -> Self {
         let installed = tool_dir(version).join("node_modules").join(".bin");
-        assert!(installed.exists(), "Codex is not installed under tools/; run scripts/test");
+        assert!(
+            installed.exists(),
+            "Codex is not installed under tools/; run scripts/test"
+        );
         let system = std::env::var_os("PATH").unwrap();
-        let path =
-            std::env::join_paths([self.path("bin"), installed].into_iter().chain(std::env::split_paths(&system)))
-                .unwrap();
+        let path = std::env::join_paths(
+            [self.path("bin"), installed]
+                .into_iter()
+                .chain(std::env::split_paths(&system)),
+        )
+        .unwrap();
         self.set_env("PATH", &path.to_string_lossy());
         // Codex would otherwise write this itself.
         self.append(
             "codex/config.toml",
-            &format!("\n[projects.'{}']\ntrust_level = 'trusted'\n", self.path("work").display()),
+            &format!(
+                "\n[projects.'{}']\ntrust_level = 'trusted'\n",
+                self.path("work").display()
+            ),
         );
         self
     }
@@ -134,13 +152,17 @@ impl Rig {
 
     pub fn configure(&self, settings: Value) {
         fn merge(own: &mut Value, settings: Value) {
-            let Value::Object(settings) = settings else { return *own = settings };
+            let Value::Object(settings) = settings else {
+                return *own = settings;
+            };
             if own.is_null() {
                 *own = json!({});
             }
             for (key, value) in settings {
                 merge(&mut own[&key], value);
-                own.as_object_mut().unwrap().retain(|_, value| !value.is_null());
+                own.as_object_mut()
+                    .unwrap()
+                    .retain(|_, value| !value.is_null());
             }
         }
         let mut config = self.config();
@@ -172,7 +194,8 @@ impl Rig {
 
     #[track_caller]
     pub fn read(&self, relative: &str) -> String {
-        fs::read_to_string(self.path(relative)).unwrap_or_else(|error| panic!("{relative}: {error}"))
+        fs::read_to_string(self.path(relative))
+            .unwrap_or_else(|error| panic!("{relative}: {error}"))
     }
 
     pub fn write(&self, relative: &str, text: &str) {
@@ -210,8 +233,15 @@ impl Rig {
 
     pub fn command(&self, program: impl AsRef<std::ffi::OsStr>, arguments: &[&str]) -> Command {
         let mut command = Command::new(program);
-        command.args(arguments).env_clear().envs(self.env.iter().cloned()).current_dir(self.path("work"));
-        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
+            .args(arguments)
+            .env_clear()
+            .envs(self.env.iter().cloned())
+            .current_dir(self.path("work"));
+        command
+            .stdin(Stdio::null())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped());
         command
     }
 
@@ -222,7 +252,11 @@ impl Rig {
     pub fn finish(child: Child) -> Outcome {
         let output = child.wait_with_output().unwrap();
         let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
-        Outcome { code: output.status.code().unwrap_or(-1), stdout: text(&output.stdout), stderr: text(&output.stderr) }
+        Outcome {
+            code: output.status.code().unwrap_or(-1),
+            stdout: text(&output.stdout),
+            stderr: text(&output.stderr),
+        }
     }
 
     pub fn run(&self, arguments: &[&str]) -> Outcome {
@@ -235,15 +269,27 @@ impl Rig {
     }
 
     pub fn ocx_with_input(&self, line: &str, input: &str) -> Outcome {
-        let mut child =
-            self.ocx_command(&line.split_whitespace().collect::<Vec<_>>()).stdin(Stdio::piped()).spawn().unwrap();
-        child.stdin.take().unwrap().write_all(input.as_bytes()).unwrap();
+        let mut child = self
+            .ocx_command(&line.split_whitespace().collect::<Vec<_>>())
+            .stdin(Stdio::piped())
+            .spawn()
+            .unwrap();
+        child
+            .stdin
+            .take()
+            .unwrap()
+            .write_all(input.as_bytes())
+            .unwrap();
         Self::finish(child)
     }
 
     /// Runs plain Codex with the words of `line`.
     pub fn codex(&self, line: &str) -> Outcome {
-        Self::finish(self.command("codex", &line.split_whitespace().collect::<Vec<_>>()).spawn().unwrap())
+        Self::finish(
+            self.command("codex", &line.split_whitespace().collect::<Vec<_>>())
+                .spawn()
+                .unwrap(),
+        )
     }
 
     pub fn serve(&self) -> Proxy {
@@ -257,14 +303,26 @@ impl Rig {
 
     fn spawn(&self, mut command: Command, port: u16) -> Proxy {
         let log = self.path(&format!("proxy-{port}.log"));
-        let child = command.stdout(Stdio::null()).stderr(fs::File::create(&log).unwrap()).spawn().unwrap();
-        Proxy { child, url: format!("http://127.0.0.1:{port}"), log }
+        let child = command
+            .stdout(Stdio::null())
+            .stderr(fs::File::create(&log).unwrap())
+            .spawn()
+            .unwrap();
+        Proxy {
+            child,
+            url: format!("http://127.0.0.1:{port}"),
+            log,
+        }
     }
 
     pub fn launch(&self, command: Command, port: u16) -> Proxy {
         let mut proxy = self.spawn(command, port);
         eventually("the proxy is ready", || {
-            assert!(proxy.child.try_wait().unwrap().is_none(), "the proxy exited: {}", proxy.log());
+            assert!(
+                proxy.child.try_wait().unwrap().is_none(),
+                "the proxy exited: {}",
+                proxy.log()
+            );
             block_on(async { HTTP.get(format!("{}/readyz", proxy.url)).send().await })
                 .is_ok_and(|reply| reply.status() == 200)
         });
@@ -273,21 +331,32 @@ impl Rig {
 
     /// nginx on `port`, passing requests to each of `urls` in turn. `listen` holds its server's own directives.
     pub fn nginx(&self, port: u16, listen: &str, urls: &[&str]) -> Proxy {
-        let folders =
-            ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"].map(|kind| format!("{kind}_temp_path .;")).concat();
-        let servers: String = urls.iter().map(|url| format!("server {};", url.trim_start_matches("http://"))).collect();
-        let passing = "proxy_pass http://behind; proxy_set_header Host $http_host; proxy_buffering off;";
+        let folders = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
+            .map(|kind| format!("{kind}_temp_path .;"))
+            .concat();
+        let servers: String = urls
+            .iter()
+            .map(|url| format!("server {};", url.trim_start_matches("http://")))
+            .collect();
+        let passing =
+            "proxy_pass http://behind; proxy_set_header Host $http_host; proxy_buffering off;";
         let http = format!(
             "access_log off; {folders} upstream behind {{ {servers} }} server {{ {listen} location / {{ {passing} }} }}"
         );
         self.write(
             "nginx.conf",
-            &format!("daemon off; master_process off; pid nginx.pid; events {{}} http {{ {http} }}"),
+            &format!(
+                "daemon off; master_process off; pid nginx.pid; events {{}} http {{ {http} }}"
+            ),
         );
         let mut command = self.command("nginx", &["-e", "stderr", "-c", "nginx.conf", "-p"]);
-        command.arg(self.root.path()).env("PATH", std::env::var("PATH").unwrap() + ":/usr/sbin");
+        command
+            .arg(self.root.path())
+            .env("PATH", std::env::var("PATH").unwrap() + ":/usr/sbin");
         let proxy = self.spawn(command, port);
-        eventually("nginx listens", || std::net::TcpStream::connect(("127.0.0.1", port)).is_ok());
+        eventually("nginx listens", || {
+            std::net::TcpStream::connect(("127.0.0.1", port)).is_ok()
+        });
         proxy
     }
 
@@ -304,6 +373,7 @@ impl Drop for Rig {
     }
 }
 
+/// A running ocx or nginx, which is killed when this is dropped.
 pub struct Proxy {
     pub child: Child,
     pub url: String,
@@ -326,7 +396,11 @@ impl Proxy {
     pub fn send(&self, request: reqwest::RequestBuilder) -> Answer {
         block_on(async {
             let response = request.send().await.unwrap();
-            Answer::read(response.status().as_u16(), response.headers().clone(), response.text().await.unwrap())
+            Answer::read(
+                response.status().as_u16(),
+                response.headers().clone(),
+                response.text().await.unwrap(),
+            )
         })
     }
 
@@ -351,7 +425,11 @@ impl Proxy {
     /// An entry of the catalog that Codex is served; null if there is none.
     pub fn entry(&self, slug: &str) -> Value {
         let catalog = self.get("/v1/models?client_version=0.177.3");
-        crate::each(&catalog["models"]).iter().find(|entry| entry["slug"] == slug).cloned().unwrap_or_default()
+        each(&catalog["models"])
+            .iter()
+            .find(|entry| entry["slug"] == slug)
+            .cloned()
+            .unwrap_or_default()
     }
 
     pub fn last_request(&self) -> Value {
@@ -361,12 +439,24 @@ impl Proxy {
     /// A figure of the process's `status` file, such as `VmRSS`. Linux only.
     pub fn kilobytes(&self, name: &str) -> u64 {
         let status = fs::read_to_string(format!("/proc/{}/status", self.child.id())).unwrap();
-        status.split_once(name).unwrap().1.split_whitespace().nth(1).unwrap().parse().unwrap()
+        status
+            .split_once(name)
+            .unwrap()
+            .1
+            .split_whitespace()
+            .nth(1)
+            .unwrap()
+            .parse()
+            .unwrap()
     }
 
     pub fn signal(&self, name: &str) {
         assert!(
-            Command::new("sh").args(["-c", &format!("kill -s {name} {}", self.child.id())]).status().unwrap().success()
+            Command::new("sh")
+                .args(["-c", &format!("kill -s {name} {}", self.child.id())])
+                .status()
+                .unwrap()
+                .success()
         );
     }
 }

@@ -5,42 +5,11 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use crate::provider::Seen;
+use crate::support::each;
+use crate::wire::{Seen, Wire};
 use crate::{backend, strict};
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Wire {
-    Chat,
-    Anthropic,
-    Gemini,
-    Responses,
-    /// OpenAI's own backend.
-    Native,
-}
-
-impl Wire {
-    pub const ROUTED: [Wire; 4] = [Wire::Chat, Wire::Anthropic, Wire::Gemini, Wire::Responses];
-
-    pub fn adapter(self) -> &'static str {
-        match self {
-            Wire::Chat => "openai-chat",
-            Wire::Anthropic => "anthropic",
-            Wire::Gemini => "google",
-            Wire::Responses | Wire::Native => "openai-responses",
-        }
-    }
-
-    /// A model whose family has reasoning and images.
-    pub fn model(self) -> &'static str {
-        match self {
-            Wire::Chat => "deepseek-flash",
-            Wire::Anthropic => "claude-sonnet-5",
-            Wire::Gemini => "gemini-3.5-flash",
-            Wire::Responses | Wire::Native => "gpt-5.5",
-        }
-    }
-}
-
+/// How a stream goes wrong.
 #[derive(Clone, Debug, Default)]
 pub enum Fault {
     #[default]
@@ -63,6 +32,7 @@ pub enum Fault {
     Mute,
 }
 
+/// What a provider answers to one request.
 #[derive(Clone, Debug, Default)]
 pub struct Reply {
     pub status: Option<u16>,
@@ -81,11 +51,17 @@ pub struct Reply {
 
 impl Reply {
     fn empty() -> Self {
-        Self { usage: (1000, 400, 50), ..Self::default() }
+        Self {
+            usage: (1000, 400, 50),
+            ..Self::default()
+        }
     }
 
     pub fn text(text: impl Into<String>) -> Self {
-        Self { text: Some(text.into()), ..Self::empty() }
+        Self {
+            text: Some(text.into()),
+            ..Self::empty()
+        }
     }
 
     pub fn call(name: &str, arguments: Value) -> Self {
@@ -93,11 +69,24 @@ impl Reply {
     }
 
     pub fn raw(status: u16, body: impl Into<String>) -> Self {
-        Self { status: Some(status), body: Some(body.into()), ..Self::default() }
+        Self {
+            status: Some(status),
+            body: Some(body.into()),
+            ..Self::default()
+        }
     }
 
     pub fn error(status: u16, message: &str) -> Self {
         Self::raw(status, json!({"error": {"message": message}}).to_string())
+    }
+
+    /// Ollama's description of a model.
+    pub fn ollama_model(window: u64, capabilities: &[&str]) -> Self {
+        let info = json!({"general.architecture": "small", "small.context_length": window});
+        Self::raw(
+            200,
+            json!({"capabilities": capabilities, "model_info": info}).to_string(),
+        )
     }
 
     pub fn and_call(mut self, name: &str, arguments: Value) -> Self {
@@ -106,7 +95,10 @@ impl Reply {
     }
 
     pub fn thinking(self, thought: &str) -> Self {
-        Self { thought: Some(thought.to_owned()), ..self }
+        Self {
+            thought: Some(thought.to_owned()),
+            ..self
+        }
     }
 
     pub fn header(mut self, name: &str, value: &str) -> Self {
@@ -119,11 +111,17 @@ impl Reply {
     }
 
     pub fn usage(self, input: u64, cached: u64, output: u64) -> Self {
-        Self { usage: (input, cached, output), ..self }
+        Self {
+            usage: (input, cached, output),
+            ..self
+        }
     }
 
     pub fn after(self, milliseconds: u64) -> Self {
-        Self { delay: Duration::from_millis(milliseconds), ..self }
+        Self {
+            delay: Duration::from_millis(milliseconds),
+            ..self
+        }
     }
 
     /// The stream that answers `seen`, one SSE event each.
@@ -132,6 +130,13 @@ impl Reply {
             Wire::Chat => self.chat(),
             Wire::Anthropic => self.anthropic(seen),
             Wire::Gemini => self.gemini(),
+            Wire::Ollama => {
+                return self
+                    .ollama()
+                    .iter()
+                    .map(|line| format!("{line}\n"))
+                    .collect();
+            }
             Wire::Responses | Wire::Native => self.responses(seen),
         };
         let frame = |event: Value| match (event.as_str(), event["type"].as_str()) {
@@ -143,58 +148,128 @@ impl Reply {
     }
 
     fn words(&self) -> Vec<&str> {
-        self.text.iter().flat_map(|text| text.split_inclusive(' ')).collect()
+        self.text
+            .iter()
+            .flat_map(|text| text.split_inclusive(' '))
+            .collect()
     }
 
     fn chat(&self) -> Vec<Value> {
         let delta = |delta: Value| json!({"choices": [{"index": 0, "delta": delta}]});
         let mut events = vec![delta(json!({"role": "assistant", "content": ""}))];
-        events.extend(self.thought.iter().map(|thought| delta(json!({"reasoning_content": thought}))));
-        events.extend(self.words().into_iter().map(|word| delta(json!({"content": word}))));
+        events.extend(
+            self.thought
+                .iter()
+                .map(|thought| delta(json!({"reasoning_content": thought}))),
+        );
+        events.extend(
+            self.words()
+                .into_iter()
+                .map(|word| delta(json!({"content": word}))),
+        );
         // The fragments of parallel calls alternate.
         for half in 0..2 {
             for (index, (name, arguments)) in self.calls.iter().enumerate() {
-                let mut call = json!({"index": index, "function": {"arguments": halves(arguments)[half]}});
+                let mut call =
+                    json!({"index": index, "function": {"arguments": halves(arguments)[half]}});
                 if half == 0 {
-                    (call["id"], call["function"]["name"]) = (id("call").into(), name.as_str().into());
+                    call["id"] = id("call").into();
+                    call["function"]["name"] = name.as_str().into();
                 }
                 events.push(delta(json!({"tool_calls": [call]})));
             }
         }
         let (input, cached, output) = self.usage;
         let usage = json!({"prompt_tokens": input, "completion_tokens": output, "prompt_tokens_details": {"cached_tokens": cached}});
-        let reason = if self.calls.is_empty() { "stop" } else { "tool_calls" };
-        events.extend([json!({"choices": [{"delta": {}, "finish_reason": reason}], "usage": usage}), json!("[DONE]")]);
+        let reason = if self.calls.is_empty() {
+            "stop"
+        } else {
+            "tool_calls"
+        };
+        events.extend([
+            json!({"choices": [{"delta": {}, "finish_reason": reason}], "usage": usage}),
+            json!("[DONE]"),
+        ]);
         events
+    }
+
+    fn ollama(&self) -> Vec<Value> {
+        let line = |key: &str, value: Value| json!({"message": {"role": "assistant", key: value}, "done": false});
+        let mut lines = vec![line("content", json!(""))];
+        lines.extend(
+            self.thought
+                .iter()
+                .map(|thought| line("thinking", json!(thought))),
+        );
+        lines.extend(
+            self.words()
+                .into_iter()
+                .map(|word| line("content", json!(word))),
+        );
+        for (name, arguments) in &self.calls {
+            let function = json!({"name": name, "arguments": arguments});
+            lines.push(line(
+                "tool_calls",
+                json!([{"id": id("call"), "function": function}]),
+            ));
+        }
+        let (input, cached, output) = self.usage;
+        lines.push(json!({
+            "done": true,
+            "done_reason": "stop",
+            "prompt_eval_count": input,
+            "prompt_eval_cached_count": cached,
+            "eval_count": output,
+        }));
+        lines
     }
 
     fn anthropic(&self, seen: &Seen) -> Vec<Value> {
         let mut blocks = Vec::new();
         if let Some(thought) = &self.thought {
-            let signature = strict::signature(&seen.body, crate::each(&seen.body["messages"]).len(), thought);
+            let signature =
+                strict::signature(&seen.body, each(&seen.body["messages"]).len(), thought);
             let deltas = vec![
                 json!({"type": "thinking_delta", "thinking": thought}),
                 json!({"type": "signature_delta", "signature": signature}),
             ];
             blocks.push((json!({"type": "thinking", "thinking": ""}), deltas));
         }
-        let words: Vec<_> = self.words().into_iter().map(|word| json!({"type": "text_delta", "text": word})).collect();
-        blocks.extend(self.text.is_some().then(|| (json!({"type": "text", "text": ""}), words)));
+        let words: Vec<_> = self
+            .words()
+            .into_iter()
+            .map(|word| json!({"type": "text_delta", "text": word}))
+            .collect();
+        blocks.extend(
+            self.text
+                .is_some()
+                .then(|| (json!({"type": "text", "text": ""}), words)),
+        );
         for (name, arguments) in &self.calls {
-            let deltas = halves(arguments).map(|half| json!({"type": "input_json_delta", "partial_json": half}));
-            blocks.push((json!({"type": "tool_use", "id": id("toolu"), "name": name, "input": {}}), deltas.to_vec()));
+            let deltas = halves(arguments)
+                .map(|half| json!({"type": "input_json_delta", "partial_json": half}));
+            blocks.push((
+                json!({"type": "tool_use", "id": id("toolu"), "name": name, "input": {}}),
+                deltas.to_vec(),
+            ));
         }
         let (input, cached, output) = self.usage;
         let usage = json!({"input_tokens": input - cached, "cache_read_input_tokens": cached, "output_tokens": 1});
         let mut events = vec![json!({"type": "message_start", "message": {"usage": usage}})];
         for (index, (block, deltas)) in blocks.into_iter().enumerate() {
-            events.push(json!({"type": "content_block_start", "index": index, "content_block": block}));
-            events.extend(
-                deltas.into_iter().map(|delta| json!({"type": "content_block_delta", "index": index, "delta": delta})),
+            events.push(
+                json!({"type": "content_block_start", "index": index, "content_block": block}),
             );
+            events.extend(deltas.into_iter().map(
+                |delta| json!({"type": "content_block_delta", "index": index, "delta": delta}),
+            ));
             events.push(json!({"type": "content_block_stop", "index": index}));
         }
-        let reason = if self.calls.is_empty() { "end_turn" } else { "tool_use" };
+        let reason = if self.calls.is_empty() {
+            "end_turn"
+        } else {
+            "tool_use"
+        };
         events.push(
             json!({"type": "message_delta", "delta": {"stop_reason": reason}, "usage": {"output_tokens": output}}),
         );
@@ -203,7 +278,11 @@ impl Reply {
     }
 
     fn gemini(&self) -> Vec<Value> {
-        let mut parts: Vec<_> = self.thought.iter().map(|thought| json!({"text": thought, "thought": true})).collect();
+        let mut parts: Vec<_> = self
+            .thought
+            .iter()
+            .map(|thought| json!({"text": thought, "thought": true}))
+            .collect();
         parts.extend(self.words().into_iter().map(|word| json!({"text": word})));
         for (index, (name, arguments)) in self.calls.iter().enumerate() {
             parts.push(json!({"functionCall": {"name": name, "args": arguments}}));
@@ -211,26 +290,36 @@ impl Reply {
                 parts.last_mut().unwrap()["thoughtSignature"] = strict::GEMINI_SIGNATURE.into();
             }
         }
-        let mut events: Vec<_> =
-            parts.into_iter().map(|part| json!({"candidates": [{"content": {"parts": [part]}}]})).collect();
+        let mut events: Vec<_> = parts
+            .into_iter()
+            .map(|part| json!({"candidates": [{"content": {"parts": [part]}}]}))
+            .collect();
         let (input, cached, output) = self.usage;
-        let usage =
-            json!({"promptTokenCount": input, "cachedContentTokenCount": cached, "candidatesTokenCount": output});
+        let usage = json!({"promptTokenCount": input, "cachedContentTokenCount": cached, "candidatesTokenCount": output});
         events.push(json!({"candidates": [{"finishReason": "STOP"}], "usageMetadata": usage}));
         events
     }
 
     fn responses(&self, seen: &Seen) -> Vec<Value> {
-        let (native, response) = (seen.wire == Wire::Native, id("resp"));
+        let native = seen.wire == Wire::Native;
+        let response = id("resp");
         let mut events = vec![json!({"type": "response.created", "response": {"id": response}})];
         let mut add = |item: Value, deltas: Vec<Value>| {
             let mut announced = item.clone();
-            announced.get_mut("content").into_iter().for_each(|content| *content = json!([]));
+            announced
+                .get_mut("content")
+                .into_iter()
+                .for_each(|content| *content = json!([]));
             events.push(json!({"type": "response.output_item.added", "item": announced}));
-            events.extend(deltas.into_iter().chain([json!({"type": "response.output_item.done", "item": item})]));
+            events.extend(
+                deltas
+                    .into_iter()
+                    .chain([json!({"type": "response.output_item.done", "item": item})]),
+            );
         };
         if let Some(thought) = &self.thought {
-            let (summary, opaque) = (json!([{"type": "summary_text", "text": thought}]), strict::opaque(seen.wire));
+            let summary = json!([{"type": "summary_text", "text": thought}]);
+            let opaque = strict::opaque(seen.wire);
             add(
                 json!({"type": "reasoning", "id": id("rs"), "summary": summary, "encrypted_content": opaque}),
                 Vec::new(),
@@ -244,7 +333,10 @@ impl Reply {
         } else if let Some(text) = &self.text {
             let message = json!({"type": "message", "id": id("msg"), "role": "assistant", "content": [{"type": "output_text", "text": text}]});
             let delta = |word| json!({"type": "response.output_text.delta", "item_id": message["id"], "delta": word});
-            add(message.clone(), self.words().into_iter().map(delta).collect());
+            add(
+                message.clone(),
+                self.words().into_iter().map(delta).collect(),
+            );
         }
         for (name, arguments) in &self.calls {
             let mut call = if native {
@@ -252,8 +344,13 @@ impl Reply {
             } else {
                 json!({"type": "function_call", "name": name, "arguments": arguments.to_string()})
             };
-            (call["id"], call["call_id"]) =
-                (id(if call["type"] == "function_call" { "fc" } else { "ctc" }).into(), id("call").into());
+            call["id"] = id(if call["type"] == "function_call" {
+                "fc"
+            } else {
+                "ctc"
+            })
+            .into();
+            call["call_id"] = id("call").into();
             add(call, Vec::new());
         }
         let (input, cached, output) = self.usage;

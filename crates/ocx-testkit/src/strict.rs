@@ -5,7 +5,9 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use serde_json::{Value, json};
 
-use crate::{Wire, backend, each};
+use crate::backend;
+use crate::support::each;
+use crate::wire::Wire;
 
 pub const GEMINI_SIGNATURE: &str = "Z2VtaW5pLXNpZ25hdHVyZQ==";
 
@@ -21,7 +23,11 @@ macro_rules! require {
 
 /// The reasoning blob that a Responses server issues, and the only one that it takes back.
 pub fn opaque(wire: Wire) -> &'static str {
-    if wire == Wire::Native { "opaque-of-openai" } else { "opaque-of-a-responses-server" }
+    if wire == Wire::Native {
+        "opaque-of-openai"
+    } else {
+        "opaque-of-a-responses-server"
+    }
 }
 
 pub fn without_cache_marks(value: &Value) -> Value {
@@ -39,9 +45,14 @@ pub fn without_cache_marks(value: &Value) -> Value {
 /// Binds a thinking block to the system text, the tools and the first `messages` messages.
 pub fn signature(body: &Value, messages: usize, thought: &str) -> String {
     let mut hasher = DefaultHasher::new();
-    without_cache_marks(&json!([body["system"], body["tools"], each(&body["messages"])[..messages], thought]))
-        .to_string()
-        .hash(&mut hasher);
+    without_cache_marks(&json!([
+        body["system"],
+        body["tools"],
+        each(&body["messages"])[..messages],
+        thought
+    ]))
+    .to_string()
+    .hash(&mut hasher);
     format!("claude-signature-{:x}", hasher.finish())
 }
 
@@ -50,51 +61,186 @@ pub fn check(wire: Wire, body: &Value) -> Verdict {
         Wire::Chat => chat(body),
         Wire::Anthropic => anthropic(body),
         Wire::Gemini => gemini(body),
+        Wire::Ollama => ollama(body),
         Wire::Responses | Wire::Native => responses(wire, body),
     }
 }
 
 fn only(value: &Value, allowed: &str) -> Verdict {
-    let stranger =
-        value.as_object().into_iter().flatten().find(|(key, _)| !allowed.split(' ').any(|name| name == *key));
+    let stranger = value
+        .as_object()
+        .into_iter()
+        .flatten()
+        .find(|(key, _)| !allowed.split(' ').any(|name| name == *key));
     stranger.map_or(Ok(()), |(key, _)| Err(format!("unknown field `{key}`")))
 }
 
 fn is_name(name: &Value, limit: usize) -> bool {
     name.as_str().is_some_and(|name| {
-        (1..=limit).contains(&name.len()) && name.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c))
+        (1..=limit).contains(&name.len())
+            && name
+                .chars()
+                .all(|c| c.is_ascii_alphanumeric() || "_-".contains(c))
     })
 }
 
 fn functions<'a>(declared: impl Iterator<Item = &'a Value>, schema_key: &str) -> Verdict {
     let mut names = HashSet::new();
     for tool in declared {
-        let (name, schema) = (&tool["name"], &tool[schema_key]);
-        require!(is_name(name, 64) && names.insert(name.to_string()), "bad or repeated tool name {name}");
-        require!(schema["type"] == "object", "the schema of {name} is not an object");
+        let name = &tool["name"];
+        let schema = &tool[schema_key];
         require!(
-            ["oneOf", "anyOf", "allOf"].iter().all(|key| schema.get(key).is_none()),
+            is_name(name, 64) && names.insert(name.to_string()),
+            "bad or repeated tool name {name}"
+        );
+        require!(
+            schema["type"] == "object",
+            "the schema of {name} is not an object"
+        );
+        require!(
+            ["oneOf", "anyOf", "allOf"]
+                .iter()
+                .all(|key| schema.get(key).is_none()),
             "{name} has a union at its root"
         );
-        require!(!schema.to_string().contains("\"encrypted\":true"), "{name} has the unknown keyword `encrypted`");
+        require!(
+            !schema.to_string().contains("\"encrypted\":true"),
+            "{name} has the unknown keyword `encrypted`"
+        );
+    }
+    Ok(())
+}
+
+/// Every object in `value`, at any depth.
+fn objects(value: &Value) -> Vec<&Value> {
+    match value {
+        Value::Object(fields) => fields.values().flat_map(objects).chain([value]).collect(),
+        Value::Array(items) => items.iter().flat_map(objects).collect(),
+        _ => Vec::new(),
+    }
+}
+
+fn tokens(body: &Value) -> u64 {
+    body["messages"].to_string().len() as u64 / 4
+}
+
+/// What a family's weights or its maker's API demand. Returns the further fields that its usual host takes.
+fn family(body: &Value) -> Result<&'static str, String> {
+    let model = body["model"].as_str().unwrap_or_default().to_lowercase();
+    let messages = each(&body["messages"]);
+    let mut calling = messages
+        .iter()
+        .filter(|message| message["tool_calls"].is_array());
+    if model.contains("deepseek") {
+        require!(
+            calling.all(|message| message["reasoning_content"].is_string()),
+            "reasoning_content must be passed back"
+        );
+    } else if model.contains("mistral") {
+        let follows_tool = |pair: &[Value]| pair[0]["role"] == "tool" && pair[1]["role"] == "user";
+        require!(
+            !messages.windows(2).any(follows_tool),
+            "Unexpected role 'user' after role 'tool'"
+        );
+        let mut ids = calling
+            .flat_map(|message| each(&message["tool_calls"]))
+            .filter_map(|call| call["id"].as_str());
+        require!(
+            ids.all(|id| id.len() == 9),
+            "a call's id must be 9 letters and digits"
+        );
+        return Ok("prompt_cache_key");
+    } else if model.contains("kimi") {
+        let is_untyped = |schema: &&Value| schema["enum"].is_array() && schema["type"].is_null();
+        require!(
+            !objects(&body["tools"]).iter().any(is_untyped),
+            "an enum has no type"
+        );
+        require!(
+            tokens(body) + body["max_tokens"].as_u64().unwrap_or(0) <= 262_144,
+            "max_tokens does not fit the window"
+        );
+        return Ok("prompt_cache_key");
+    }
+    Ok(match model {
+        _ if model.contains("glm") => "tool_stream",
+        _ if model.contains('/') => "session_id",
+        _ => "",
+    })
+}
+
+fn ollama(body: &Value) -> Verdict {
+    only(
+        body,
+        "model stream messages tools options think format truncate shift",
+    )?;
+    // The real server would answer, from a prompt that it had cut.
+    require!(
+        body["truncate"] == false && body["options"]["num_ctx"].is_u64(),
+        "a long prompt would be cut silently"
+    );
+    require!(
+        tokens(body) <= body["options"]["num_ctx"].as_u64().unwrap(),
+        "the input length exceeds the context length"
+    );
+    functions(
+        each(&body["tools"]).iter().map(|tool| &tool["function"]),
+        "parameters",
+    )?;
+    for message in each(&body["messages"]) {
+        only(
+            message,
+            "role content thinking images tool_calls tool_name tool_call_id",
+        )?;
+        require!(message["content"].is_string(), "content is not a string");
+        let mut calls = each(&message["tool_calls"]).iter();
+        require!(
+            calls.all(|call| call["function"]["arguments"].is_object()),
+            "arguments are not an object"
+        );
+        require!(
+            !message["images"].to_string().contains("data:"),
+            "an image is not bare base64"
+        );
     }
     Ok(())
 }
 
 fn chat(body: &Value) -> Verdict {
-    only(
-        body,
-        "model stream stream_options messages tools tool_choice parallel_tool_calls max_tokens max_completion_tokens reasoning_effort reasoning thinking response_format",
-    )?;
-    require!(each(&body["tools"]).iter().all(|tool| tool["type"] == "function"), "only function tools are supported");
-    require!(body.get("tool_choice").is_none() || !each(&body["tools"]).is_empty(), "tool_choice without tools");
+    let usual = "model stream stream_options messages tools tool_choice parallel_tool_calls max_tokens \
+max_completion_tokens reasoning_effort reasoning thinking response_format";
+    only(body, &format!("{usual} {}", family(body)?))?;
+    let has_calls = each(&body["messages"])
+        .iter()
+        .any(|message| message["tool_calls"].is_array());
+    require!(
+        !has_calls || body["tools"].is_array(),
+        "a history of calls needs tool definitions"
+    );
+    require!(
+        each(&body["tools"])
+            .iter()
+            .all(|tool| tool["type"] == "function"),
+        "only function tools are supported"
+    );
+    require!(
+        body.get("tool_choice").is_none() || !each(&body["tools"]).is_empty(),
+        "tool_choice without tools"
+    );
     require!(body["reasoning_effort"] != "ultra", "unknown effort");
-    functions(each(&body["tools"]).iter().map(|tool| &tool["function"]), "parameters")?;
-    let (mut waiting, mut ids) = (Vec::new(), HashSet::new());
+    functions(
+        each(&body["tools"]).iter().map(|tool| &tool["function"]),
+        "parameters",
+    )?;
+    let mut waiting = Vec::new();
+    let mut ids = HashSet::new();
     for (index, message) in each(&body["messages"]).iter().enumerate() {
         let role = message["role"].as_str().unwrap_or_default();
         require!(
-            matches!((role, index), ("system", 0) | ("user" | "assistant" | "tool", _)),
+            matches!(
+                (role, index),
+                ("system", 0) | ("user" | "assistant" | "tool", _)
+            ),
             "role `{role}` at {index}"
         );
         if role == "tool" {
@@ -105,12 +251,22 @@ fn chat(body: &Value) -> Verdict {
             waiting.retain(|id| **id != message["tool_call_id"]);
             continue;
         }
-        require!(waiting.is_empty(), "tool calls must be followed by their results");
+        require!(
+            waiting.is_empty(),
+            "tool calls must be followed by their results"
+        );
         for call in each(&message["tool_calls"]) {
-            require!(is_name(&call["id"], 40) && ids.insert(&call["id"]), "bad or repeated call id {}", call["id"]);
+            require!(
+                is_name(&call["id"], 40) && ids.insert(&call["id"]),
+                "bad or repeated call id {}",
+                call["id"]
+            );
             require!(is_name(&call["function"]["name"], 64), "bad function name");
             require!(
-                serde_json::from_str::<Value>(call["function"]["arguments"].as_str().unwrap_or_default()).is_ok(),
+                serde_json::from_str::<Value>(
+                    call["function"]["arguments"].as_str().unwrap_or_default()
+                )
+                .is_ok(),
                 "arguments are not JSON"
             );
             require!(
@@ -121,25 +277,56 @@ fn chat(body: &Value) -> Verdict {
         }
     }
     require!(
-        waiting.is_empty() && each(&body["messages"]).last().is_some_and(|last| last["role"] != "assistant"),
+        waiting.is_empty()
+            && each(&body["messages"])
+                .last()
+                .is_some_and(|last| last["role"] != "assistant"),
         "the last message must not be the assistant's"
     );
     Ok(())
 }
 
 fn anthropic(body: &Value) -> Verdict {
-    only(body, "model max_tokens stream system messages tools tool_choice thinking output_config")?;
+    only(
+        body,
+        "model max_tokens stream system messages tools tool_choice thinking output_config",
+    )?;
     require!(
         body["max_tokens"].as_u64() > body["thinking"]["budget_tokens"].as_u64().or(Some(0)),
         "max_tokens is missing or below the budget"
     );
-    require!(body.to_string().matches("\"cache_control\"").count() <= 4, "more than 4 cache marks");
-    let effort = body["output_config"]["effort"].as_str().unwrap_or("low");
-    require!(["low", "medium", "high", "xhigh", "max"].contains(&effort), "does not support effort level {effort}");
-    functions(each(&body["tools"]).iter(), "input_schema")?;
-    let (messages, mut waiting, mut ids) = (each(&body["messages"]), Vec::new(), HashSet::new());
     require!(
-        messages.first().zip(messages.last()).is_some_and(|(a, z)| a["role"] == "user" && z["role"] == "user"),
+        body.to_string().matches("\"cache_control\"").count() <= 4,
+        "more than 4 cache marks"
+    );
+    let effort = body["output_config"]["effort"].as_str().unwrap_or("low");
+    require!(
+        ["low", "medium", "high", "xhigh", "max"].contains(&effort),
+        "does not support effort level {effort}"
+    );
+    functions(each(&body["tools"]).iter(), "input_schema")?;
+    for tool in each(&body["tools"]) {
+        only(
+            tool,
+            "name description input_schema cache_control eager_input_streaming",
+        )?;
+    }
+    let images = objects(&body["messages"])
+        .iter()
+        .filter(|block| block["type"] == "image")
+        .count();
+    require!(
+        images <= 100,
+        "Too much media: 0 document pages + {images} images > 100"
+    );
+    let messages = each(&body["messages"]);
+    let mut waiting = Vec::new();
+    let mut ids = HashSet::new();
+    require!(
+        messages
+            .first()
+            .zip(messages.last())
+            .is_some_and(|(a, z)| a["role"] == "user" && z["role"] == "user"),
         "does not support assistant message prefill"
     );
     for (index, message) in messages.iter().enumerate() {
@@ -153,27 +340,45 @@ fn anthropic(body: &Value) -> Verdict {
             .take_while(|block| block["type"] == "tool_result")
             .map(|block| &block["tool_use_id"])
             .collect();
-        require!(answers == std::mem::take(&mut waiting), "tool_use ids were found without `tool_result` blocks");
-        for block in blocks[answers.len()..].iter().chain(blocks.iter().flat_map(|block| each(&block["content"]))) {
+        require!(
+            answers == std::mem::take(&mut waiting),
+            "tool_use ids were found without `tool_result` blocks"
+        );
+        for block in blocks[answers.len()..]
+            .iter()
+            .chain(blocks.iter().flat_map(|block| each(&block["content"])))
+        {
             match block["type"].as_str().unwrap_or_default() {
                 "text" => require!(
-                    block["text"].as_str().is_some_and(|text| !text.trim().is_empty()),
+                    block["text"]
+                        .as_str()
+                        .is_some_and(|text| !text.trim().is_empty()),
                     "text blocks must not be blank"
                 ),
                 "image" => {
-                    require!(block["source"]["type"] == "url" || block["source"]["media_type"].is_string(), "bad image")
+                    require!(
+                        block["source"]["type"] == "url"
+                            || block["source"]["media_type"].is_string(),
+                        "bad image"
+                    )
                 }
                 "tool_use" => {
                     require!(
-                        is_name(&block["id"], 64) && ids.insert(&block["id"]) && block["input"].is_object(),
+                        is_name(&block["id"], 64)
+                            && ids.insert(&block["id"])
+                            && block["input"].is_object(),
                         "bad tool_use {}",
                         block["id"]
                     );
                     waiting.push(&block["id"]);
                 }
                 "thinking" => {
-                    let expected = signature(body, index, block["thinking"].as_str().unwrap_or_default());
-                    require!(block["signature"] == expected, "a thinking block is bound to a different conversation");
+                    let expected =
+                        signature(body, index, block["thinking"].as_str().unwrap_or_default());
+                    require!(
+                        block["signature"] == expected,
+                        "a thinking block is bound to a different conversation"
+                    );
                 }
                 other => return Err(format!("unexpected block `{other}`")),
             }
@@ -183,13 +388,29 @@ fn anthropic(body: &Value) -> Verdict {
 }
 
 fn gemini(body: &Value) -> Verdict {
-    only(body, "systemInstruction contents tools toolConfig generationConfig")?;
-    require!(body.get("toolConfig").is_none() || body.get("tools").is_some(), "toolConfig without declarations");
-    functions(each(&body["tools"][0]["functionDeclarations"]).iter(), "parametersJsonSchema")?;
-    let (contents, mut waiting, mut last_role) = (each(&body["contents"]), Vec::new(), &Value::Null);
+    only(
+        body,
+        "systemInstruction contents tools toolConfig generationConfig continuationToken",
+    )?;
+    require!(
+        body.get("toolConfig").is_none() || body.get("tools").is_some(),
+        "toolConfig without declarations"
+    );
+    functions(
+        each(&body["tools"][0]["functionDeclarations"]).iter(),
+        "parametersJsonSchema",
+    )?;
+    let contents = each(&body["contents"]);
+    let mut waiting = Vec::new();
+    let mut last_role = &Value::Null;
     for content in contents {
         let parts = each(&content["parts"]);
-        let named = |key: &str| parts.iter().filter_map(|part| part[key].get("name")).collect::<Vec<_>>();
+        let named = |key: &str| {
+            parts
+                .iter()
+                .filter_map(|part| part[key].get("name"))
+                .collect::<Vec<_>>()
+        };
         require!(
             !parts.is_empty() && (content["role"] == "user" || content["role"] == "model"),
             "empty parts, or a bad role"
@@ -203,7 +424,9 @@ fn gemini(body: &Value) -> Verdict {
                 last_role == "user" && first["functionCall"]["args"].is_object(),
                 "a function call must follow a user turn"
             );
-            let signature = first["thoughtSignature"].as_str().ok_or("Function call is missing a thought_signature")?;
+            let signature = first["thoughtSignature"]
+                .as_str()
+                .ok_or("Function call is missing a thought_signature")?;
             require!(
                 [GEMINI_SIGNATURE, "skip_thought_signature_validator"].contains(&signature),
                 "Corrupted thought signature"
@@ -211,23 +434,31 @@ fn gemini(body: &Value) -> Verdict {
         }
         last_role = &content["role"];
     }
-    require!(last_role == "user", "Requests ending with a model turn are not supported");
+    require!(
+        last_role == "user",
+        "Requests ending with a model turn are not supported"
+    );
     Ok(())
 }
 
 fn responses(wire: Wire, body: &Value) -> Verdict {
     require!(
-        body["store"] == false && body["stream"] == true && body.get("previous_response_id").is_none(),
+        body["store"] == false
+            && body["stream"] == true
+            && body.get("previous_response_id").is_none(),
         "Unsupported parameter"
     );
     require!(body["reasoning"]["effort"] != "ultra", "unknown effort");
     if wire == Wire::Responses {
         only(
             body,
-            "model stream store instructions input tools tool_choice parallel_tool_calls reasoning include text max_output_tokens",
+            "model stream store instructions input tools tool_choice parallel_tool_calls reasoning \
+include text max_output_tokens prompt_cache_key prompt_cache_retention",
         )?;
         require!(
-            each(&body["tools"]).iter().all(|tool| tool["type"] == "function"),
+            each(&body["tools"])
+                .iter()
+                .all(|tool| tool["type"] == "function"),
             "'type' of tool must be 'function'"
         );
         functions(each(&body["tools"]).iter(), "parameters")?;
@@ -236,16 +467,27 @@ fn responses(wire: Wire, body: &Value) -> Verdict {
     for item in each(&body["input"]) {
         match item["type"].as_str().unwrap_or("message") {
             "reasoning" | "compaction" => {
-                require!(item["encrypted_content"] == opaque(wire), "invalid_encrypted_content")
+                require!(
+                    item["encrypted_content"] == opaque(wire),
+                    "invalid_encrypted_content"
+                )
             }
             "function_call" => waiting.push(&item["call_id"]),
             "function_call_output" => waiting.retain(|id| **id != item["call_id"]),
             "agent_message" => {
-                let slots = each(&item["content"]).iter().filter_map(|part| part["encrypted_content"].as_str());
-                require!(slots.map(backend::decrypt).all(|plain| plain.is_some()), "invalid_encrypted_content");
+                let slots = each(&item["content"])
+                    .iter()
+                    .filter_map(|part| part["encrypted_content"].as_str());
+                require!(
+                    slots.map(backend::decrypt).all(|plain| plain.is_some()),
+                    "invalid_encrypted_content"
+                );
             }
             "message" => {
-                require!(wire == Wire::Native || waiting.is_empty(), "nothing may stand between a call and its output")
+                require!(
+                    wire == Wire::Native || waiting.is_empty(),
+                    "nothing may stand between a call and its output"
+                )
             }
             other => require!(wire == Wire::Native, "unknown item `{other}`"),
         }

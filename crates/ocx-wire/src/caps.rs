@@ -1,7 +1,9 @@
 //! What a provider and a model accept. Encoders test these, never a vendor's name.
 
 pub use crate::ids::IdRule;
+use crate::image::ImageCache;
 
+/// Where a Chat request names the effort.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum EffortField {
     Absent,
@@ -11,6 +13,7 @@ pub enum EffortField {
     Nested,
 }
 
+/// How a provider can be held to a schema.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum StructuredOutput {
     Schema,
@@ -19,6 +22,15 @@ pub enum StructuredOutput {
     PromptOnly,
 }
 
+/// Where a request names its thread, so that it reaches the machine that holds its cache.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum CacheKey {
+    Absent,
+    Field(&'static str),
+    Header(&'static str),
+}
+
+/// The rules of one model on one host.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Caps {
     pub output_limit_field: &'static str,
@@ -29,6 +41,19 @@ pub struct Caps {
     pub thinking_off: &'static str,
     /// A message with tool calls must carry `reasoning_content`, even when another model wrote it.
     pub demands_reasoning: bool,
+    /// The host refuses `reasoning_content`, whatever the model wants elsewhere.
+    pub refuses_reasoning: bool,
+    /// A `user` message may not come straight after a `tool` message.
+    pub refuses_user_after_tool: bool,
+    /// Merged into a request with tools, so that a long call streams and is no stall.
+    pub streams_calls: &'static str,
+    /// The same, as a mark on each of Anthropic's tools.
+    pub eager_tools: bool,
+    pub cache_key: CacheKey,
+    /// Merged into a request under `cacheRetention: long`.
+    pub long_retention: &'static str,
+    /// Assistant messages say whether they are commentary or the final answer.
+    pub message_phase: bool,
     pub call_ids: IdRule,
     pub structured_output: StructuredOutput,
     pub stream_options: bool,
@@ -37,8 +62,8 @@ pub struct Caps {
     pub tool_choice: bool,
     /// Chat requests carry `cache_control` for models that need marks.
     pub cache_marks: bool,
-    /// OpenAI's own extras: hosted web search, `prompt_cache_key`, developer messages, encrypted reasoning.
-    pub openai_extras: bool,
+    /// It runs OpenAI's hosted search tool.
+    pub web_search: bool,
 }
 
 impl Caps {
@@ -50,14 +75,53 @@ impl Caps {
         thinking_on: "{}",
         thinking_off: "{}",
         demands_reasoning: false,
+        refuses_reasoning: false,
+        refuses_user_after_tool: false,
+        streams_calls: "{}",
+        eager_tools: false,
+        cache_key: CacheKey::Absent,
+        long_retention: "{}",
+        message_phase: false,
         call_ids: IdRule::Portable(40),
         structured_output: StructuredOutput::Schema,
         stream_options: true,
         parallel_calls_field: false,
         tool_choice: true,
         cache_marks: false,
-        openai_extras: false,
+        web_search: false,
     };
+
+    /// Whether a refusal names a field that only saves time or money, and that some gateways do not know.
+    pub fn blames_optional_field(&self, refusal: &str) -> bool {
+        let sent = [
+            self.eager_tools.then_some("eager_input_streaming"),
+            self.message_phase.then_some("phase"),
+            first_key(self.streams_calls),
+            first_key(self.long_retention),
+            match self.cache_key {
+                CacheKey::Field(name) => Some(name),
+                _ => None,
+            },
+        ];
+        sent.into_iter()
+            .flatten()
+            .any(|field| refusal.contains(field))
+    }
+
+    pub fn without_optional_fields(self) -> Self {
+        Self {
+            streams_calls: "{}",
+            eager_tools: false,
+            cache_key: CacheKey::Absent,
+            long_retention: "{}",
+            message_phase: false,
+            ..self
+        }
+    }
+}
+
+fn first_key(fragment: &str) -> Option<&str> {
+    fragment.split('"').nth(1)
 }
 
 /// How a model is asked to think, where its dialect has two ways.
@@ -69,6 +133,8 @@ pub enum Thinking {
     Level,
     /// By a number of tokens.
     Budget,
+    /// It is on or off.
+    Switch,
 }
 
 pub(crate) fn thinking_budget(effort: &str) -> u64 {
@@ -82,6 +148,7 @@ pub(crate) fn thinking_budget(effort: &str) -> u64 {
     }
 }
 
+/// How long a provider is asked to keep a prompt.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum CacheRetention {
     None,
@@ -90,8 +157,18 @@ pub enum CacheRetention {
     Long,
 }
 
-/// Everything that policy decided about one attempt.
-#[derive(Clone, Debug)]
+/// Which of Codex's tools a model is offered.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Toolset {
+    #[default]
+    Full,
+    Lean {
+        delegation: bool,
+    },
+}
+
+/// Everything that policy decided about one round.
+#[derive(Clone)]
 pub struct Options<'a> {
     /// The provider's own id for the model.
     pub model: &'a str,
@@ -102,13 +179,21 @@ pub struct Options<'a> {
     pub effort: Option<&'a str>,
     pub thinking: Thinking,
     pub max_output: Option<u64>,
+    /// The model's window, which `max_output` is lowered to fit. None where the provider does that itself.
+    pub window: Option<u64>,
+    pub toolset: Toolset,
     pub images: bool,
+    pub image_cache: Option<&'a ImageCache>,
     /// The model caches only what is marked.
     pub needs_cache_marks: bool,
     pub cache: CacheRetention,
     pub guidance: Option<&'a str>,
-    /// A last user message. With it, tools stay declared but may not be called.
+    /// A last user message.
     pub closing: Option<&'a str>,
+    /// Tools stay declared, but may not be called.
+    pub forbids_calls: bool,
+    /// The token with which a provider goes on with a reply that it paused.
+    pub continuation: Option<&'a str>,
     /// Opaque state before this input position is void and is left out.
     pub state_from: usize,
     /// Model turns before this input position are left out, to make a summary fit.
@@ -128,11 +213,16 @@ impl<'a> Options<'a> {
             effort: None,
             thinking: Thinking::default(),
             max_output: None,
+            window: None,
+            toolset: Toolset::Full,
             images: true,
+            image_cache: None,
             needs_cache_marks: false,
             cache: CacheRetention::default(),
             guidance: None,
             closing: None,
+            forbids_calls: false,
+            continuation: None,
             state_from: 0,
             trim_before: 0,
             reads_ciphertext: false,

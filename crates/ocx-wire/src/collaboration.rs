@@ -1,17 +1,13 @@
 //! Codex's sub-agent protocol as it shows on the wire: surfaces, tasks and their ciphertext.
 
-use std::ops::Range;
-
+use crate::ciphertext::V1_NAMESPACE;
+pub use crate::ciphertext::holds_ciphertext;
 use crate::item::{Item, Part, Role};
 use crate::json::Text;
-use crate::tools::declarations;
+
 use crate::turn::Turn;
 
-pub const V2_NAMESPACE: &str = "collaboration";
-const V1_NAMESPACE: &str = "multi_agent_v1";
-/// The v2 tools whose `message` the ChatGPT backend encrypts.
-pub const MESSAGE_TOOLS: [&str; 3] = ["spawn_agent", "send_message", "followup_task"];
-
+/// The generation of sub-agent tools that a session uses.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Surface {
     V1,
@@ -22,7 +18,13 @@ pub enum Surface {
 pub fn surface(turn: &Turn<'_>) -> Option<Surface> {
     let mut v1 = false;
     for item in turn.items() {
-        let Item::Message { role: Role::Developer, parts } = item else { continue };
+        let Item::Message {
+            role: Role::Developer,
+            parts,
+        } = item
+        else {
+            continue;
+        };
         for text in parts.iter().filter_map(Part::text).map(Text::escaped) {
             if text.starts_with("<multi_agent_role>") {
                 return Some(Surface::V2);
@@ -30,67 +32,87 @@ pub fn surface(turn: &Turn<'_>) -> Option<Surface> {
             v1 |= text.starts_with("<tools>") && text.contains("- multi_agent_v1:");
         }
     }
-    for declared in declarations(turn) {
-        let (name, tool) = (declared.tool.word("name"), &declared.tool);
-        let takes_task_name = || tool.get("parameters").is_some_and(|p| p.encoded().contains("\"task_name\""));
-        let script_mentions = |call: &str| name == "exec" && tool.word("description").contains(call);
-        if name == "followup_task" || (name == "spawn_agent" && takes_task_name()) || script_mentions("__followup_task")
+    for tool in &turn.tools {
+        let name = tool.name.as_str();
+        let takes_task_name = || {
+            tool.parameters
+                .as_ref()
+                .is_some_and(|schema| schema.encoded().contains("\"task_name\""))
+        };
+        let script_mentions =
+            |call: &str| name == "exec" && tool.description.escaped().contains(call);
+        if name == "followup_task"
+            || (name == "spawn_agent" && takes_task_name())
+            || script_mentions("__followup_task")
         {
             return Some(Surface::V2);
         }
-        v1 |= declared.namespace.as_deref() == Some(V1_NAMESPACE) || script_mentions("multi_agent_v1__");
+        v1 |=
+            tool.namespace.as_deref() == Some(V1_NAMESPACE) || script_mentions("multi_agent_v1__");
     }
     v1.then_some(Surface::V1)
 }
 
-/// Where `text` holds a Fernet token, the form of the backend's ciphertext.
-pub(crate) fn ciphertext_range(text: &str) -> Option<Range<usize>> {
-    let mut from = 0;
-    while let Some(offset) = text[from..].find("gAAAA") {
-        let start = from + offset;
-        let digits =
-            text[start..].bytes().take_while(|b| b.is_ascii_alphanumeric() || matches!(b, b'-' | b'_')).count();
-        from = start + digits;
-        let decoded = digits * 3 / 4;
-        // Version, timestamp, IV and MAC take 57 bytes; the rest is whole AES blocks.
-        if decoded >= 73 && (decoded - 57) % 16 == 0 {
-            return Some(start..from + text[from..].bytes().take_while(|b| *b == b'=').count());
-        }
-    }
-    None
-}
-
-pub fn holds_ciphertext(text: &str) -> bool {
-    ciphertext_range(text).is_some()
-}
-
 pub fn is_sealed(item: &Item<'_>) -> bool {
-    matches!(item, Item::AgentMessage { parts } if parts.iter().any(|part| matches!(part, Part::Sealed(_))))
+    matches!(item, Item::AgentMessage { parts, .. } if parts.iter().any(|part| matches!(part, Part::Sealed(_))))
 }
 
 fn is_new_task(item: &Item<'_>) -> bool {
-    let Item::AgentMessage { parts } = item else { return false };
-    parts.first().and_then(Part::text).is_none_or(|text| text.escaped().contains("NEW_TASK"))
+    let Item::AgentMessage { parts, .. } = item else {
+        return false;
+    };
+    parts
+        .first()
+        .and_then(Part::text)
+        .is_none_or(|text| text.escaped().contains("NEW_TASK"))
 }
 
 /// The positions of the ciphertext that this turn cannot do without: its task, and messages not yet answered.
 pub fn unreadable_messages(turn: &Turn<'_>) -> Vec<usize> {
     let answered = turn.items().rposition(Item::is_model_output);
     let task = turn.items().rposition(is_new_task);
-    let needed = |index: usize| Some(index) == task || (Some(index) > answered && Some(index) > task);
-    let last_user = turn.items().rposition(|item| matches!(item, Item::Message { role: Role::User, .. }));
+    let needed =
+        |index: usize| Some(index) == task || (Some(index) > answered && Some(index) > task);
+    let last_user = turn.items().rposition(|item| {
+        matches!(
+            item,
+            Item::Message {
+                role: Role::User,
+                ..
+            }
+        )
+    });
     // A main agent has no task, and its user's next message moves the thread past one that it cannot read.
     let current = |index: usize| task.is_some() || Some(index) > last_user;
-    turn.items().enumerate().filter(|(i, item)| is_sealed(item) && needed(*i) && current(*i)).map(|(i, _)| i).collect()
+    turn.items()
+        .enumerate()
+        .filter(|(i, item)| is_sealed(item) && needed(*i) && current(*i))
+        .map(|(i, _)| i)
+        .collect()
 }
 
 /// What a child was asked to do, from its first request; none when that is ciphertext.
 pub fn task_text(turn: &Turn<'_>) -> Option<String> {
     let task = turn.items().rfind(|item| is_new_task(item));
-    let item = task.or_else(|| turn.items().rfind(|item| matches!(item, Item::Message { role: Role::User, .. })))?;
-    let (Item::AgentMessage { parts } | Item::Message { parts, .. }) = item else { return None };
+    let item = task.or_else(|| {
+        turn.items().rfind(|item| {
+            matches!(
+                item,
+                Item::Message {
+                    role: Role::User,
+                    ..
+                }
+            )
+        })
+    })?;
+    let (Item::AgentMessage { parts, .. } | Item::Message { parts, .. }) = item else {
+        return None;
+    };
     let text = Text::join(parts.iter().filter_map(Part::text).cloned(), "");
     let text = text.decode();
-    let payload = text.split_once("Payload:\n").filter(|_| task.is_some()).map_or(&*text, |(_, payload)| payload);
+    let payload = text
+        .split_once("Payload:\n")
+        .filter(|_| task.is_some())
+        .map_or(&*text, |(_, payload)| payload);
     (!is_sealed(item)).then(|| payload.trim().to_owned())
 }

@@ -2,6 +2,7 @@
 //! each call followed by its result. A step depends only on the items before it, so prompt caches and signatures hold.
 
 use foldhash::{HashMap, HashMapExt};
+use indexmap::IndexSet;
 use serde_json::Value;
 use smallvec::SmallVec;
 
@@ -9,25 +10,34 @@ use crate::caps::Options;
 use crate::ids::CallIds;
 use crate::item::{Item, Part, Role};
 use crate::json::{Json, Object, Text};
+use crate::size::PromptSize;
+use crate::tools::lean::Lean;
 use crate::tools::{Function, ToolMap};
-use crate::turn::Turn;
+use crate::turn::{ToolChoice, Turn};
 use crate::{collaboration, envelope};
 
 const INTERRUPTED: &str = "[No result: this call was interrupted.]";
 const FOREIGN_SUMMARY: &str = "[An earlier part of this conversation was summarised by another provider, in a form \
 that this model cannot read. Check the workspace, or ask, for anything that you need from it.]";
 
+/// Something that a user or a tool shows the model.
 pub enum Content<'a> {
     Text(Text<'a>),
     Image(Text<'a>),
 }
 
+/// One part of what the model said.
 pub enum Block<'a> {
     Text(Text<'a>),
     State(Value),
-    Call { id: Text<'a>, name: Text<'a>, arguments: Text<'a> },
+    Call {
+        id: Text<'a>,
+        name: Text<'a>,
+        arguments: Text<'a>,
+    },
 }
 
+/// What came of one call.
 pub struct ToolResult<'a> {
     pub id: Text<'a>,
     pub name: Text<'a>,
@@ -35,6 +45,7 @@ pub struct ToolResult<'a> {
     answered: bool,
 }
 
+/// One party's move.
 pub enum Step<'a> {
     User(Vec<Content<'a>>),
     Assistant {
@@ -45,60 +56,153 @@ pub enum Step<'a> {
     Sealed(Object<'a>),
 }
 
-#[derive(PartialEq)]
-pub enum ToolChoice {
-    Auto,
-    None,
-    Required,
-    Named(String),
-}
-
+/// A turn in the order that every dialect encodes.
 pub struct Conversation<'a> {
     pub system: Vec<Text<'a>>,
     pub steps: Vec<Step<'a>>,
     pub functions: Vec<Function<'a>>,
     pub choice: ToolChoice,
+    pub size: PromptSize,
+    /// The output limit, fitted to the window.
+    pub max_output: Option<u64>,
 }
 
 impl<'a> Conversation<'a> {
     pub fn new(turn: &Turn<'a>, options: &Options<'a>, plain_keys: bool) -> (Self, ToolMap) {
-        let (tools, functions) = ToolMap::lower(turn, plain_keys);
+        let lean = Lean::of(turn, options.toolset);
+        let (tools, mut functions) = match lean {
+            Some(lean) => ToolMap::lower(&lean.tools(turn), plain_keys),
+            None => ToolMap::lower(&turn.tools, plain_keys),
+        };
         let preamble = turn.preamble_len();
         let opening = turn.items().take(preamble).flat_map(|item| match item {
             Item::Message { parts, .. } => parts.as_slice(),
             _ => &[],
         });
-        let mut system: Vec<Text<'a>> = turn.fields.text("instructions").into_iter().collect();
-        system.extend(opening.filter_map(Part::text).cloned().chain(options.guidance.map(Text::from)));
-        system.retain(|text| !text.is_blank());
+        let mut system: Vec<Text<'a>> = turn.instructions.iter().cloned().collect();
+        system.extend(
+            opening
+                .filter_map(Part::text)
+                .cloned()
+                .chain(options.guidance.map(Text::from)),
+        );
+        system.retain(|text| {
+            !text.is_blank() && lean.is_none_or(|lean| lean.keeps_instruction(text))
+        });
 
-        let count = turn.items().filter(|item| matches!(item, Item::Call(_))).count();
-        let (ids, calls) = (CallIds::new(options.caps.call_ids, count), HashMap::with_capacity(count));
-        let mut builder = Builder { options, tools: &tools, ids, steps: Vec::with_capacity(count), calls, open: false };
+        let count = turn
+            .items()
+            .filter(|item| matches!(item, Item::Call(_)))
+            .count();
+        let mut builder = Builder {
+            options,
+            tools: &tools,
+            ids: CallIds::new(options.caps.call_ids, count),
+            steps: Vec::with_capacity(count),
+            calls: HashMap::with_capacity(count),
+            open: false,
+            state_bytes: 0,
+        };
         for (index, entry) in turn.input.iter().enumerate().skip(preamble) {
             builder.add(index, &entry.item, &entry.raw);
         }
-        let choice = match turn.fields.get("tool_choice") {
-            _ if options.closing.is_some() => ToolChoice::None,
-            Some(Json::Text(word)) if word.escaped() == "none" => ToolChoice::None,
-            Some(Json::Text(word)) if word.escaped() == "required" => ToolChoice::Required,
-            other => other
-                .and_then(Json::object)
-                .and_then(|named| named.string("name"))
-                .map_or(ToolChoice::Auto, |name| ToolChoice::Named(tools.name_for(None, &name).into_owned())),
+        let state_bytes = builder.state_bytes;
+        let steps = builder.finish();
+
+        let choice = match &turn.tool_choice {
+            _ if options.forbids_calls || functions.is_empty() => ToolChoice::None,
+            ToolChoice::Named(name) => ToolChoice::Named(tools.name_for(None, name).into_owned()),
+            other => other.clone(),
         };
-        (Self { system, steps: builder.finish(), functions, choice }, tools)
+        if functions.is_empty() {
+            functions = stand_ins(&steps);
+        }
+        let size = PromptSize {
+            state_bytes,
+            ..measure(&system, &functions, &steps)
+        };
+        let fitted = |limit| {
+            options
+                .window
+                .map_or(limit, |window| size.fit_output(limit, window))
+        };
+        let max_output = options.max_output.map(fitted);
+        (
+            Self {
+                system,
+                steps,
+                functions,
+                choice,
+                size,
+                max_output,
+            },
+            tools,
+        )
     }
 
     /// Asks for structured output in words, where the provider has no field for it.
     pub fn ask_for_json(&mut self, schema: &Json<'_>) {
         let request = "Your final answer must be one JSON value that matches this schema, with nothing around it:";
-        self.system.push(Text::new(&format!("{request}\n{}", schema.encoded())));
+        self.system
+            .push(Text::new(&format!("{request}\n{}", schema.encoded())));
     }
 
     pub fn system_text(&mut self) -> Option<Text<'a>> {
         Some(Text::join(self.system.drain(..), "\n\n")).filter(|text| !text.is_empty())
     }
+}
+
+/// Some gateways refuse a history of calls unless their tools are declared.
+fn stand_ins<'a>(steps: &[Step<'a>]) -> Vec<Function<'a>> {
+    let results = steps.iter().flat_map(|step| match step {
+        Step::Assistant { results, .. } => results.as_slice(),
+        _ => &[],
+    });
+    let names: IndexSet<&str> = results.map(|result| result.name.escaped()).collect();
+    let stand_in = |name: &str| Function {
+        name: name.to_owned(),
+        description: "No longer available.".into(),
+        parameters: Json::Raw(r#"{"type":"object","properties":{}}"#.into()),
+    };
+    names.into_iter().map(stand_in).collect()
+}
+
+fn measure(system: &[Text<'_>], functions: &[Function<'_>], steps: &[Step<'_>]) -> PromptSize {
+    let mut size = PromptSize::default();
+    size.text_bytes += system
+        .iter()
+        .map(|text| text.escaped().len())
+        .sum::<usize>();
+    for function in functions {
+        size.text_bytes +=
+            function.name.len() + function.description.escaped().len() + function.parameters.size();
+    }
+    let add = |size: &mut PromptSize, content: &Content<'_>| match content {
+        Content::Text(text) => size.text_bytes += text.escaped().len(),
+        Content::Image(_) => size.images += 1,
+    };
+    for step in steps {
+        match step {
+            Step::User(said) => said.iter().for_each(|content| add(&mut size, content)),
+            Step::Assistant { blocks, results } => {
+                for block in blocks {
+                    if let Block::Text(text)
+                    | Block::Call {
+                        arguments: text, ..
+                    } = block
+                    {
+                        size.text_bytes += text.escaped().len();
+                    }
+                }
+                results
+                    .iter()
+                    .flat_map(|result| &result.content)
+                    .for_each(|content| add(&mut size, content));
+            }
+            Step::Sealed(_) => {}
+        }
+    }
+    size
 }
 
 /// The text of some content, joined, and its images.
@@ -123,54 +227,102 @@ struct Builder<'b, 'a> {
     calls: HashMap<Text<'a>, SmallVec<[(usize, usize); 1]>>,
     /// The last step is a model response that may have more items.
     open: bool,
+    state_bytes: usize,
 }
 
 impl<'a> Builder<'_, 'a> {
     fn add(&mut self, index: usize, item: &Item<'a>, raw: &Object<'a>) {
         match item {
             _ if index < self.options.trim_before && item.is_trimmable() => {}
-            Item::Message { role: Role::Assistant, parts } => {
-                for text in parts.iter().filter_map(Part::text).filter(|text| !text.is_blank()) {
+            Item::Message {
+                role: Role::Assistant,
+                parts,
+            } => {
+                for text in parts
+                    .iter()
+                    .filter_map(Part::text)
+                    .filter(|text| !text.is_blank())
+                {
                     self.say(Block::Text(text.clone()));
                 }
             }
-            Item::Message { role: Role::Developer, parts } => {
+            Item::Message {
+                role: Role::Developer,
+                parts,
+            } => {
                 let text = Text::join(parts.iter().filter_map(Part::text).cloned(), "\n");
                 if !text.is_blank() {
-                    let tagged = Text::join(["<developer_message>".into(), text, "</developer_message>".into()], "\n");
+                    let tagged = Text::join(
+                        [
+                            "<developer_message>".into(),
+                            text,
+                            "</developer_message>".into(),
+                        ],
+                        "\n",
+                    );
                     self.tell(vec![Content::Text(tagged)]);
                 }
             }
             Item::Message { parts, .. } => self.tell(self.content(parts)),
-            Item::AgentMessage { .. } if self.options.reads_ciphertext && collaboration::is_sealed(item) => {
+            Item::AgentMessage { .. }
+                if self.options.reads_ciphertext && collaboration::is_sealed(item) =>
+            {
                 self.open = false;
                 self.steps.push(Step::Sealed(raw.clone()));
             }
-            Item::AgentMessage { parts } => self.tell(self.agent_message(index, parts, raw)),
-            Item::Reasoning { opaque: Some(opaque) } if index >= self.options.state_from => {
+            Item::AgentMessage { author, parts } => {
+                self.tell(self.agent_message(index, author.clone(), parts))
+            }
+            Item::Reasoning {
+                opaque: Some(opaque),
+            } if envelope::is_nudge(opaque) => {
+                self.tell(vec![Content::Text(envelope::NUDGE.into())])
+            }
+            Item::Reasoning {
+                opaque: Some(opaque),
+            } if index >= self.options.state_from => {
                 if let Some(state) = envelope::open_state(opaque, self.options.issuer) {
+                    self.state_bytes += opaque.escaped().len();
                     self.say(Block::State(state));
                 }
             }
             Item::Call(call) => {
                 let id = self.ids.assign(&call.id);
                 let (name, arguments) = self.tools.lower_call(call);
-                self.say(Block::Call { id: id.clone(), name: name.clone(), arguments });
+                self.say(Block::Call {
+                    id: id.clone(),
+                    name: name.clone(),
+                    arguments,
+                });
                 let step = self.steps.len() - 1;
                 if let Step::Assistant { results, .. } = &mut self.steps[step] {
-                    self.calls.entry(call.id.clone()).or_default().push((step, results.len()));
-                    results.push(ToolResult { id, name, content: Vec::new(), answered: false });
+                    self.calls
+                        .entry(call.id.clone())
+                        .or_default()
+                        .push((step, results.len()));
+                    results.push(ToolResult {
+                        id,
+                        name,
+                        content: Vec::new(),
+                        answered: false,
+                    });
                 }
             }
             Item::Output { call_id, parts } => self.answer(call_id, self.content(parts)),
-            Item::ToolSearchOutput { call_id } => {
-                let names = self.tools.names_in(raw).join(", ");
-                let found = if names.is_empty() { "No tools found.".into() } else { format!("Now callable: {names}") };
+            Item::ToolSearchOutput { call_id, found } => {
+                let names = self.tools.names_of(found).join(", ");
+                let found = if names.is_empty() {
+                    "No tools found.".into()
+                } else {
+                    format!("Now callable: {names}")
+                };
                 self.answer(call_id, vec![Content::Text(Text::new(&found))]);
             }
             Item::Compaction(opaque) => {
                 let summary = envelope::open_summary(opaque);
-                self.tell(vec![Content::Text(Text::new(summary.as_deref().unwrap_or(FOREIGN_SUMMARY)))]);
+                self.tell(vec![Content::Text(Text::new(
+                    summary.as_deref().unwrap_or(FOREIGN_SUMMARY),
+                ))]);
             }
             _ => {}
         }
@@ -180,31 +332,57 @@ impl<'a> Builder<'_, 'a> {
         let lowered = parts.iter().map(|part| match part {
             Part::Text(text) => Content::Text(text.clone()),
             Part::Image(url) if self.options.images => Content::Image(url.clone()),
-            Part::Image(_) => Content::Text("[An image was here, but this model reads only text.]".into()),
-            Part::Sealed(_) => Content::Text("[Encrypted by ChatGPT; this model cannot read it.]".into()),
-            Part::Unsupported(kind) => Content::Text(Text::new(&format!("[Content of type {kind} was left out.]"))),
+            Part::Image(_) => {
+                Content::Text("[An image was here, but this model reads only text.]".into())
+            }
+            Part::Sealed(_) => {
+                Content::Text("[Encrypted by ChatGPT; this model cannot read it.]".into())
+            }
+            Part::Unsupported(kind) => Content::Text(Text::new(&format!(
+                "[Content of type {kind} was left out.]"
+            ))),
         });
-        lowered.filter(|content| !matches!(content, Content::Text(text) if text.is_blank())).collect()
+        lowered
+            .filter(|content| !matches!(content, Content::Text(text) if text.is_blank()))
+            .collect()
     }
 
-    fn agent_message(&self, index: usize, parts: &[Part<'a>], raw: &Object<'a>) -> Vec<Content<'a>> {
-        let recovered = self.options.recovered.iter().find(|(position, _)| *position == index);
+    fn agent_message(
+        &self,
+        index: usize,
+        author: Option<Text<'a>>,
+        parts: &[Part<'a>],
+    ) -> Vec<Content<'a>> {
+        let recovered = self
+            .options
+            .recovered
+            .iter()
+            .find(|(position, _)| *position == index);
         let readable = parts.iter().map(|part| match (part, recovered) {
             (Part::Sealed(_), Some((_, text))) => Part::note(text),
             _ => part.clone(),
         });
         let (mut text, images) = split(self.content(&readable.collect::<Vec<_>>()));
-        if let Some(author) = raw.text("author").filter(|author| !text.escaped().contains(author.escaped())) {
+        if let Some(author) = author.filter(|author| !text.escaped().contains(author.escaped())) {
             text = Text::join(["Sender: ".into(), author, "\n".into(), text], "");
         }
-        let text = Some(text).filter(|text| !text.is_blank()).map(Content::Text);
-        text.into_iter().chain(images.into_iter().map(Content::Image)).collect()
+        let text = Some(text)
+            .filter(|text| !text.is_blank())
+            .map(Content::Text);
+        text.into_iter()
+            .chain(images.into_iter().map(Content::Image))
+            .collect()
     }
 
     fn say(&mut self, block: Block<'a>) {
         match self.steps.last_mut() {
-            Some(Step::Assistant { blocks, results }) if self.open || results.is_empty() => blocks.push(block),
-            _ => self.steps.push(Step::Assistant { blocks: vec![block], results: Vec::with_capacity(1) }),
+            Some(Step::Assistant { blocks, results }) if self.open || results.is_empty() => {
+                blocks.push(block)
+            }
+            _ => self.steps.push(Step::Assistant {
+                blocks: vec![block],
+                results: Vec::with_capacity(1),
+            }),
         }
         self.open = true;
     }
@@ -221,20 +399,30 @@ impl<'a> Builder<'_, 'a> {
 
     /// Reasoning that led to nothing, as in an interrupted turn, is refused on its own.
     fn drop_bare_reasoning(&mut self) {
-        let bare = |blocks: &[Block<'_>]| blocks.iter().all(|block| matches!(block, Block::State(_)));
-        self.steps.pop_if(|step| matches!(step, Step::Assistant { blocks, .. } if bare(blocks)));
+        let bare =
+            |blocks: &[Block<'_>]| blocks.iter().all(|block| matches!(block, Block::State(_)));
+        self.steps
+            .pop_if(|step| matches!(step, Step::Assistant { blocks, .. } if bare(blocks)));
     }
 
     fn answer(&mut self, call_id: &Text<'a>, content: Vec<Content<'a>>) {
         self.open = false;
         let calls = self.calls.get(call_id).map_or(&[][..], SmallVec::as_slice);
         let latest = calls.last().map(|(step, _)| *step);
-        let same_step = calls.iter().rev().take_while(|(step, _)| Some(*step) == latest);
+        let same_step = calls
+            .iter()
+            .rev()
+            .take_while(|(step, _)| Some(*step) == latest);
         let is_last_step = latest.is_some_and(|step| step + 1 == self.steps.len());
         if let Some(Step::Assistant { results, .. }) = latest.map(|step| &mut self.steps[step]) {
-            let waiting = same_step.map(|(_, slot)| *slot).filter(|slot| !results[*slot].answered).last();
+            let waiting = same_step
+                .map(|(_, slot)| *slot)
+                .filter(|slot| !results[*slot].answered)
+                .last();
             // A further output joins the first only while no later step would have to move.
-            if let Some(slot) = waiting.or(calls.last().map(|(_, slot)| *slot).filter(|_| is_last_step)) {
+            if let Some(slot) =
+                waiting.or(calls.last().map(|(_, slot)| *slot).filter(|_| is_last_step))
+            {
                 results[slot].answered = true;
                 let earlier = &mut results[slot].content;
                 if earlier.is_empty() {
@@ -246,24 +434,50 @@ impl<'a> Builder<'_, 'a> {
             }
         }
         if !content.is_empty() {
-            self.tell([Content::Text("[Output of an earlier tool call]".into())].into_iter().chain(content).collect());
+            self.tell(
+                [Content::Text("[Output of an earlier tool call]".into())]
+                    .into_iter()
+                    .chain(content)
+                    .collect(),
+            );
         }
     }
 
     fn finish(mut self) -> Vec<Step<'a>> {
-        self.tell(self.options.closing.map(|note| Content::Text(note.into())).into_iter().collect());
+        self.tell(
+            self.options
+                .closing
+                .map(|note| Content::Text(note.into()))
+                .into_iter()
+                .collect(),
+        );
         for step in &mut self.steps {
-            let Step::Assistant { results, .. } = step else { continue };
-            for result in results.iter_mut().filter(|result| result.content.is_empty()) {
-                result.content.push(Content::Text(if result.answered { "[No output.]" } else { INTERRUPTED }.into()));
+            let Step::Assistant { results, .. } = step else {
+                continue;
+            };
+            for result in results
+                .iter_mut()
+                .filter(|result| result.content.is_empty())
+            {
+                result.content.push(Content::Text(
+                    if result.answered {
+                        "[No output.]"
+                    } else {
+                        INTERRUPTED
+                    }
+                    .into(),
+                ));
             }
         }
         // Providers want a user first, and most refuse to go on from the assistant's last word.
         if !matches!(self.steps.first(), Some(Step::User(_) | Step::Sealed(_))) {
-            self.steps.insert(0, Step::User(vec![Content::Text("Begin.".into())]));
+            self.steps
+                .insert(0, Step::User(vec![Content::Text("Begin.".into())]));
         }
-        if matches!(self.steps.last(), Some(Step::Assistant { results, .. }) if results.is_empty()) {
-            self.steps.push(Step::User(vec![Content::Text("Continue.".into())]));
+        if matches!(self.steps.last(), Some(Step::Assistant { results, .. }) if results.is_empty())
+        {
+            self.steps
+                .push(Step::User(vec![Content::Text("Continue.".into())]));
         }
         self.steps
     }

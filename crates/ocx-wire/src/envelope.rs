@@ -9,6 +9,14 @@ use crate::json::Text;
 const OURS: &str = "ocx1:";
 const STATE: &str = "ocx1:state:";
 const SUMMARY: &str = "ocx1:summary:";
+/// A state that no provider issued. It marks where a silent model was told [`NUDGE`], so later requests say it too.
+pub(crate) const NUDGE_MARK: &str = "ocx1:state:nudge:{}";
+
+pub const NUDGE: &str = "Your last reply held no message and no tool call. Go on: make the next call, or give your answer.";
+
+pub(crate) fn is_nudge(opaque: &Text<'_>) -> bool {
+    opaque.escaped() == NUDGE_MARK
+}
 
 pub fn is_ours(opaque: &Text<'_>) -> bool {
     opaque.escaped().starts_with(OURS)
@@ -20,7 +28,11 @@ pub fn seal_state(issuer: &str, state: &Value) -> String {
 
 /// The state, if `issuer` issued it.
 pub fn open_state(opaque: &Text<'_>, issuer: &str) -> Option<Value> {
-    opaque.escaped().strip_prefix(STATE)?.strip_prefix(issuer)?.strip_prefix(':')?;
+    opaque
+        .escaped()
+        .strip_prefix(STATE)?
+        .strip_prefix(issuer)?
+        .strip_prefix(':')?;
     serde_json::from_str(opaque.decode().get(STATE.len() + issuer.len() + 1..)?).ok()
 }
 
@@ -32,5 +44,7 @@ pub fn seal_summary(summary: &str) -> String {
 pub fn open_summary(opaque: &Text<'_>) -> Option<String> {
     let decoded = opaque.decode();
     let summary = decoded.strip_prefix(SUMMARY)?;
-    Some(format!("The earlier part of this conversation was replaced by this summary. Carry on from it.\n\n{summary}"))
+    Some(format!(
+        "The earlier part of this conversation was replaced by this summary. Carry on from it.\n\n{summary}"
+    ))
 }

@@ -4,6 +4,7 @@ use serde_json::Value;
 
 use crate::json::Text;
 
+/// One piece of a model's reply.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Event<'a> {
     Text(Text<'a>),
@@ -25,6 +26,7 @@ impl Event<'_> {
     }
 }
 
+/// A call as the model made it.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ToolCall {
     pub id: String,
@@ -32,6 +34,7 @@ pub struct ToolCall {
     pub arguments: String,
 }
 
+/// Why a whole reply ended.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Finish {
     Stop,
@@ -46,10 +49,14 @@ pub struct Usage {
     pub input: u64,
     pub cached: u64,
     pub cache_write: u64,
+    /// The part of `cache_write` that is kept for an hour, at a higher price.
+    pub cache_write_1h: u64,
     pub output: u64,
     pub reasoning: u64,
     /// The provider reported nothing, so these come from the text's length.
     pub estimated: bool,
+    /// What the provider says that it charged.
+    pub cost_usd: Option<f64>,
 }
 
 impl Usage {
@@ -60,6 +67,28 @@ impl Usage {
 
 /// The first of `pointers` that holds a count. The bound keeps sums from overflowing.
 pub(crate) fn count(usage: &Value, pointers: &[&str]) -> u64 {
-    let found = pointers.iter().find_map(|pointer| usage.pointer(pointer)?.as_u64().filter(|count| *count > 0));
+    let found = pointers
+        .iter()
+        .find_map(|pointer| usage.pointer(pointer)?.as_u64().filter(|count| *count > 0));
     found.unwrap_or(0).min(u64::from(u32::MAX))
+}
+
+/// The charge that a gateway states beside its counts.
+pub(crate) fn stated_cost(usage: &Value) -> Option<f64> {
+    const TICKS_PER_DOLLAR: f64 = 1e10;
+    let amount = |pointer| {
+        usage
+            .pointer(pointer)?
+            .as_f64()
+            .filter(|amount| *amount >= 0.0)
+    };
+    let in_ticks = || Some(amount("/cost_in_usd_ticks")? / TICKS_PER_DOLLAR);
+    let own = amount("/cost")
+        .or_else(|| amount("/cost/total_cost"))
+        .or_else(in_ticks)?;
+    // With the user's own key, `cost` is only the gateway's fee.
+    match usage["is_byok"].as_bool() {
+        Some(true) => Some(own + amount("/cost_details/upstream_inference_cost")?),
+        _ => Some(own),
+    }
 }

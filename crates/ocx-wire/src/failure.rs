@@ -5,6 +5,7 @@ use std::time::Duration;
 use crate::json::Object;
 use crate::object;
 
+/// What went wrong, by what can be done about it.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Kind {
     /// The client's request cannot be read.
@@ -24,14 +25,30 @@ pub enum Kind {
     NotFound,
     Quota,
     RateLimit,
+    /// The provider is up, and too busy for now.
+    Overloaded,
+    /// No connection could be made.
+    Unreachable,
     Unavailable,
+    /// The model wrote a reply that cannot be used. Another sample may do.
+    Unusable,
     Stall,
+    /// ocx itself has run out of something.
+    Saturated,
 }
 
 impl Kind {
     /// Whether the fault lies with the provider, so that another may do better.
     pub fn is_provider_fault(self) -> bool {
-        matches!(self, Kind::Auth | Kind::NotFound | Kind::Quota | Kind::RateLimit | Kind::Unavailable | Kind::Stall)
+        self.is_credential_fault() || self.is_outage() || self == Kind::NotFound
+    }
+
+    /// Whether the same request may pass a moment later.
+    pub fn is_outage(self) -> bool {
+        matches!(
+            self,
+            Kind::Overloaded | Kind::Unreachable | Kind::Unavailable | Kind::Unusable | Kind::Stall
+        )
     }
 
     /// Whether another key or account of the same provider may do better.
@@ -41,7 +58,10 @@ impl Kind {
 
     /// Whether this is an HTTP error even when the client asked for a stream.
     pub fn needs_http_status(self) -> bool {
-        matches!(self, Kind::Malformed | Kind::UnreadableTask | Kind::ComboUnavailable)
+        matches!(
+            self,
+            Kind::Malformed | Kind::UnreadableTask | Kind::ComboUnavailable | Kind::Saturated
+        )
     }
 
     /// The HTTP status and the error code.
@@ -59,7 +79,10 @@ impl Kind {
             Kind::Auth => (400, "provider_auth_failed"),
             Kind::Quota => (402, "provider_quota_spent"),
             Kind::RateLimit => (429, "rate_limit_exceeded"),
-            Kind::Unavailable => (502, "provider_unavailable"),
+            Kind::Overloaded | Kind::Unreachable | Kind::Unavailable | Kind::Unusable => {
+                (502, "provider_unavailable")
+            }
+            Kind::Saturated => (503, "proxy_saturated"),
             Kind::Stall => (504, "provider_stalled"),
         }
     }
@@ -68,12 +91,24 @@ impl Kind {
     fn stream_code(self) -> &'static str {
         match self {
             Kind::Overflow | Kind::RateLimit | Kind::ComboUnavailable => self.http().1,
-            Kind::Unavailable | Kind::Stall => "server_error",
+            kind if kind.is_outage() || kind == Kind::Saturated => "server_error",
             _ => "invalid_prompt",
         }
     }
 }
 
+/// What a provider said about a failure, in the parts that decide its kind.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Complaint {
+    /// The HTTP status, or the one that the body names.
+    pub(crate) code: Option<u64>,
+    pub(crate) wait: Option<Duration>,
+    /// Codes and types, in lower case.
+    pub(crate) labels: Vec<String>,
+    pub(crate) message: String,
+}
+
+/// Why a request or a round failed.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Failure {
     pub kind: Kind,
@@ -81,34 +116,66 @@ pub struct Failure {
     pub retry_after: Option<Duration>,
     /// The provider's HTTP status, if it gave one.
     pub status: Option<u16>,
+    /// Present when the message is the provider's own.
+    pub complaint: Option<Box<Complaint>>,
 }
 
 impl Failure {
     pub fn new(kind: Kind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), retry_after: None, status: None }
+        Self {
+            kind,
+            message: message.into(),
+            retry_after: None,
+            status: None,
+            complaint: None,
+        }
+    }
+
+    /// Whether the provider turned the request away for now, and left it to us when to come back.
+    pub fn is_busy(&self) -> bool {
+        matches!(self.kind, Kind::RateLimit | Kind::Overloaded) && self.retry_after.is_none()
     }
 
     pub(crate) fn cut() -> Self {
-        Self::new(Kind::Unavailable, "the stream ended before the reply was complete")
+        Self::new(
+            Kind::Unavailable,
+            "the stream ended before the reply was complete",
+        )
     }
 
     pub(crate) fn unreadable(error: serde_json::Error) -> Self {
-        let cause = if error.is_data() { "an unexpected shape" } else { "broken JSON" };
-        Self::new(Kind::Unavailable, format!("the stream held an event with {cause}"))
+        let cause = if error.is_data() {
+            "an unexpected shape"
+        } else {
+            "broken JSON"
+        };
+        Self::new(
+            Kind::Unavailable,
+            format!("the stream held an event with {cause}"),
+        )
     }
 
     pub fn http_body(&self) -> String {
         let (status, code) = self.kind.http();
-        let class = if status < 500 { "invalid_request_error" } else { "server_error" };
-        object! {"error": object! {"type": class, "code": code, "message": self.message.as_str()}}.encoded()
+        let class = if status < 500 {
+            "invalid_request_error"
+        } else {
+            "server_error"
+        };
+        object! {"error": object! {"type": class, "code": code, "message": self.message.as_str()}}
+            .encoded()
     }
 
     pub(crate) fn stream_error(&self) -> Object<'_> {
         let mut error = object! {"code": self.kind.stream_code(), "message": self.message.as_str()};
-        if let (Kind::RateLimit, Some(delay)) = (self.kind, self.retry_after) {
+        if let (Kind::RateLimit | Kind::Overloaded, Some(delay)) = (self.kind, self.retry_after) {
+            error.set("code", Kind::RateLimit.stream_code());
             // Codex takes its delay from the first phrase of this form.
             let seconds = delay.as_secs_f64();
-            error.set("message", format!("Rate limited; try again in {seconds}s. {}", self.message));
+            error.set(
+                "message",
+                format!("Rate limited; try again in {seconds}s. {}", self.message),
+            );
         }
         error.set("ocx_code", self.kind.http().1);
         error
@@ -116,8 +183,17 @@ impl Failure {
 
     /// Reads back what `stream_error` wrote, for a client that asked for no stream.
     pub fn status_of(error: &Object<'_>) -> u16 {
-        let kinds = [Kind::Overflow, Kind::Refusal, Kind::Rejected, Kind::RateLimit, Kind::Stall];
-        let known = kinds.map(Kind::http).into_iter().find(|(_, code)| *code == error.word("ocx_code"));
+        let kinds = [
+            Kind::Overflow,
+            Kind::Refusal,
+            Kind::Rejected,
+            Kind::RateLimit,
+            Kind::Stall,
+        ];
+        let known = kinds
+            .map(Kind::http)
+            .into_iter()
+            .find(|(_, code)| *code == error.word("ocx_code"));
         known.map_or(502, |(status, _)| status)
     }
 }

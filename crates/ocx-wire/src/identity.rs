@@ -32,18 +32,26 @@ pub struct Identity {
 impl Identity {
     /// The body's metadata comes first, because a WebSocket's headers are frozen at the handshake.
     pub fn read(turn: &Turn<'_>, header: impl Fn(&str) -> Option<String>) -> Self {
-        let client = turn.fields.object("client_metadata").unwrap_or_default();
+        let client = turn.original.object("client_metadata").unwrap_or_default();
         let carried = |name: &str| client.string(name).or_else(|| header(name));
         let encoded = carried("x-codex-turn-metadata").unwrap_or_default();
         let metadata = Object::parse(&encoded).unwrap_or_default();
         let bounded = |id: Option<String>| id.filter(|id| (1..=256).contains(&id.len()));
         let id = |key: &str, name: &str| {
             bounded(
-                metadata.string(key).or_else(|| client.string(key)).or_else(|| carried(name)).or_else(|| header(key)),
+                metadata
+                    .string(key)
+                    .or_else(|| client.string(key))
+                    .or_else(|| carried(name))
+                    .or_else(|| header(key)),
             )
         };
         let marker = carried("x-openai-subagent").unwrap_or_default();
-        let source = match (marker.as_str(), metadata.word("subagent_kind"), metadata.word("thread_source")) {
+        let source = match (
+            marker.as_str(),
+            metadata.word("subagent_kind"),
+            metadata.word("thread_source"),
+        ) {
             (_, _, "thread_title") => Source::Title,
             ("collab_spawn", ..) | (_, "thread_spawn", _) => Source::Child,
             ("review", ..) | (_, "review", _) => Source::Review,
@@ -52,7 +60,8 @@ impl Identity {
             _ if metadata.word("request_kind") == "memory" => Source::Memory,
             _ => Source::Main,
         };
-        let (thread, session) = (id("thread_id", "thread-id"), id("session_id", "session-id"));
+        let thread = id("thread_id", "thread-id");
+        let session = id("session_id", "session-id");
         let parent = id("parent_thread_id", "x-codex-parent-thread-id");
         Self {
             thread: thread.clone().or_else(|| session.clone()),

@@ -9,13 +9,21 @@ use crate::json::Text;
 
 /// A fresh id. Codex drops any item id that is not shaped `prefix_suffix`.
 pub fn mint(prefix: &str) -> String {
-    prefix.chars().chain(['_']).chain(repeat_with(fastrand::alphanumeric).take(24)).collect()
+    prefix
+        .chars()
+        .chain(['_'])
+        .chain(repeat_with(fastrand::alphanumeric).take(24))
+        .collect()
 }
 
 /// Up to 32 letters and digits that depend on `text` alone, in every release.
 pub fn digest(text: &str, length: usize) -> String {
     const ALPHABET: &[u8; 36] = b"abcdefghijklmnopqrstuvwxyz0123456789";
-    Sha256::digest(text).iter().take(length).map(|byte| char::from(ALPHABET[usize::from(byte % 36)])).collect()
+    Sha256::digest(text)
+        .iter()
+        .take(length)
+        .map(|byte| char::from(ALPHABET[usize::from(byte % 36)]))
+        .collect()
 }
 
 pub(crate) fn is_portable(c: char) -> bool {
@@ -28,13 +36,21 @@ pub(crate) fn alias(name: &str, identity: &str, allowed: fn(char) -> bool, taken
     if !taken && starts_well && name.len() <= 64 && name.chars().all(allowed) {
         return name.to_owned();
     }
-    let clean: String = name.chars().map(|c| if allowed(c) { c } else { '_' }).collect();
+    let clean: String = name
+        .chars()
+        .map(|c| if allowed(c) { c } else { '_' })
+        .collect();
     // The end of a long name is the tool's own; the start is its server's.
     let tail = &clean[clean.len().saturating_sub(54)..];
-    let lead = if tail.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_') { "" } else { "_" };
+    let lead = if tail.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_') {
+        ""
+    } else {
+        "_"
+    };
     format!("{lead}{tail}_{}", digest(identity, 8))
 }
 
+/// The form that a provider demands of a call's id.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum IdRule {
     /// Up to this many of `[A-Za-z0-9_-]`.
@@ -50,7 +66,10 @@ pub(crate) struct CallIds<'a> {
 
 impl<'a> CallIds<'a> {
     pub fn new(rule: IdRule, calls: usize) -> Self {
-        Self { rule, used: HashSet::with_capacity(calls) }
+        Self {
+            rule,
+            used: HashSet::with_capacity(calls),
+        }
     }
 
     pub fn assign(&mut self, id: &Text<'a>) -> Text<'a> {

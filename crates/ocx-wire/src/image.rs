@@ -1,23 +1,82 @@
 //! Inline images, for dialects that take them apart from their URL.
 
 use std::borrow::Cow;
+use std::collections::VecDeque;
+use std::hash::BuildHasher;
 use std::io::Cursor;
+use std::sync::Arc;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
+use foldhash::quality::RandomState;
 use image::{ImageFormat, ImageReader};
+use parking_lot::Mutex;
 
 use crate::json::Text;
 
 /// The most base64 that every Anthropic-compatible host takes for one image.
 const MAX_BASE64: usize = 5 << 20;
+/// The side to which an image is shrunk, which is within every limit.
+const SHRUNK_SIDE: u32 = 2000;
+const MAX_CACHED_BYTES: usize = 32 << 20;
 
-/// What a web URL's file name says that it holds.
-pub fn media_type_by_name(url: &Text<'_>) -> Option<&'static str> {
-    Some(ImageFormat::from_path(url.escaped().split(['?', '#']).next()?).ok()?.to_mime_type())
+/// The latest shrunk images, since a thread sends each of its images again on every turn.
+#[derive(Default)]
+pub struct ImageCache {
+    hashers: [RandomState; 2],
+    /// Oldest first, each under two hashes of its original.
+    shrunk: Mutex<VecDeque<([u64; 2], Arc<str>)>>,
 }
 
-pub struct Inline {
+impl ImageCache {
+    fn shrink(&self, original: &str) -> Option<Arc<str>> {
+        let key = self
+            .hashers
+            .each_ref()
+            .map(|hasher| hasher.hash_one(original));
+        if let Some((_, jpeg)) = self.shrunk.lock().iter().find(|(known, _)| *known == key) {
+            return Some(jpeg.clone());
+        }
+        let jpeg = shrink(original)?;
+        let mut shrunk = self.shrunk.lock();
+        shrunk.push_back((key, jpeg.clone()));
+        while shrunk.iter().map(|(_, jpeg)| jpeg.len()).sum::<usize>() > MAX_CACHED_BYTES {
+            shrunk.pop_front();
+        }
+        Some(jpeg)
+    }
+}
+
+fn open(base64: &str) -> Option<ImageReader<Cursor<Vec<u8>>>> {
+    let bytes = BASE64_STANDARD.decode(base64).ok()?;
+    ImageReader::new(Cursor::new(bytes))
+        .with_guessed_format()
+        .ok()
+}
+
+fn shrink(base64: &str) -> Option<Arc<str>> {
+    let image = open(base64)?.decode().ok()?;
+    let side = image.width().max(image.height()).min(SHRUNK_SIDE);
+    let mut jpeg = Cursor::new(Vec::new());
+    image
+        .thumbnail(side, side)
+        .into_rgb8()
+        .write_to(&mut jpeg, ImageFormat::Jpeg)
+        .ok()?;
+    Some(BASE64_STANDARD.encode(jpeg.into_inner()).into())
+}
+
+/// What a web URL's file name says that it holds.
+pub(crate) fn media_type_by_name(url: &Text<'_>) -> Option<&'static str> {
+    Some(
+        ImageFormat::from_path(url.escaped().split(['?', '#']).next()?)
+            .ok()?
+            .to_mime_type(),
+    )
+}
+
+/// An image out of its `data:` URL.
+pub(crate) struct Inline {
     pub media_type: String,
     pub data: String,
 }
@@ -27,34 +86,38 @@ impl Inline {
     pub fn from_url(url: &Text<'_>) -> Option<Self> {
         let url: Cow<'_, str> = url.decode();
         let (header, data) = url.strip_prefix("data:")?.split_once(";base64,")?;
-        let head = data.get(..24).and_then(|head| BASE64_STANDARD.decode(head).ok()).unwrap_or_default();
+        let head = data
+            .get(..24)
+            .and_then(|head| BASE64_STANDARD.decode(head).ok())
+            .unwrap_or_default();
         let media_type = image::guess_format(&head).map_or(header, |format| format.to_mime_type());
-        Some(Self { media_type: media_type.to_owned(), data: data.to_owned() })
+        Some(Self {
+            media_type: media_type.to_owned(),
+            data: data.to_owned(),
+        })
     }
 
     /// Shrinks an image that would be refused. The result depends on the image and `max_side` alone.
-    pub fn fit(self, max_side: u32) -> Self {
-        self.shrunk(max_side).unwrap_or(self)
-    }
-
-    fn shrunk(&self, max_side: u32) -> Option<Self> {
-        let open = |base64: &str| {
-            ImageReader::new(Cursor::new(BASE64_STANDARD.decode(base64).ok()?)).with_guessed_format().ok()
-        };
+    pub fn fit(self, max_side: u32, cache: Option<&ImageCache>) -> Self {
         let dimensions = |base64: &str| open(base64)?.into_dimensions().ok();
-        let (width, height) = self.data.get(..8192).and_then(dimensions).or_else(|| dimensions(&self.data))?;
+        let Some((width, height)) = self
+            .data
+            .get(..8192)
+            .and_then(dimensions)
+            .or_else(|| dimensions(&self.data))
+        else {
+            return self;
+        };
         if width.max(height) <= max_side && self.data.len() <= MAX_BASE64 {
-            return None;
+            return self;
         }
-        let side = width.max(height).min(2000);
-        let mut jpeg = Cursor::new(Vec::new());
-        open(&self.data)?
-            .decode()
-            .ok()?
-            .thumbnail(side, side)
-            .into_rgb8()
-            .write_to(&mut jpeg, ImageFormat::Jpeg)
-            .ok()?;
-        Some(Self { media_type: "image/jpeg".into(), data: BASE64_STANDARD.encode(jpeg.into_inner()) })
+        let shrunk = match cache {
+            Some(cache) => cache.shrink(&self.data),
+            None => shrink(&self.data),
+        };
+        shrunk.map_or(self, |jpeg| Self {
+            media_type: "image/jpeg".into(),
+            data: jpeg.to_string(),
+        })
     }
 }

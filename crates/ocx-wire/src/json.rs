@@ -73,10 +73,56 @@ impl<'a> Text<'a> {
     }
 }
 
-fn needs_escape(plain: &str) -> bool {
-    plain.bytes().fold(false, |found, byte| found | (byte < 0x20 || byte == b'"' || byte == b'\\'))
+/// Rejoins a character that a stream splits between two deltas, as the halves of a surrogate pair.
+#[derive(Default)]
+pub(crate) struct PairJoiner {
+    first_half: Option<String>,
 }
 
+impl PairJoiner {
+    /// `delta`, after any half that was held back and less any half at its end.
+    pub fn pass<'a>(&mut self, delta: Text<'a>) -> Text<'a> {
+        const ESCAPE_BYTES: usize = r"\ud83d".len();
+        let mut text = match self.first_half.take() {
+            Some(half) => Cow::Owned(half + delta.escaped()),
+            None => delta.0,
+        };
+        let start = text.len().saturating_sub(ESCAPE_BYTES);
+        let (before, end) = text.as_bytes().split_at(start);
+        let is_first_half = matches!(
+            end,
+            [
+                b'\\',
+                b'u',
+                b'd' | b'D',
+                b'8' | b'9' | b'a' | b'b' | b'A' | b'B',
+                _,
+                _
+            ]
+        );
+        let is_escaped = || {
+            before
+                .iter()
+                .rev()
+                .take_while(|byte| **byte == b'\\')
+                .count()
+                % 2
+                == 1
+        };
+        if is_first_half && !is_escaped() {
+            self.first_half = Some(text.to_mut().split_off(start));
+        }
+        Text(text)
+    }
+}
+
+fn needs_escape(plain: &str) -> bool {
+    plain.bytes().fold(false, |found, byte| {
+        found | (byte < 0x20 || byte == b'"' || byte == b'\\')
+    })
+}
+
+/// A value that is opened only as far as it is needed.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Json<'a> {
     Text(Text<'a>),
@@ -90,7 +136,10 @@ impl<'a> Json<'a> {
     pub const NULL: Json<'static> = Json::Raw(Cow::Borrowed("null"));
 
     fn from_encoded(raw: &'a str) -> Self {
-        match raw.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {
+        match raw
+            .strip_prefix('"')
+            .and_then(|rest| rest.strip_suffix('"'))
+        {
             Some(inside) => Json::Text(Text(inside.into())),
             None => Json::Raw(raw.into()),
         }
@@ -126,7 +175,9 @@ impl<'a> Json<'a> {
         match self {
             Json::Array(items) => Some(items.clone()),
             Json::Raw(Cow::Borrowed(raw)) => list(raw, Json::read),
-            Json::Raw(Cow::Owned(raw)) => list(raw, |scanner| Json::read(scanner).map(Json::into_owned)),
+            Json::Raw(Cow::Owned(raw)) => {
+                list(raw, |scanner| Json::read(scanner).map(Json::into_owned))
+            }
             _ => None,
         }
     }
@@ -138,7 +189,11 @@ impl<'a> Json<'a> {
         {
             return objects;
         }
-        self.array().unwrap_or_default().iter().filter_map(Json::object).collect()
+        self.array()
+            .unwrap_or_default()
+            .iter()
+            .filter_map(Json::object)
+            .collect()
     }
 
     pub fn encoded(&self) -> Cow<'_, str> {
@@ -200,13 +255,19 @@ impl<'a> Json<'a> {
 
 fn list<'a, T>(raw: &'a str, read: impl Fn(&mut Scanner<'a>) -> Scanned<T>) -> Option<Vec<T>> {
     let mut items = Vec::new();
-    Scanner::new(raw).items(|scanner| read(scanner).map(|item| items.push(item))).ok()?;
+    Scanner::new(raw)
+        .items(|scanner| read(scanner).map(|item| items.push(item)))
+        .ok()?;
     Some(items)
 }
 
 /// One spelling for each key, however it was escaped.
 pub(crate) fn key(escaped: &str) -> Cow<'_, str> {
-    if needs_escape(escaped) { Text::new(&Text(escaped.into()).decode()).0 } else { escaped.into() }
+    if needs_escape(escaped) {
+        Text::new(&Text(escaped.into()).decode()).0
+    } else {
+        escaped.into()
+    }
 }
 
 /// An object in its original key order. Keys are held escaped.
@@ -220,13 +281,19 @@ impl<'a> Object<'a> {
 
     pub(crate) fn read(scanner: &mut Scanner<'a>) -> Scanned<Self> {
         let mut fields = Vec::new();
-        scanner.fields(|name, scanner| Json::read(scanner).map(|value| fields.push((key(name), value))))?;
+        scanner.fields(|name, scanner| {
+            Json::read(scanner).map(|value| fields.push((key(name), value)))
+        })?;
         Ok(Self(fields))
     }
 
     /// A null counts as absent.
     pub fn get(&self, key: &str) -> Option<&Json<'a>> {
-        self.0.iter().find(|(name, _)| name == key).map(|(_, value)| value).filter(|value| !value.is("null"))
+        self.0
+            .iter()
+            .find(|(name, _)| name == key)
+            .map(|(_, value)| value)
+            .filter(|value| !value.is("null"))
     }
 
     pub fn text(&self, key: &str) -> Option<Text<'a>> {
@@ -267,17 +334,31 @@ impl<'a> Object<'a> {
         }
     }
 
+    /// Adds the fields of a JSON object that is part of the program.
+    pub fn merge(&mut self, fragment: &'a str) {
+        self.0.extend(Object::parse(fragment).unwrap_or_default().0);
+    }
+
     pub fn remove(&mut self, key: &str) -> Option<Json<'a>> {
         let index = self.0.iter().position(|(name, _)| name == key)?;
         Some(self.0.remove(index).1)
     }
 
     pub fn into_owned(self) -> Object<'static> {
-        Object(self.0.into_iter().map(|(key, value)| (key.into_owned().into(), value.into_owned())).collect())
+        Object(
+            self.0
+                .into_iter()
+                .map(|(key, value)| (key.into_owned().into(), value.into_owned()))
+                .collect(),
+        )
     }
 
     pub fn size(&self) -> usize {
-        self.0.iter().map(|(key, value)| key.len() + 4 + value.size()).sum::<usize>() + 2
+        self.0
+            .iter()
+            .map(|(key, value)| key.len() + 4 + value.size())
+            .sum::<usize>()
+            + 2
     }
 
     pub fn encoded(&self) -> String {
@@ -311,7 +392,11 @@ macro_rules! object {
 
 impl<'a> From<&'a str> for Text<'a> {
     fn from(plain: &'a str) -> Self {
-        if needs_escape(plain) { Text::new(plain) } else { Text(plain.into()) }
+        if needs_escape(plain) {
+            Text::new(plain)
+        } else {
+            Text(plain.into())
+        }
     }
 }
 
@@ -338,7 +423,9 @@ json_from! {
 
 impl<'de: 'a, 'a> Deserialize<'de> for Json<'a> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Ok(Self::from_encoded(<&RawValue>::deserialize(deserializer)?.get()))
+        Ok(Self::from_encoded(
+            <&RawValue>::deserialize(deserializer)?.get(),
+        ))
     }
 }
 

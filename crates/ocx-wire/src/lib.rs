@@ -1,24 +1,25 @@
-//! Translation between the Responses API that Codex speaks and the providers' dialects. No I/O happens here.
+//! Translation between the protocol that a client speaks and the providers' dialects. No I/O happens here.
 
-mod arguments;
 pub mod caps;
+mod ciphertext;
 pub mod classify;
+pub mod client;
 pub mod collaboration;
 mod conversation;
 pub mod dialect;
-pub mod emitter;
 pub mod envelope;
 pub mod event;
 pub mod failure;
 pub mod identity;
 mod ids;
-mod image;
+pub mod image;
 pub mod item;
 pub mod json;
+mod markup;
 pub mod relay;
 pub mod reply;
 mod scan;
-mod schema;
+pub mod size;
 pub mod spawn;
 pub mod sse;
 pub mod tools;

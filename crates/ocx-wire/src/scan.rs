@@ -5,21 +5,38 @@ use serde::de::IgnoredAny;
 use wide::u8x32;
 
 const MAX_DEPTH: usize = 128;
+/// Of any one list or object, since each member that is opened takes memory.
+const MAX_MEMBERS: usize = 1_000_000;
 const BLOCK: usize = 32;
 const EVEN_BITS: u64 = 0x5555_5555_5555_5555;
 
 /// An error says what is wrong at [`Scanner::position`].
 pub type Scanned<T> = Result<T, &'static str>;
 
+/// A position in JSON text.
 pub struct Scanner<'a> {
     text: &'a str,
     position: usize,
     depth: usize,
+    /// How many more members of lists and objects the text may have.
+    allowance: usize,
 }
 
 impl<'a> Scanner<'a> {
     pub fn new(text: &'a str) -> Self {
-        Self { text, position: 0, depth: 0 }
+        Self {
+            text,
+            position: 0,
+            depth: 0,
+            allowance: usize::MAX,
+        }
+    }
+
+    pub fn allowing(self, values: usize) -> Self {
+        Self {
+            allowance: values,
+            ..self
+        }
     }
 
     pub fn position(&self) -> usize {
@@ -45,12 +62,14 @@ impl<'a> Scanner<'a> {
     /// Reads all of the text with `read`.
     pub fn whole<T>(&mut self, read: impl FnOnce(&mut Self) -> Scanned<T>) -> Scanned<T> {
         let value = read(self)?;
-        self.peek().map_or(Ok(value), |_| Err("text follows the JSON"))
+        self.peek()
+            .map_or(Ok(value), |_| Err("text follows the JSON"))
     }
 
     /// Any value, as it was written.
     pub fn value(&mut self) -> Scanned<&'a str> {
-        let (first, start) = (self.peek(), self.position);
+        let first = self.peek();
+        let start = self.position;
         match first {
             Some(b'"') => self.string().map(drop),
             Some(b'{') => self.fields(|_, scanner| scanner.value().map(drop)),
@@ -61,29 +80,52 @@ impl<'a> Scanner<'a> {
     }
 
     /// Calls `read_value` with each key, still escaped.
-    pub fn fields(&mut self, mut read_value: impl FnMut(&'a str, &mut Self) -> Scanned<()>) -> Scanned<()> {
+    pub fn fields(
+        &mut self,
+        mut read_value: impl FnMut(&'a str, &mut Self) -> Scanned<()>,
+    ) -> Scanned<()> {
         if !self.accept(b'{') {
             return Err("expected an object");
         }
         self.members(b'}', |scanner| {
             let key = scanner.string()?;
-            if scanner.accept(b':') { read_value(key, scanner) } else { Err("expected a colon") }
+            if scanner.accept(b':') {
+                read_value(key, scanner)
+            } else {
+                Err("expected a colon")
+            }
         })
     }
 
     pub fn items(&mut self, read_item: impl FnMut(&mut Self) -> Scanned<()>) -> Scanned<()> {
-        if self.accept(b'[') { self.members(b']', read_item) } else { Err("expected a list") }
+        if self.accept(b'[') {
+            self.members(b']', read_item)
+        } else {
+            Err("expected a list")
+        }
     }
 
-    fn members(&mut self, closer: u8, mut read: impl FnMut(&mut Self) -> Scanned<()>) -> Scanned<()> {
+    fn members(
+        &mut self,
+        closer: u8,
+        mut read: impl FnMut(&mut Self) -> Scanned<()>,
+    ) -> Scanned<()> {
         self.depth += 1;
         if self.depth > MAX_DEPTH {
             return Err("the JSON is nested more than 128 levels deep");
         }
         if !self.accept(closer) {
-            read(self)?;
-            while self.accept(b',') {
+            let mut count = 0;
+            loop {
+                count += 1;
+                if count > MAX_MEMBERS || self.allowance == 0 {
+                    return Err("the JSON holds more than 1,000,000 values");
+                }
+                self.allowance -= 1;
                 read(self)?;
+                if !self.accept(b',') {
+                    break;
+                }
             }
             if !self.accept(closer) {
                 return Err("expected a comma or a closing bracket");
@@ -95,7 +137,10 @@ impl<'a> Scanner<'a> {
 
     fn literal(&mut self) -> Scanned<()> {
         let rest = &self.text[self.position..];
-        let length = rest.bytes().take_while(|byte| byte.is_ascii_alphanumeric() || b"+-.".contains(byte)).count();
+        let length = rest
+            .bytes()
+            .take_while(|byte| byte.is_ascii_alphanumeric() || b"+-.".contains(byte))
+            .count();
         serde_json::from_str::<IgnoredAny>(&rest[..length]).map_err(|_| "expected a JSON value")?;
         self.position += length;
         Ok(())
@@ -106,21 +151,25 @@ impl<'a> Scanner<'a> {
         if !self.accept(b'"') {
             return Err("expected a string");
         }
-        let (bytes, start) = (self.text.as_bytes(), self.position);
+        let bytes = self.text.as_bytes();
+        let start = self.position;
         // One when the block before ended in a backslash that escapes this block's first byte.
         let mut carried = 0;
         loop {
             let rest = &bytes[self.position..];
-            let block = u8x32::from_array(rest.first_chunk().copied().unwrap_or_else(|| padded(rest)));
+            let block =
+                u8x32::from_array(rest.first_chunk().copied().unwrap_or_else(|| padded(rest)));
             let is = |byte| block.simd_eq(u8x32::splat(byte));
             let mask = |lanes: u8x32| u64::from(lanes.to_bitmask());
-            let (quotes, backslashes) = (mask(is(b'"')), mask(is(b'\\')));
+            let quotes = mask(is(b'"'));
+            let backslashes = mask(is(b'\\'));
             let escaped = carried | after_odd_runs(backslashes & !carried);
             let length = ((quotes & !escaped) as u32).trailing_zeros() as usize;
             let inside = (1 << length) - 1;
 
             let controls = mask((block & u8x32::splat(0xE0)).simd_eq(u8x32::splat(0)));
-            let mut to_check = (controls | escaped & !(quotes | backslashes | mask(is(b'n') | is(b't')))) & inside;
+            let mut to_check =
+                (controls | escaped & !(quotes | backslashes | mask(is(b'n') | is(b't')))) & inside;
             while to_check != 0 {
                 let offset = to_check.trailing_zeros() as usize;
                 if let Err(problem) = check_escape(rest.get(offset..).unwrap_or_default()) {
@@ -133,7 +182,8 @@ impl<'a> Scanner<'a> {
                 self.position += length + 1;
                 return Ok(&self.text[start..self.position - 1]);
             }
-            (self.position, carried) = (self.position + BLOCK, escaped >> BLOCK);
+            self.position += BLOCK;
+            carried = escaped >> BLOCK;
         }
     }
 }
@@ -156,7 +206,13 @@ fn after_odd_runs(runs: u64) -> u64 {
 fn check_escape(rest: &[u8]) -> Scanned<()> {
     match rest {
         [b'r' | b'b' | b'f' | b'/', ..] => Ok(()),
-        [b'u', digits @ ..] if digits.get(..4).is_some_and(|hex| hex.iter().all(u8::is_ascii_hexdigit)) => Ok(()),
+        [b'u', digits @ ..]
+            if digits
+                .get(..4)
+                .is_some_and(|hex| hex.iter().all(u8::is_ascii_hexdigit)) =>
+        {
+            Ok(())
+        }
         [] => Err("a string is not closed"),
         [..0x20, ..] => Err("a string holds a control character"),
         _ => Err("a string holds an invalid escape"),

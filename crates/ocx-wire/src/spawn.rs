@@ -18,12 +18,24 @@ impl Spawn {
         let decoded = || call.arguments.decode();
         match call.name.escaped() {
             "spawn_agent" => Vec::from_iter(Object::parse(&decoded()).map(|arguments| {
-                let listed = || arguments.objects("items").iter().filter_map(|item| item.string("text")).collect();
-                Self::new(call, |key| arguments.string(key).or_else(|| (key == "message").then(listed)))
+                let listed = || {
+                    arguments
+                        .objects("items")
+                        .iter()
+                        .filter_map(|item| item.string("text"))
+                        .collect()
+                };
+                Self::new(call, |key| {
+                    arguments
+                        .string(key)
+                        .or_else(|| (key == "message").then(listed))
+                })
             })),
-            "exec" => {
-                decoded().split("spawn_agent(").skip(1).map(|code| Self::new(call, |key| literal(code, key))).collect()
-            }
+            "exec" => decoded()
+                .split("spawn_agent(")
+                .skip(1)
+                .map(|code| Self::new(call, |key| literal(code, key)))
+                .collect(),
             _ => Vec::new(),
         }
     }
@@ -41,12 +53,28 @@ impl Spawn {
 
 /// The value of the first property `key` in JavaScript, if that is one plain string.
 fn literal(code: &str, key: &str) -> Option<String> {
-    let after_key = |(at, _)| code[at + key.len()..].trim_start_matches(['"', '\'']).trim_start().strip_prefix(':');
-    let mut rest = code.match_indices(key).find_map(after_key)?.trim_start().chars();
-    let (quote, mut text) = (rest.next().filter(|quote| "\"'`".contains(*quote))?, String::new());
+    let after_key = |(at, _)| {
+        code[at + key.len()..]
+            .trim_start_matches(['"', '\''])
+            .trim_start()
+            .strip_prefix(':')
+    };
+    let mut rest = code
+        .match_indices(key)
+        .find_map(after_key)?
+        .trim_start()
+        .chars();
+    let quote = rest.next().filter(|quote| "\"'`".contains(*quote))?;
+    let mut text = String::new();
     loop {
         match rest.next()? {
-            end if end == quote => return rest.as_str().trim_start().starts_with([',', '}']).then_some(text),
+            end if end == quote => {
+                return rest
+                    .as_str()
+                    .trim_start()
+                    .starts_with([',', '}'])
+                    .then_some(text);
+            }
             '$' if quote == '`' && rest.as_str().starts_with('{') => return None,
             '\\' => text.push(match rest.next()? {
                 'n' => '\n',

@@ -1,91 +1,88 @@
-//! A parsed Responses request. It borrows the body and is never changed, so every attempt starts from the same one.
+//! One request to a model, in no client's protocol. It borrows the body and is never changed, so every round starts
+//! from the same one.
 
-use std::fmt;
+use std::borrow::Cow;
 
-use crate::failure::{Failure, Kind};
-use crate::item::{Item, Part};
-use crate::json::{self, Json, Object};
-use crate::object;
-use crate::scan::{Scanned, Scanner};
+use crate::item::{Item, Part, Tool};
+use crate::json::{Json, Object, Text};
+use crate::size::PromptSize;
 
-/// Codex's context windows hold a few thousand items; the limit bounds what a body of tiny items can allocate.
-const MAX_ITEMS: usize = 200_000;
-const BYTES_PER_TOKEN: usize = 4;
-const TOKENS_PER_IMAGE: usize = 1500;
-
+/// An item of the history, beside its form in the client's protocol.
+#[derive(Clone)]
 pub struct Entry<'a> {
     pub raw: Object<'a>,
     pub item: Item<'a>,
 }
 
-impl Entry<'_> {
+impl<'a> Entry<'a> {
     pub fn estimated_tokens(&self) -> u64 {
-        let parts = match &self.item {
-            Item::Message { parts, .. } | Item::Output { parts, .. } => parts.as_slice(),
-            Item::Reasoning { .. } => return 0,
+        self.size().total_tokens()
+    }
+
+    fn size(&self) -> PromptSize {
+        let mut size = PromptSize::default();
+        if matches!(self.item, Item::Reasoning { .. }) {
+            return size;
+        }
+        size.text_bytes = self.raw.size();
+        for part in self.parts() {
+            if let Part::Image(url) = part {
+                size.images += 1;
+                size.text_bytes = size.text_bytes.saturating_sub(url.escaped().len());
+            }
+        }
+        size
+    }
+
+    fn parts(&self) -> &[Part<'a>] {
+        match &self.item {
+            Item::Message { parts, .. }
+            | Item::Output { parts, .. }
+            | Item::AgentMessage { parts, .. } => parts,
             _ => &[],
-        };
-        let images = parts.iter().filter_map(|part| match part {
-            Part::Image(url) => Some(url.escaped().len()),
-            _ => None,
-        });
-        let (count, bytes) = images.fold((0, 0), |(count, bytes), size| (count + 1, bytes + size));
-        (self.raw.size().saturating_sub(bytes) / BYTES_PER_TOKEN + count * TOKENS_PER_IMAGE) as u64
+        }
     }
 }
 
+/// Whether the model may, must or must not call a tool.
+#[derive(Clone, Debug, PartialEq)]
+pub enum ToolChoice {
+    Auto,
+    None,
+    Required,
+    Named(String),
+}
+
+/// What a client asks of a model.
+#[derive(Clone)]
 pub struct Turn<'a> {
     pub model: String,
-    /// Every top-level field but `input`.
-    pub fields: Object<'a>,
+    pub stream: bool,
+    pub instructions: Option<Text<'a>>,
     pub input: Vec<Entry<'a>>,
-    pub estimated_tokens: u64,
+    pub tools: Vec<Tool<'a>>,
+    /// The settings of the provider's own search tool, if the client offers it.
+    pub web_search: Option<Object<'a>>,
+    pub tool_choice: ToolChoice,
+    pub parallel_calls: Option<bool>,
+    pub effort: Option<String>,
+    pub reasoning_summary: Option<Text<'a>>,
+    /// For structured output: `schema`, with its `name` and `strict`.
+    pub output_format: Option<Object<'a>>,
+    pub max_output: Option<u64>,
+    /// Names the thread to a provider's prompt cache.
+    pub cache_key: Option<Text<'a>>,
+    /// The client's own fields, less the history. Only a relay in the same protocol may send them on.
+    pub original: Object<'a>,
 }
 
 impl<'a> Turn<'a> {
-    pub fn parse(body: &'a [u8]) -> Result<Self, Failure> {
-        let malformed = |cause: &dyn fmt::Display| Failure::new(Kind::Malformed, format!("Invalid request: {cause}."));
-        let mut scanner = Scanner::new(simdutf8::compat::from_utf8(body).map_err(|error| malformed(&error))?);
-        let read = scanner.whole(read_body);
-        let (fields, input) =
-            read.map_err(|problem| malformed(&format!("{problem}, at byte {}", scanner.position())))?;
-        let input = input.ok_or_else(|| malformed(&"`input` is missing"))?;
-        if fields.get("tools").is_some_and(|tools| !tools.encoded().starts_with('[')) {
-            return Err(malformed(&"`tools` must be a list"));
-        }
-        let model = fields.string("model").filter(|model| (1..=512).contains(&model.len()));
-        let model = model.ok_or_else(|| malformed(&"`model` must be a model's name"))?;
-
-        let declared: usize = ["instructions", "tools"].iter().filter_map(|key| fields.get(key)).map(Json::size).sum();
-        let estimated_tokens =
-            (declared / BYTES_PER_TOKEN) as u64 + input.iter().map(Entry::estimated_tokens).sum::<u64>();
-        Ok(Self { model, fields, input, estimated_tokens })
-    }
-
     pub fn items(&self) -> impl DoubleEndedIterator<Item = &Item<'a>> + ExactSizeIterator {
         self.input.iter().map(|entry| &entry.item)
     }
 
-    pub fn flag(&self, key: &str) -> Option<bool> {
-        self.fields.get(key).map(|value| value.is("true"))
-    }
-
-    pub fn number(&self, key: &str) -> Option<u64> {
-        self.fields.get(key)?.encoded().parse().ok()
-    }
-
-    /// The effort in force: a `configuration_update` outranks the stale top-level field.
-    pub fn effort(&self) -> Option<String> {
-        let updated = self.items().rev().find_map(|item| match item {
-            Item::EffortUpdate(effort) => effort.clone(),
-            _ => None,
-        });
-        updated.or_else(|| self.fields.object("reasoning")?.string("effort"))
-    }
-
-    /// The `text.format` of a request for structured output.
-    pub fn output_format(&self) -> Option<Object<'a>> {
-        self.fields.object("text")?.object("format").filter(|format| format.get("schema").is_some())
+    pub fn output_schema(&self) -> Option<&Json<'a>> {
+        self.output_format.as_ref()?.get("schema")
     }
 
     pub fn asks_for_compaction(&self) -> bool {
@@ -97,41 +94,48 @@ impl<'a> Turn<'a> {
         self.items().take_while(|item| item.is_preamble()).count()
     }
 
-    /// This request's fields around other items.
-    pub fn with_input(&self, input: Vec<Object<'a>>) -> Object<'a> {
-        let mut body = self.fields.clone();
-        body.set("input", input);
-        body
+    pub fn has_images(&self) -> bool {
+        self.input
+            .iter()
+            .flat_map(Entry::parts)
+            .any(|part| matches!(part, Part::Image(_)))
     }
-}
 
-pub fn message<'a>(role: &'a str, text: impl Into<Json<'a>>) -> Object<'a> {
-    let kind = if role == "assistant" { "output_text" } else { "input_text" };
-    object! {"type": "message", "role": role, "content": vec![object! {"type": kind, "text": text.into()}]}
-}
-
-/// The top-level fields, and the items of `input`.
-fn read_body<'a>(scanner: &mut Scanner<'a>) -> Scanned<(Object<'a>, Option<Vec<Entry<'a>>>)> {
-    let (mut fields, mut input) = (Object::default(), None);
-    scanner.fields(|name, scanner| {
-        match json::key(name) {
-            name if name == "input" => input = Some(read_input(scanner)?),
-            name => fields.0.push((name, Json::read(scanner)?)),
-        }
-        Ok(())
-    })?;
-    Ok((fields, input))
-}
-
-fn read_input<'a>(scanner: &mut Scanner<'a>) -> Scanned<Vec<Entry<'a>>> {
-    let (entry, mut input) = (|raw| Entry { item: Item::read(&raw), raw }, Vec::new());
-    match scanner.peek() {
-        Some(b'"') => input.push(entry(message("user", Json::read(scanner)?))),
-        Some(b'[') => scanner.items(|scanner| {
-            input.push(entry(Object::read(scanner)?));
-            if input.len() > MAX_ITEMS { Err("`input` has more than 200,000 items") } else { Ok(()) }
-        })?,
-        _ => return Err("`input` must be a string or a list of items"),
+    pub fn estimated_tokens(&self) -> u64 {
+        let schemas = self
+            .tools
+            .iter()
+            .filter_map(|tool| tool.parameters.as_ref())
+            .map(Json::size);
+        let prose = self
+            .tools
+            .iter()
+            .map(|tool| &tool.description)
+            .chain(&self.instructions)
+            .map(|text| text.escaped().len());
+        let fixed = PromptSize {
+            text_bytes: schemas.chain(prose).sum(),
+            ..PromptSize::default()
+        };
+        fixed.total_tokens() + self.input.iter().map(Entry::estimated_tokens).sum::<u64>()
     }
-    Ok(input)
+
+    /// Everything in the request that a person or a model wrote.
+    pub fn texts(&self) -> Vec<Cow<'_, str>> {
+        let said = self
+            .input
+            .iter()
+            .flat_map(Entry::parts)
+            .filter_map(Part::text);
+        let arguments = self.items().filter_map(|item| match item {
+            Item::Call(call) => Some(&call.arguments),
+            _ => None,
+        });
+        let described = self.tools.iter().map(|tool| &tool.description);
+        said.chain(arguments)
+            .chain(described)
+            .chain(&self.instructions)
+            .map(Text::decode)
+            .collect()
+    }
 }

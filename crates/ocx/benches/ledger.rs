@@ -14,7 +14,8 @@ WITH RECURSIVE numbers(n) AS (SELECT 0 UNION ALL SELECT n + 1 FROM numbers WHERE
 INSERT INTO requests SELECT NULL, unixepoch() * 1000 - (1000000 - n) * 6900, printf('%036d', n / 100 * 5), printf('%036d', n / 20),
     iif(n % 100 < 20, NULL, printf('%036d', n / 100 * 5)), 'subagent', 'role' || (n / 20 % 5), 'p/claude-' || (n / 7 % 40),
     'p/claude-' || (n / 7 % 40), 'p', 'high', 'high', NULL, 'completed', NULL, 300, 4000, 20000, 15000, 0, 500, 100, 0, 0.02,
-    '[{\"model\":\"p/claude-0\",\"outcome\":\"served\",\"durationMs\":4000}]' FROM numbers;
+    '[{\"model\":\"p/claude-0\",\"outcome\":\"served\",\"durationMs\":4000}]',
+    'req_' || n, NULL, 0, 0, NULL, 1, NULL, NULL FROM numbers;
 INSERT INTO agents SELECT thread, session, parent, role, role, 'A task', 'done', requested_model, served_model, NULL, 'high',
     min(started_ms), max(started_ms), count(*), sum(input), sum(cached), 0, sum(output), 0, sum(cost), 0 FROM requests GROUP BY thread;
 INSERT INTO usage SELECT date(started_ms / 1000, 'unixepoch') AS day, provider, served_model, role, count(*), sum(input),
@@ -32,16 +33,28 @@ fn measure(name: &str, action: impl Fn()) {
 
 fn main() {
     let provider = Provider::saying(Wire::Anthropic, Reply::text("ok"));
-    let models: Vec<_> = (0..500).map(|number| format!("claude-sonnet-4-5-{number}")).collect();
+    let models: Vec<_> = (0..500)
+        .map(|number| format!("claude-sonnet-4-5-{number}"))
+        .collect();
     let own = json!({"models": models, "preset": "anthropic", "liveModels": false});
-    let rig = Rig::new(env!("CARGO_BIN_EXE_ocx"), &[("p", &provider)]).with(json!({"providers": {"p": own}}));
+    let rig = Rig::new(env!("CARGO_BIN_EXE_ocx"), &[("p", &provider)])
+        .with(json!({"providers": {"p": own}}));
     let proxy = rig.serve();
     proxy.ask(&Ask::new("p/claude-sonnet-5")).text();
     proxy.last_request();
-    rusqlite::Connection::open(rig.path("ocx/ledger/ledger.sqlite")).unwrap().execute_batch(FILL).unwrap();
+    rusqlite::Connection::open(rig.path("ocx/ledger/ledger.sqlite"))
+        .unwrap()
+        .execute_batch(FILL)
+        .unwrap();
 
     println!("| Command or route | Median ms | Worst of 9 |\n|---|--:|--:|");
-    for line in ["logs", "logs --model none", "logs explain 500000", "usage --range all --by day", "agent tree"] {
+    for line in [
+        "logs",
+        "logs --model none",
+        "logs explain 500000",
+        "usage --range all --by day",
+        "agent tree",
+    ] {
         measure(&format!("ocx {line}"), || drop(rig.ocx(line).ok()));
     }
     let pages = [
@@ -55,7 +68,12 @@ fn main() {
         "/requests?provider=p&kind=title",
         "/usage?range=90d",
     ];
-    for path in ["/api/logs", "/api/agents", "/api/usage?range=all"].into_iter().chain(pages) {
-        measure(path, || assert_eq!(proxy.send(proxy.request("GET", path)).status, 200));
+    for path in ["/api/logs", "/api/agents", "/api/usage?range=all"]
+        .into_iter()
+        .chain(pages)
+    {
+        measure(path, || {
+            assert_eq!(proxy.send(proxy.request("GET", path)).status, 200)
+        });
     }
 }

@@ -28,7 +28,9 @@ fn cpu_ms(proxy: &Proxy) -> f64 {
     let threads = std::fs::read_dir(format!("/proc/{}/task", proxy.child.id())).unwrap();
     let nanoseconds = |text: String| text.split(' ').next()?.parse::<f64>().ok();
     threads
-        .filter_map(|thread| nanoseconds(std::fs::read_to_string(thread.ok()?.path().join("schedstat")).ok()?))
+        .filter_map(|thread| {
+            nanoseconds(std::fs::read_to_string(thread.ok()?.path().join("schedstat")).ok()?)
+        })
         .sum::<f64>()
         / 1e6
 }
@@ -38,22 +40,41 @@ fn main() {
     println!(
         "CPU per request and peak memory, with a reply of 200 deltas\n\n| Route | 200 KB | 2 MB | 20 MB |\n|---|--:|--:|--:|"
     );
-    let over_http = Wire::ROUTED.into_iter().chain([Wire::Native]).map(|wire| (wire, false));
+    let over_http = Wire::ROUTED
+        .into_iter()
+        .chain([Wire::Native])
+        .map(|wire| (wire, false));
     for (wire, over_socket) in over_http.chain([(Wire::Chat, true), (Wire::Native, true)]) {
         let provider = Provider::saying(wire, Reply::text(&text));
         provider.keep_no_requests();
         let name = if wire == Wire::Native { "openai" } else { "p" };
         let cells = SIZES.map(|(bytes, count)| {
             let rig = Rig::new(env!("CARGO_BIN_EXE_ocx"), &[(name, &provider)]);
-            let (proxy, ask) = (rig.serve(), history(&format!("{name}/{}", wire.model()), bytes));
+            let proxy = rig.serve();
+            let ask = history(&format!("{name}/{}", wire.model()), bytes);
             let mut socket = over_socket.then(|| Socket::open(&proxy.url, &ask));
-            let mut once =
-                || assert_eq!(socket.as_mut().map_or_else(|| proxy.ask(&ask), |socket| socket.send(&ask)).text(), text);
+            let mut once = || {
+                assert_eq!(
+                    socket
+                        .as_mut()
+                        .map_or_else(|| proxy.ask(&ask), |socket| socket.send(&ask))
+                        .text(),
+                    text
+                )
+            };
             once();
             let before = cpu_ms(&proxy);
             (0..count).for_each(|_| once());
-            format!("{:.1} ms, {} MiB", (cpu_ms(&proxy) - before) / count as f64, proxy.kilobytes("VmHWM") / 1024)
+            format!(
+                "{:.1} ms, {} MiB",
+                (cpu_ms(&proxy) - before) / count as f64,
+                proxy.kilobytes("VmHWM") / 1024
+            )
         });
-        println!("| {wire:?}{} | {} |", if over_socket { ", WebSocket" } else { "" }, cells.join(" | "));
+        println!(
+            "| {wire:?}{} | {} |",
+            if over_socket { ", WebSocket" } else { "" },
+            cells.join(" | ")
+        );
     }
 }

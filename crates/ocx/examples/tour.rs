@@ -10,20 +10,38 @@ use ocx_testkit::review::{PROMPT, Review};
 fn build_ocx() -> Result<String> {
     let mut cargo = Command::new(env!("CARGO"));
     cargo
-        .args(["build", "--bin=ocx", "--message-format=json-render-diagnostics"])
+        .args([
+            "build",
+            "--bin=ocx",
+            "--message-format=json-render-diagnostics",
+        ])
         .current_dir(env!("CARGO_MANIFEST_DIR"));
     let messages = String::from_utf8(cargo.stderr(Stdio::inherit()).output()?.stdout)?;
-    let executable =
-        |line| serde_json::from_str::<serde_json::Value>(line).ok()?["executable"].as_str().map(str::to_owned);
-    messages.lines().find_map(executable).context("ocx did not build")
+    let executable = |line| {
+        serde_json::from_str::<serde_json::Value>(line).ok()?["executable"]
+            .as_str()
+            .map(str::to_owned)
+    };
+    messages
+        .lines()
+        .find_map(executable)
+        .context("ocx did not build")
 }
 
 fn install_codex() -> Result<()> {
     let folder = ocx_testkit::tool_dir("codex");
     if !folder.join("node_modules").exists() {
         println!("Installing Codex into {}…", folder.display());
-        let npm = which::which("npm").context("the tour installs Codex with npm; install Node.js first")?;
-        ensure!(Command::new(npm).arg("ci").current_dir(folder).status()?.success(), "npm failed");
+        let npm = which::which("npm")
+            .context("the tour installs Codex with npm; install Node.js first")?;
+        ensure!(
+            Command::new(npm)
+                .arg("ci")
+                .current_dir(folder)
+                .status()?
+                .success(),
+            "npm failed"
+        );
     }
     Ok(())
 }
@@ -44,7 +62,10 @@ fn main() -> Result<()> {
         println!("$ ocx {line}\n{}", review.rig.ocx(line).ok().stdout);
     }
     if std::io::stdin().is_terminal() {
-        println!("The dashboard stays at {}/agents until you press Enter.", proxy.url);
+        println!(
+            "The dashboard stays at {}/agents until you press Enter.",
+            proxy.url
+        );
         std::io::stdin().read_line(&mut String::new())?;
     }
     Ok(())

@@ -4,12 +4,14 @@ use std::borrow::Borrow;
 
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
-use ocx_engine::ledger::{Agent, Request, Session, Tokens};
+use ocx_engine::ledger::{Agent, AttemptRecord, Request, Session, Tokens};
 
 pub const UNKNOWN: &str = "–";
 
 pub fn count(count: impl Borrow<i64>) -> String {
-    let short = |scaled: f64, unit: &str| format!("{}{unit}", format!("{scaled:.1}").trim_end_matches(".0"));
+    let short = |scaled: f64, unit: &str| {
+        format!("{}{unit}", format!("{scaled:.1}").trim_end_matches(".0"))
+    };
     match *count.borrow() {
         count @ ..1000 => count.to_string(),
         count @ ..999_950 => short(count as f64 / 1e3, "k"),
@@ -19,7 +21,9 @@ pub fn count(count: impl Borrow<i64>) -> String {
 }
 
 pub fn window(tokens: impl Borrow<Option<u64>>) -> String {
-    tokens.borrow().map_or(UNKNOWN.to_owned(), |tokens| count(tokens as i64))
+    tokens
+        .borrow()
+        .map_or(UNKNOWN.to_owned(), |tokens| count(tokens as i64))
 }
 
 /// A sum that leaves out `unpriced` requests is only a lower bound.
@@ -34,7 +38,11 @@ pub fn cost(usd: impl Borrow<Option<f64>>, unpriced: impl Borrow<i64>) -> String
 }
 
 pub fn request_cost(request: &Request) -> String {
-    cost(request.cost_usd, i64::from(request.cost_usd.is_none() && request.served_model.is_some()))
+    cost(request.cost_usd, i64::from(request.unpriced))
+}
+
+pub fn round_cost(attempt: &AttemptRecord) -> String {
+    cost(attempt.cost_usd, i64::from(attempt.unpriced))
 }
 
 pub fn price(model: &ocx_engine::control::ModelView) -> String {
@@ -53,7 +61,9 @@ pub fn price(model: &ocx_engine::control::ModelView) -> String {
 }
 
 pub fn cache_rate(usage: &Tokens) -> String {
-    usage.cache_rate().map_or(UNKNOWN.to_owned(), |rate| format!("{:.0}%", rate * 100.0))
+    usage
+        .cache_rate()
+        .map_or(UNKNOWN.to_owned(), |rate| format!("{:.0}%", rate * 100.0))
 }
 
 pub fn duration(ms: impl Borrow<i64>) -> String {
@@ -69,8 +79,17 @@ pub fn duration(ms: impl Borrow<i64>) -> String {
 pub fn time(ms: impl Borrow<i64>) -> String {
     let local = |at| TimeZone::system().to_datetime(at);
     let at = local(Timestamp::from_millisecond(*ms.borrow()).unwrap_or_default());
-    let day = if at.date() == local(Timestamp::now()).date() { String::new() } else { format!("{} ", at.date()) };
-    format!("{day}{:02}:{:02}:{:02}", at.hour(), at.minute(), at.second())
+    let day = if at.date() == local(Timestamp::now()).date() {
+        String::new()
+    } else {
+        format!("{} ", at.date())
+    };
+    format!(
+        "{day}{:02}:{:02}:{:02}",
+        at.hour(),
+        at.minute(),
+        at.second()
+    )
 }
 
 pub fn or_dash(text: &Option<String>) -> &str {
@@ -82,29 +101,55 @@ pub fn plural(count: usize, noun: &str) -> String {
 }
 
 pub fn budget(budget: &ocx_policy::config::Budget) -> String {
-    let tokens = budget.tokens.map(|tokens| format!("{} tokens", count(tokens as i64)));
-    let limits =
-        [tokens, budget.usd.map(|usd| format!("${usd}")), budget.requests.map(|n| plural(n as usize, "request"))];
+    let tokens = budget
+        .tokens
+        .map(|tokens| format!("{} tokens", count(tokens as i64)));
+    let limits = [
+        tokens,
+        budget.usd.map(|usd| format!("${usd}")),
+        budget.requests.map(|n| plural(n as usize, "request")),
+    ];
     limits.into_iter().flatten().collect::<Vec<_>>().join(", ")
 }
 
 /// The model that serves an agent, or the one that it is waiting for.
 pub fn model(agent: &Agent) -> &str {
-    agent.served_model.as_deref().unwrap_or(or_dash(&agent.requested_model))
+    agent
+        .served_model
+        .as_deref()
+        .unwrap_or(or_dash(&agent.requested_model))
 }
 
 /// A request's model, and the one that served it where they differ.
 pub fn route(request: &Request) -> String {
-    let served = request.served_model.as_ref().filter(|served| **served != request.requested_model);
-    served.map_or(request.requested_model.clone(), |served| format!("{} → {served}", request.requested_model))
+    let served = request
+        .served_model
+        .as_ref()
+        .filter(|served| **served != request.requested_model);
+    served.map_or(request.requested_model.clone(), |served| {
+        format!("{} → {served}", request.requested_model)
+    })
 }
 
 pub fn tokens(request: &Request) -> String {
-    let Tokens { input_tokens, cached_tokens, output_tokens, reasoning_tokens, .. } = request.usage;
+    let Tokens {
+        input_tokens,
+        cached_tokens,
+        output_tokens,
+        reasoning_tokens,
+        ..
+    } = request.usage;
     let source = if request.estimated { ", estimated" } else { "" };
-    format!("{input_tokens} in ({cached_tokens} cached), {output_tokens} out ({reasoning_tokens} reasoning){source}")
+    format!(
+        "{input_tokens} in ({cached_tokens} cached), {output_tokens} out ({reasoning_tokens} reasoning){source}"
+    )
 }
 
 pub fn session_title(session: &Session) -> &str {
-    session.root.task.as_deref().filter(|task| !task.is_empty()).unwrap_or(&session.id)
+    session
+        .root
+        .task
+        .as_deref()
+        .filter(|task| !task.is_empty())
+        .unwrap_or(&session.id)
 }

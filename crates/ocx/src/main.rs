@@ -1,17 +1,23 @@
 //! `ocx`: a local proxy that runs Codex and its sub-agents on any model.
 
+mod access;
 mod api;
+mod app;
 mod cli;
 mod dashboard;
 mod format;
+mod guard;
 mod server;
-mod service;
+mod web;
 
 use anyhow::Context;
 
 fn main() {
     // One worker serves every stream: a turn is mostly waiting, and slow work moves to other threads.
-    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build();
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(1)
+        .enable_all()
+        .build();
     let outcome = runtime.context("cannot start").and_then(|runtime| {
         let outcome = runtime.block_on(cli::run());
         runtime.shutdown_background();

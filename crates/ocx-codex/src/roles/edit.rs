@@ -6,10 +6,12 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 use toml_edit::{ArrayOfTables, Item, Table};
 
+use super::built_in::built_in;
 use super::check::{REQUIRED, wrong_choice};
-use super::{FEATURES, built_in, given, open, read_dir};
+use super::read::read_dir;
+use super::role::{FEATURES, given, open};
 use crate::document::Document;
-use crate::{Error, Result};
+use crate::error::{Error, Result};
 
 /// A patch for a role file. An empty text removes an optional key.
 #[derive(Clone, Debug, Default, Deserialize, schemars::JsonSchema)]
@@ -37,18 +39,30 @@ pub fn path_for(dir: &Path, name: &str) -> Result<PathBuf> {
     }
     let allowed = |c: char| c.is_alphanumeric() || " _-".contains(c);
     if !(1..=64).contains(&name.len()) || name.trim() != name || !name.chars().all(allowed) {
-        return Err(Error::Refused("a role's name is 1 to 64 letters, digits, spaces, dashes or underscores".into()));
+        return Err(Error::Refused(
+            "a role's name is 1 to 64 letters, digits, spaces, dashes or underscores".into(),
+        ));
     }
     let stem = name.replace(' ', "_");
-    let numbered =
-        (1..1000).map(|n| dir.join(if n == 1 { format!("{stem}.toml") } else { format!("{stem}-{n}.toml") }));
-    numbered.into_iter().find(|path| !path.exists()).ok_or_else(|| Error::file(dir, "no free file name"))
+    let numbered = (1..1000).map(|n| {
+        dir.join(if n == 1 {
+            format!("{stem}.toml")
+        } else {
+            format!("{stem}-{n}.toml")
+        })
+    });
+    numbered
+        .into_iter()
+        .find(|path| !path.exists())
+        .ok_or_else(|| Error::file(dir, "no free file name"))
 }
 
 /// The file's text with `edit` made, comments kept.
 pub fn edited(path: &Path, name: &str, edit: &RoleEdit) -> Result<String> {
     let mut file = open(path)?;
-    apply(&mut file, name, edit).and_then(|()| file.render()).map_err(Error::Refused)
+    apply(&mut file, name, edit)
+        .and_then(|()| file.render())
+        .map_err(Error::Refused)
 }
 
 /// The file's text with `keys` taken out. It need not hold a whole role.
@@ -84,21 +98,29 @@ fn apply(file: &mut Document, name: &str, edit: &RoleEdit) -> std::result::Resul
             (true, true) => file.remove(&path),
         }
     }
-    for (path, flag) in
-        [("skills.bundled.enabled", edit.bundled_skills), ("skills.include_instructions", edit.skill_instructions)]
-    {
+    for (path, flag) in [
+        ("skills.bundled.enabled", edit.bundled_skills),
+        ("skills.include_instructions", edit.skill_instructions),
+    ] {
         flag.map(|flag| file.set(path, flag, None)).transpose()?;
     }
-    edit.skills.iter().try_for_each(|(path, enabled)| set_skill(file, path, *enabled))?;
+    edit.skills
+        .iter()
+        .try_for_each(|(path, enabled)| set_skill(file, path, *enabled))?;
     if let Some(role) = built_in(name) {
-        for (key, text) in [("description", role.description), ("developer_instructions", role.instructions)] {
+        for (key, text) in [
+            ("description", role.description),
+            ("developer_instructions", role.instructions),
+        ] {
             if given(file, key).is_none() {
                 file.set(key, text, None)?;
             }
         }
     }
     match REQUIRED.into_iter().find(|key| given(file, key).is_none()) {
-        Some(key) => Err(format!("Codex skips a role without `{key}`; give a description and instructions")),
+        Some(key) => Err(format!(
+            "Codex skips a role without `{key}`; give a description and instructions"
+        )),
         None => Ok(()),
     }
 }
@@ -106,14 +128,29 @@ fn apply(file: &mut Document, name: &str, edit: &RoleEdit) -> std::result::Resul
 fn set_skill(file: &mut Document, path: &str, enabled: bool) -> std::result::Result<(), String> {
     let mut implicit = Table::new();
     implicit.set_implicit(true);
-    let skills = file.root_mut().entry("skills").or_insert(Item::Table(implicit)).as_table_mut();
-    let list = skills
-        .and_then(|skills| skills.entry("config").or_insert(ArrayOfTables::new().into()).as_array_of_tables_mut());
-    let list = list.ok_or("`skills.config` is not written as [[skills.config]]; edit it by hand")?;
-    if list.iter().all(|skill| skill.get("path").and_then(Item::as_str) != Some(path)) {
+    let skills = file
+        .root_mut()
+        .entry("skills")
+        .or_insert(Item::Table(implicit))
+        .as_table_mut();
+    let list = skills.and_then(|skills| {
+        skills
+            .entry("config")
+            .or_insert(ArrayOfTables::new().into())
+            .as_array_of_tables_mut()
+    });
+    let list =
+        list.ok_or("`skills.config` is not written as [[skills.config]]; edit it by hand")?;
+    if list
+        .iter()
+        .all(|skill| skill.get("path").and_then(Item::as_str) != Some(path))
+    {
         list.push(Table::from_iter([("path", path)]));
     }
-    for skill in list.iter_mut().filter(|skill| skill.get("path").and_then(Item::as_str) == Some(path)) {
+    for skill in list
+        .iter_mut()
+        .filter(|skill| skill.get("path").and_then(Item::as_str) == Some(path))
+    {
         skill["enabled"] = toml_edit::value(enabled);
     }
     Ok(())

@@ -1,16 +1,20 @@
 //! Combos: one name over several targets.
 
-use ocx_policy::config::{COMBO, ComboTarget, Effort, NATIVE, Strategy};
+use ocx_policy::config::{COMBO, Combo, ComboTarget, Effort, NATIVE, Strategy};
 use ocx_policy::route::Resolved;
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Control, Field, invalid, put, within};
-use crate::health::Subject;
-use crate::state::State;
-use crate::{Error, Result};
+use super::document::{invalid, put, within};
+use super::edit::{Removed, Saved};
+use super::field::Field;
+use super::handle::Control;
+use crate::base::{Error, Result};
+use crate::home::State;
+use crate::providers::health::Subject;
 
+/// One target, as a caller names it.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(untagged)]
 pub enum TargetSpec {
@@ -19,6 +23,7 @@ pub enum TargetSpec {
     Fields(ComboTarget),
 }
 
+/// Creates or changes one combo.
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct ComboPatch {
@@ -31,73 +36,132 @@ pub struct ComboPatch {
     pub default_effort: Field<Effort>,
 }
 
+/// A combo as it stands.
+#[derive(Debug, JsonSchema, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ComboView {
+    pub id: String,
+    /// Its name in the catalog.
+    pub model: String,
+    pub alias: Option<String>,
+    pub strategy: Strategy,
+    pub sticky_limit: u32,
+    pub default_effort: Option<Effort>,
+    pub targets: Vec<TargetView>,
+}
+
+/// One target of a combo.
+#[derive(Debug, JsonSchema, Serialize)]
+pub struct TargetView {
+    pub provider: String,
+    pub model: String,
+    pub weight: u32,
+    #[serde(rename = "restingSeconds")]
+    pub cooldown_seconds: Option<u64>,
+}
+
+/// The combo that a change was made to.
+#[derive(Debug, JsonSchema, Serialize)]
+pub struct ChangedCombo {
+    pub combo: ComboView,
+}
+
 impl TargetSpec {
     fn stored(&self, state: &State) -> Result<Value> {
         let (name, weight) = match self {
             TargetSpec::Fields(target) => (target.name(), target.weight),
             // An id may itself end in a colon and digits, so a known one is never split.
             TargetSpec::Text(text) => {
-                match text.rsplit_once(':').and_then(|(name, weight)| Some((name, weight.trim().parse().ok()?))) {
-                    Some((name, weight)) if state.offer().find(text).is_none() => (name.to_owned(), Some(weight)),
+                match text
+                    .rsplit_once(':')
+                    .and_then(|(name, weight)| Some((name, weight.trim().parse().ok()?)))
+                {
+                    Some((name, weight)) if state.offer().find(text).is_none() => {
+                        (name.to_owned(), Some(weight))
+                    }
                     _ => (text.clone(), None),
                 }
             }
         };
         let Some(Resolved::Model(target)) = state.snapshot.resolve(&name) else {
-            return Err(invalid(format!("targets: `{name}` is not a model of a known provider; write provider/model")));
+            return Err(invalid(format!(
+                "targets: `{name}` is not a model of a known provider; write provider/model"
+            )));
         };
-        let mut stored = json!({"provider": target.account.unwrap_or(target.provider), "model": target.model});
+        let mut stored =
+            json!({"provider": target.account.unwrap_or(target.provider), "model": target.model});
         put(&mut stored, "weight", weight);
         Ok(stored)
     }
 }
 
 impl Control {
-    pub fn combos(&self) -> Vec<Value> {
+    pub fn combos(&self) -> Vec<ComboView> {
         let state = self.state();
-        let view = |(id, combo): (&String, &ocx_policy::config::Combo)| {
+        let view = |(id, combo): (&String, &Combo)| {
             let target = |target: &ComboTarget| {
                 let slug = state.snapshot.canonical(&target.name());
-                let provider =
-                    if state.snapshot.providers.contains_key(&target.provider) { &target.provider } else { NATIVE };
-                let rest = self.health.resting(&Subject::Model(provider.to_owned(), slug));
-                json!({
-                    "provider": target.provider, "model": target.model, "weight": target.weight.unwrap_or(1),
-                    "restingSeconds": rest.map(|(left, _)| left),
-                })
+                let provider = if state.snapshot.providers.contains_key(&target.provider) {
+                    &target.provider
+                } else {
+                    NATIVE
+                };
+                let cooldown = self
+                    .providers
+                    .health
+                    .cooldown(&Subject::Model(provider.to_owned(), slug));
+                TargetView {
+                    provider: target.provider.clone(),
+                    model: target.model.clone(),
+                    weight: target.weight.unwrap_or(1),
+                    cooldown_seconds: cooldown.map(|(left, _)| left),
+                }
             };
-            json!({
-                "id": id, "model": state.snapshot.canonical(&format!("{COMBO}/{id}")), "alias": combo.alias,
-                "strategy": combo.strategy.unwrap_or(Strategy::Failover), "stickyLimit": combo.sticky_limit.unwrap_or(1),
-                "defaultEffort": combo.default_effort, "targets": combo.targets.iter().map(target).collect::<Value>(),
-            })
+            ComboView {
+                id: id.clone(),
+                model: state.snapshot.canonical(&format!("{COMBO}/{id}")),
+                alias: combo.alias.clone(),
+                strategy: combo.strategy.unwrap_or(Strategy::Failover),
+                sticky_limit: combo.sticky_limit.unwrap_or(1),
+                default_effort: combo.default_effort,
+                targets: combo.targets.iter().map(target).collect(),
+            }
         };
         state.config().combos.iter().map(view).collect()
     }
 
-    pub fn combo(&self, id: &str) -> Result<Value> {
-        let found = self
-            .combos()
-            .into_iter()
-            .find(|combo| combo["id"] == id.trim_start_matches("combo/") || combo["alias"] == id);
+    pub fn combo(&self, id: &str) -> Result<ComboView> {
+        let found = self.combos().into_iter().find(|combo| {
+            combo.id == id.trim_start_matches("combo/") || combo.alias.as_deref() == Some(id)
+        });
         found.ok_or_else(|| Error::NotFound(format!("there is no combo `{id}`")))
     }
 
-    pub fn set_combo(&self, patch: &ComboPatch) -> Result<Value> {
-        let (state, id) = (self.reload(), patch.id.trim().trim_start_matches("combo/"));
+    pub fn set_combo(&self, patch: &ComboPatch) -> Result<Saved<ChangedCombo>> {
+        let state = self.reload();
+        let id = patch.id.trim().trim_start_matches("combo/");
         let targets = patch
             .targets
             .as_ref()
-            .map(|all| all.iter().map(|target| target.stored(&state)).collect::<Result<Vec<_>>>())
+            .map(|all| {
+                all.iter()
+                    .map(|target| target.stored(&state))
+                    .collect::<Result<Vec<_>>>()
+            })
             .transpose()?;
-        if let Some(alias) =
-            patch.alias.value().filter(|alias| matches!(state.snapshot.resolve(alias), Some(Resolved::Model(_))))
+        if let Some(alias) = patch
+            .alias
+            .value()
+            .filter(|alias| matches!(state.snapshot.resolve(alias), Some(Resolved::Model(_))))
         {
             return Err(invalid(format!("alias: `{alias}` already names a model")));
         }
         let saved = self.edit(|document| {
             let combo = &mut document["combos"][id];
-            combo["targets"] = targets.map_or(combo.get("targets").cloned().unwrap_or(json!([])), Value::from);
+            combo["targets"] = targets.map_or(
+                combo.get("targets").cloned().unwrap_or(json!([])),
+                Value::from,
+            );
             patch.strategy.write(combo, "strategy");
             patch.sticky_limit.write(combo, "stickyLimit");
             patch.alias.write(combo, "alias");
@@ -114,16 +178,20 @@ impl Control {
             .flat_map(|combo| &combo.targets)
             .map(ComboTarget::name)
             .collect();
-        Ok(saved.for_new_sessions().warn(self.unknown_models(&named)).reply(json!({"combo": self.combo(id)?})))
+        Ok(saved
+            .for_new_sessions()
+            .warn(self.unknown_models(&named))
+            .reply(ChangedCombo {
+                combo: self.combo(id)?,
+            }))
     }
 
-    pub fn remove_combo(&self, id: &str) -> Result<Value> {
-        let combo = self.combo(id)?;
-        let id = combo["id"].as_str().unwrap_or(id);
+    pub fn remove_combo(&self, id: &str) -> Result<Saved<Removed>> {
+        let id = &self.combo(id)?.id;
         let saved = self.edit(|document| {
             within(document, "combos", |all| put(all, id, ()));
             Ok(())
         })?;
-        Ok(saved.reply(json!({"removed": id})))
+        Ok(saved.removed(id))
     }
 }

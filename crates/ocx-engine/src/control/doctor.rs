@@ -3,16 +3,26 @@
 use std::path::Path;
 
 use ocx_codex::binary::{NPM_PACKAGE, is_at_least};
-use ocx_codex::wiring;
+use ocx_codex::home::Login;
+use ocx_codex::{Advice, wiring};
+use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::attachment::NO_MODELS;
-use super::{Control, Status};
+use super::attachment::no_models;
+use super::handle::Control;
+use super::provider_views::ProviderState;
+use super::status::Status;
+use crate::base::now_ms;
+use crate::ledger::{Outcome, RequestFilter};
 
 /// The oldest Codex that ocx is tested with.
 const OLDEST_CODEX: u32 = 146;
+/// How far back the log is searched for prompts that were cut.
+const RECENT_REQUESTS: u32 = 200;
+const RECENT_MS: i64 = 86_400_000;
 
-#[derive(Clone, Copy, Debug, PartialEq, PartialOrd, Serialize)]
+/// How much a finding matters.
+#[derive(Clone, Copy, Debug, JsonSchema, PartialEq, PartialOrd, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Level {
     Ok,
@@ -20,7 +30,8 @@ pub enum Level {
     Error,
 }
 
-#[derive(Debug, Serialize)]
+/// What one check found.
+#[derive(Debug, JsonSchema, Serialize)]
 pub struct Finding {
     pub check: String,
     pub level: Level,
@@ -33,17 +44,31 @@ struct Findings(Vec<Finding>);
 
 impl Findings {
     fn ok(&mut self, check: &str, message: impl Into<String>) {
-        self.0.push(Finding { check: check.to_owned(), level: Level::Ok, message: message.into(), fix: None });
+        self.0.push(Finding {
+            check: check.to_owned(),
+            level: Level::Ok,
+            message: message.into(),
+            fix: None,
+        });
     }
 
-    fn add(&mut self, level: Level, check: &str, message: impl Into<String>, fix: impl Into<String>) {
-        self.0.push(Finding { check: check.to_owned(), level, message: message.into(), fix: Some(fix.into()) });
+    fn add(
+        &mut self,
+        level: Level,
+        check: &str,
+        message: impl Into<String>,
+        fix: impl Into<String>,
+    ) {
+        self.0.push(Finding {
+            check: check.to_owned(),
+            level,
+            message: message.into(),
+            fix: Some(fix.into()),
+        });
     }
 
-    /// For a text whose last sentences are its fix.
-    fn advise(&mut self, level: Level, check: &str, text: &str, otherwise: &str) {
-        let (message, fix) = text.split_once(". ").unwrap_or((text, otherwise));
-        self.add(level, check, message, fix);
+    fn advise(&mut self, level: Level, check: &str, advice: Advice) {
+        self.add(level, check, advice.problem, advice.fix);
     }
 }
 
@@ -54,26 +79,40 @@ impl Control {
         self.check_codex(status, &mut findings);
         self.check_proxy(status, &mut findings);
         self.check_providers(status, &mut findings);
-        for warning in self.delegation_warnings(project) {
-            findings.advise(Level::Warning, "sub-agents", &warning, "See `ocx agent status`.");
+        self.check_prompts(&mut findings);
+        for advice in self.delegation_advice(project) {
+            findings.advise(Level::Warning, "sub-agents", advice);
         }
         for row in self.roster_status().into_iter().filter(|row| !row.eligible) {
             let message = format!("{} is {}", row.model, row.detail.unwrap_or_default());
-            findings.add(Level::Warning, "roster", message, "Change it with `ocx agent subagents set`.");
+            findings.add(
+                Level::Warning,
+                "roster",
+                message,
+                "Change it with `ocx agent subagents set`.",
+            );
         }
         for role in self.roles(project).into_iter().map(|view| view.role) {
             for found in &role.problems {
-                let effect = if found.skipped { ", so Codex skips this role" } else { "" };
-                let message = format!("{}: {}{effect}", role.path.display(), found.problem.trim_end_matches('.'));
+                let effect = if found.skipped {
+                    ", so Codex skips this role"
+                } else {
+                    ""
+                };
+                let message = format!(
+                    "{}: {}{effect}",
+                    role.path.display(),
+                    found.problem.trim_end_matches('.')
+                );
                 findings.add(Level::Warning, "roles", message, &found.fix);
             }
         }
-        match &self.codex_home.opencodex_leftovers()[..] {
+        match &self.home.codex.opencodex_leftovers()[..] {
             [] => findings.ok("opencodex", "no leftovers"),
             found => findings.add(
                 Level::Warning,
                 "opencodex",
-                format!("opencodex left this in {}: {}", self.codex_home.0.display(), found.join(", ")),
+                format!("opencodex left this in {}: {}", self.home.codex.0.display(), found.join(", ")),
                 "Run opencodex's own `restore`, or delete them. `ocx import` brings its settings over.",
             ),
         }
@@ -84,14 +123,21 @@ impl Control {
     pub fn catalog_finding(&self) -> Option<Finding> {
         let state = self.state();
         state.offer().default_model()?;
-        let error = self.check_catalog(&self.catalog(&state.offer(), &[], false)).err()?;
+        let error = self
+            .check_catalog(&self.catalog(&state.offer(), &[], false))
+            .err()?;
         let fix = Some("Upgrade ocx, and until then run `ocx restore`.".to_owned());
-        Some(Finding { check: "catalog".to_owned(), level: Level::Error, message: error.to_string(), fix })
+        Some(Finding {
+            check: "catalog".to_owned(),
+            level: Level::Error,
+            message: error.to_string(),
+            fix,
+        })
     }
 
     fn check_codex(&self, status: &Status, findings: &mut Findings) {
         let install = format!("Run `npm install -g {NPM_PACKAGE}`.");
-        match (self.codex(), &status.codex_version) {
+        match (self.providers.discovery.codex(), &status.codex_version) {
             (None, _) => findings.add(Level::Error, "codex", "Codex is not on PATH", install),
             (_, Some(version)) if !is_at_least(version, OLDEST_CODEX) => {
                 findings.add(
@@ -101,27 +147,44 @@ impl Control {
                     install,
                 );
             }
-            (_, version) => findings.ok("codex", format!("Codex {}", version.as_deref().unwrap_or("is installed"))),
+            (_, version) => findings.ok(
+                "codex",
+                format!("Codex {}", version.as_deref().unwrap_or("is installed")),
+            ),
         }
         findings.ok(
             "login",
-            if status.login == "none" { "not signed in, so only routed models are offered" } else { &status.login },
+            if status.login == Login::None {
+                "not signed in, so only routed models are offered"
+            } else {
+                status.login.describe()
+            },
         );
         let own = if status.attached {
             self.journal().and_then(|journal| Ok(journal.base()?))
         } else {
-            self.codex_home.config().map_err(Into::into)
+            self.home.codex.config().map_err(Into::into)
         };
-        match own.as_ref().map(|own| (wiring::check_unowned(own), wiring::refused_limit(own))) {
-            Err(error) => {
-                findings.add(Level::Error, "wiring", error.to_string(), "Correct that line; Codex cannot start either.")
-            }
-            Ok((_, Some(refused))) => findings.advise(Level::Error, "wiring", &refused, ""),
-            Ok((Err(conflict), _)) => findings.advise(Level::Warning, "wiring", &conflict.to_string(), ""),
-            Ok(_) if status.attached => {
-                findings.ok("wiring", format!("{} points at ocx", status.codex_config.display()))
-            }
-            Ok(_) => findings.ok("wiring", "not attached; `ocx codex` works as it is, and `ocx start` attaches"),
+        match own
+            .as_ref()
+            .map(|own| (wiring::foreign_routing(own), wiring::refused_limit(own)))
+        {
+            Err(error) => findings.add(
+                Level::Error,
+                "wiring",
+                error.to_string(),
+                "Correct that line; Codex cannot start either.",
+            ),
+            Ok((_, Some(refused))) => findings.advise(Level::Error, "wiring", refused),
+            Ok((Some(conflict), _)) => findings.advise(Level::Warning, "wiring", conflict),
+            Ok(_) if status.attached => findings.ok(
+                "wiring",
+                format!("{} points at ocx", status.codex_config.display()),
+            ),
+            Ok(_) => findings.ok(
+                "wiring",
+                "not attached; `ocx codex` works as it is, and `ocx start` attaches",
+            ),
         }
     }
 
@@ -148,18 +211,28 @@ impl Control {
             ),
         }
         if let Some(error) = &status.config_error {
-            findings.add(Level::Error, "config", error, "Correct the file. The last good config is in use meanwhile.");
+            findings.add(
+                Level::Error,
+                "config",
+                error,
+                "Correct the file. The last good config is in use meanwhile.",
+            );
         }
         for warning in &self.state().warnings {
             findings.add(
                 Level::Warning,
                 "config",
                 warning,
-                format!("Correct or remove it in {}.", self.paths.config().display()),
+                format!(
+                    "Correct or remove it in {}.",
+                    self.home.paths.config().display()
+                ),
             );
         }
-        if let Some(error) =
-            status.ledger_error.clone().or_else(|| self.ledger.sessions(1).err().map(|error| error.to_string()))
+        if let Some(error) = status
+            .ledger_error
+            .clone()
+            .or_else(|| self.ledger.sessions(1).err().map(|error| error.to_string()))
         {
             findings.add(
                 Level::Warning,
@@ -170,27 +243,66 @@ impl Control {
         }
     }
 
+    /// A cut prompt leaves a reply that looks fine, so only the counts show it.
+    fn check_prompts(&self, findings: &mut Findings) {
+        let state = self.state();
+        let risky = state
+            .snapshot
+            .providers
+            .values()
+            .filter(|provider| !provider.config.disabled && provider.is_ollama_on_chat());
+        for name in risky.map(|provider| &provider.name) {
+            findings.add(Level::Warning, &format!("provider {name}"), "on this route Ollama loads its default window, and cuts a longer prompt without saying so", format!("Run `ocx provider edit {name} --adapter ollama`."));
+        }
+        let filter = RequestFilter {
+            limit: Some(RECENT_REQUESTS),
+            ..RequestFilter::default()
+        };
+        let mut recent = self.ledger.requests(&filter).unwrap_or_default();
+        recent.retain(|request| {
+            request.outcome != Outcome::Running && now_ms() - request.started_ms < RECENT_MS
+        });
+        let mut named = Vec::new();
+        for request in &recent {
+            if let Some(warning) = &request.warning
+                && !named.contains(&&request.served_model)
+            {
+                named.push(&request.served_model);
+                findings.add(Level::Warning, "prompts", format!("in request {}, {warning}", request.id), "Load the model with a larger window, or state its real one with `ocx models add MODEL --context-window N`.");
+            }
+        }
+    }
+
     fn check_providers(&self, status: &Status, findings: &mut Findings) {
         match status.models {
-            0 => findings.advise(Level::Error, "catalog", NO_MODELS, ""),
+            0 => findings.advise(Level::Error, "catalog", no_models()),
             count => findings.ok("catalog", format!("{count} models")),
         }
         for provider in &status.providers {
-            let (check, name) = (format!("provider {}", provider.name), &provider.name);
-            match (provider.state.as_str(), &provider.problem) {
-                ("no key", Some(problem)) => {
-                    findings.add(Level::Error, &check, problem, format!("Set it, or run `ocx account add-key {name}`."))
-                }
+            let check = format!("provider {}", provider.name);
+            let name = &provider.name;
+            match (provider.state, &provider.problem) {
+                (ProviderState::NoKey, Some(problem)) => findings.add(
+                    Level::Error,
+                    &check,
+                    problem,
+                    format!("Set it, or run `ocx account add-key {name}`."),
+                ),
                 (_, Some(problem)) => findings.add(
                     Level::Warning,
                     &check,
                     problem,
-                    format!("`ocx provider test {name}` shows whether it works now, or what to correct."),
+                    format!(
+                        "`ocx provider test {name}` shows whether it works now, or what to correct."
+                    ),
                 ),
-                ("disabled", _) => findings.ok(&check, "disabled"),
-                _ if provider.models == 0 => {
-                    findings.add(Level::Warning, &check, "it has no models", format!("Run `ocx models add {name} ID`."))
-                }
+                (ProviderState::Disabled, _) => findings.ok(&check, "disabled"),
+                _ if provider.models == 0 => findings.add(
+                    Level::Warning,
+                    &check,
+                    "it has no models",
+                    format!("Run `ocx models add {name} ID`."),
+                ),
                 (state, _) => findings.ok(&check, format!("{} models, {state}", provider.models)),
             }
         }

@@ -7,6 +7,10 @@ use serde::de::{DeserializeOwned, Error};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
+use super::document::{invalid, put};
+use crate::base::Result;
+
+/// What a patch says about one setting.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub enum Field<T> {
     #[default]
@@ -21,7 +25,11 @@ impl<T> Field<T> {
     }
 
     pub fn value(&self) -> Option<&T> {
-        if let Field::Set(value) = self { Some(value) } else { None }
+        if let Field::Set(value) = self {
+            Some(value)
+        } else {
+            None
+        }
     }
 
     /// The new value, which may be none, if the patch gives one.
@@ -33,14 +41,20 @@ impl<T> Field<T> {
     where
         T: Serialize,
     {
-        self.change().into_iter().for_each(|value| super::put(object, key, value));
+        self.change()
+            .into_iter()
+            .for_each(|value| put(object, key, value));
     }
 }
 
 impl Field<String> {
-    pub(super) fn refuse_blank(&self, name: &str) -> crate::Result<()> {
+    pub(super) fn refuse_blank(&self, name: &str) -> Result<()> {
         let blank = self.value().is_some_and(|text| text.trim().is_empty());
-        if blank { Err(super::invalid(format!("{name}: must not be blank"))) } else { Ok(()) }
+        if blank {
+            Err(invalid(format!("{name}: must not be blank")))
+        } else {
+            Ok(())
+        }
     }
 }
 
@@ -51,10 +65,12 @@ impl<T> From<Option<T>> for Field<T> {
 }
 
 impl<'de, T: DeserializeOwned> Deserialize<'de> for Field<T> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> std::result::Result<Self, D::Error> {
         match Value::deserialize(deserializer)? {
             value if value.is_null() || value == "" => Ok(Field::Clear),
-            value => serde_json::from_value(value).map(Field::Set).map_err(D::Error::custom),
+            value => serde_json::from_value(value)
+                .map(Field::Set)
+                .map_err(D::Error::custom),
         }
     }
 }

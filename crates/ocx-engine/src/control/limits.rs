@@ -3,12 +3,48 @@
 use indexmap::IndexMap;
 use ocx_policy::config::{Budget, DEFAULT_CONTEXT_CAP, Effort, NATIVE};
 use schemars::JsonSchema;
-use serde::Deserialize;
-use serde_json::{Value, json};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
-use super::{Control, Field, invalid, put, within};
-use crate::Result;
+use super::document::{invalid, put, within};
+use super::edit::{Nothing, Saved};
+use super::field::Field;
+use super::handle::Control;
+use crate::base::Result;
 
+/// The highest efforts that agents may use.
+#[derive(Debug, JsonSchema, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct EffortCaps {
+    pub effort_cap: Option<Effort>,
+    pub subagent_effort_cap: Option<Effort>,
+    /// Always empty. opencodex's clients read it.
+    pub model_pinned_efforts: Nothing,
+    pub efforts: &'static [&'static str],
+}
+
+/// The largest windows that routed models advertise.
+#[derive(Debug, JsonSchema, Serialize)]
+pub struct ContextCaps {
+    /// The default for `value`.
+    pub cap: u64,
+    pub value: u64,
+    /// The providers that have a cap on.
+    pub caps: IndexMap<String, u64>,
+    /// What each provider's cap was when it was last on.
+    pub values: IndexMap<String, u64>,
+}
+
+/// What one child may spend.
+#[derive(Debug, JsonSchema, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Budgets {
+    #[serde(flatten)]
+    pub all: Budget,
+    pub by_role: IndexMap<String, Budget>,
+}
+
+/// Changes the effort caps.
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct EffortPatch {
@@ -28,6 +64,7 @@ pub struct ContextCapPatch {
     pub set_all: Option<bool>,
 }
 
+/// Changes one budget.
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct BudgetPatch {
@@ -39,96 +76,149 @@ pub struct BudgetPatch {
 }
 
 impl Control {
-    pub fn effort_caps(&self) -> Value {
+    pub fn effort_caps(&self) -> EffortCaps {
         let state = self.state();
         let config = state.config();
-        json!({
-            "effortCap": config.effort_cap, "subagentEffortCap": config.subagent_effort_cap,
-            "modelPinnedEfforts": {}, "efforts": Effort::WORDS,
-        })
+        EffortCaps {
+            effort_cap: config.effort_cap,
+            subagent_effort_cap: config.subagent_effort_cap,
+            model_pinned_efforts: Nothing {},
+            efforts: Effort::WORDS,
+        }
     }
 
-    pub fn set_effort_caps(&self, patch: &EffortPatch) -> Result<Value> {
+    pub fn set_effort_caps(&self, patch: &EffortPatch) -> Result<Saved<EffortCaps>> {
         let saved = self.edit(|document| {
             patch.effort_cap.write(document, "effortCap");
-            patch.subagent_effort_cap.write(document, "subagentEffortCap");
+            patch
+                .subagent_effort_cap
+                .write(document, "subagentEffortCap");
             Ok(())
         })?;
-        let pins = patch.model_pinned_efforts.as_ref().filter(|pins| !pins.is_empty());
-        let ignored =
-            pins.map(|_| "modelPinnedEfforts was not saved: ocx only caps efforts. A role can pin one.".to_owned());
+        let pins = patch
+            .model_pinned_efforts
+            .as_ref()
+            .filter(|pins| !pins.is_empty());
+        let ignored = pins.map(|_| {
+            "modelPinnedEfforts was not saved: ocx only caps efforts. A role can pin one."
+                .to_owned()
+        });
         Ok(saved.warn(ignored).reply(self.effort_caps()))
     }
 
-    pub fn context_caps(&self) -> Value {
+    pub fn context_caps(&self) -> ContextCaps {
         let state = self.state();
         let config = state.config();
-        json!({
-            "cap": DEFAULT_CONTEXT_CAP, "value": config.context_cap(),
-            "caps": config.provider_context_caps, "values": config.provider_context_cap_values,
-        })
+        ContextCaps {
+            cap: DEFAULT_CONTEXT_CAP,
+            value: config.context_cap(),
+            caps: config.provider_context_caps.clone(),
+            values: config.provider_context_cap_values.clone(),
+        }
     }
 
-    pub fn set_context_caps(&self, patch: &ContextCapPatch) -> Result<Value> {
+    pub fn set_context_caps(&self, patch: &ContextCapPatch) -> Result<Saved<ContextCaps>> {
         if patch.value.value().is_some_and(|value| *value < 1.0) {
             return Err(invalid("value: must be 1 or more"));
         }
-        let (state, value) = (self.reload(), patch.value.value().map(|value| *value as u64));
+        let state = self.reload();
+        let value = patch.value.value().map(|value| *value as u64);
         let config = state.config();
-        let remembered =
-            |name: &str| config.provider_context_cap_values.get(name).copied().unwrap_or(config.context_cap());
-        // Each provider's new cap, where none turns it off.
-        let changes: IndexMap<&str, Option<u64>> = match (patch.provider.as_deref(), patch.enabled, patch.set_all) {
-            (Some(NATIVE), ..) => return Err(invalid("provider: native models keep their real windows")),
-            (Some(name), Some(enabled), None) => {
-                let name = self.provider_named(&state, name)?.name.as_str();
-                [(name, enabled.then(|| value.unwrap_or_else(|| remembered(name))))].into()
-            }
-            (None, None, all) if patch.value.is_given() => {
-                let repointed = config.provider_context_caps.keys().filter(|_| all == Some(true));
-                repointed.map(|name| (name.as_str(), Some(value.unwrap_or(DEFAULT_CONTEXT_CAP)))).collect()
-            }
-            (None, None, Some(on)) => {
-                let names = state.snapshot.providers.keys().chain(config.provider_context_caps.keys().filter(|_| !on));
-                names.map(|name| (name.as_str(), on.then(|| config.context_cap()))).collect()
-            }
-            _ => return Err(invalid("give {provider, enabled, value?}, {value, setAll?} or {setAll}")),
+        let remembered = |name: &str| {
+            config
+                .provider_context_cap_values
+                .get(name)
+                .copied()
+                .unwrap_or(config.context_cap())
         };
+        // Each provider's new cap, where none turns it off.
+        let changes: IndexMap<&str, Option<u64>> =
+            match (patch.provider.as_deref(), patch.enabled, patch.set_all) {
+                (Some(NATIVE), ..) => {
+                    return Err(invalid("provider: native models keep their real windows"));
+                }
+                (Some(name), Some(enabled), None) => {
+                    let name = self.provider_named(&state, name)?.name.as_str();
+                    [(
+                        name,
+                        enabled.then(|| value.unwrap_or_else(|| remembered(name))),
+                    )]
+                    .into()
+                }
+                (None, None, all) if patch.value.is_given() => {
+                    let repointed = config
+                        .provider_context_caps
+                        .keys()
+                        .filter(|_| all == Some(true));
+                    repointed
+                        .map(|name| (name.as_str(), Some(value.unwrap_or(DEFAULT_CONTEXT_CAP))))
+                        .collect()
+                }
+                (None, None, Some(on)) => {
+                    let names = state
+                        .snapshot
+                        .providers
+                        .keys()
+                        .chain(config.provider_context_caps.keys().filter(|_| !on));
+                    names
+                        .map(|name| (name.as_str(), on.then(|| config.context_cap())))
+                        .collect()
+                }
+                _ => {
+                    return Err(invalid(
+                        "give {provider, enabled, value?}, {value, setAll?} or {setAll}",
+                    ));
+                }
+            };
         let saved = self.edit(|document| {
             if patch.provider.is_none() && patch.value.is_given() {
                 put(document, "contextCapValue", value);
             }
             for (name, cap) in changes {
                 within(document, "providerContextCaps", |caps| put(caps, name, cap));
-                cap.into_iter()
-                    .for_each(|cap| within(document, "providerContextCapValues", |values| put(values, name, cap)));
+                cap.into_iter().for_each(|cap| {
+                    within(document, "providerContextCapValues", |values| {
+                        put(values, name, cap)
+                    })
+                });
             }
             Ok(())
         })?;
         Ok(saved.for_new_sessions().reply(self.context_caps()))
     }
 
-    pub fn budgets(&self) -> Value {
+    pub fn budgets(&self) -> Budgets {
         let state = self.state();
-        let Budget { tokens, usd, requests } = state.config().subagent_budget;
-        json!({"tokens": tokens, "usd": usd, "requests": requests, "byRole": state.config().subagent_budget_by_role})
+        Budgets {
+            all: state.config().subagent_budget,
+            by_role: state.config().subagent_budget_by_role.clone(),
+        }
     }
 
-    pub fn set_budget(&self, patch: &BudgetPatch) -> Result<Value> {
+    pub fn set_budget(&self, patch: &BudgetPatch) -> Result<Saved<Budgets>> {
         let change = |budget: &mut Value| {
             patch.tokens.write(budget, "tokens");
             patch.usd.write(budget, "usd");
             patch.requests.write(budget, "requests");
         };
         let saved = self.edit(|document| {
-            match patch.role.as_deref().map(str::trim).filter(|role| !role.is_empty()) {
-                Some(role) => within(document, "subagentBudgetByRole", |roles| within(roles, role, change)),
+            match patch
+                .role
+                .as_deref()
+                .map(str::trim)
+                .filter(|role| !role.is_empty())
+            {
+                Some(role) => within(document, "subagentBudgetByRole", |roles| {
+                    within(roles, role, change)
+                }),
                 None => within(document, "subagentBudget", change),
             }
             Ok(())
         })?;
-        let unpriced =
-            patch.usd.value().map(|_| "A limit in dollars holds only on models whose price is known.".to_owned());
+        let unpriced = patch
+            .usd
+            .value()
+            .map(|_| "A limit in dollars holds only on models whose price is known.".to_owned());
         Ok(saved.warn(unpriced).reply(self.budgets()))
     }
 }

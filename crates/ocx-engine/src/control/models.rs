@@ -1,17 +1,21 @@
 //! Listing models, adding them, and showing or hiding them.
 
-use ocx_policy::config::Price;
+use ocx_policy::config::{Price, ToolProfile};
 use ocx_policy::route::Resolved;
 use ocx_policy::snapshot::{Entry, Kind, Visibility};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::{Control, Field, invalid, put, put_list, within};
-use crate::prices::Tariff;
-use crate::{Error, Result};
+use super::document::{invalid, put, put_list, within};
+use super::edit::{Removed, Saved};
+use super::field::Field;
+use super::handle::Control;
+use crate::base::{Error, Result};
+use crate::providers::prices::Tariff;
 
-#[derive(Debug, Serialize)]
+/// One model of the catalog, with its prices.
+#[derive(Debug, JsonSchema, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct ModelView {
     #[serde(flatten)]
@@ -24,6 +28,13 @@ pub struct ModelView {
     pub output_price: Option<f64>,
 }
 
+/// The model that a change was made to.
+#[derive(Debug, JsonSchema, Serialize)]
+pub struct ChangedModel {
+    pub model: Option<Entry>,
+}
+
+/// Shows, hides or describes one model.
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct ModelPatch {
@@ -35,10 +46,12 @@ pub struct ModelPatch {
     pub modalities: Field<Vec<String>>,
     pub efforts: Field<Vec<String>>,
     pub price: Field<Price>,
+    pub tool_profile: Field<ToolProfile>,
 }
 
 fn strings(list: Option<&Value>) -> Vec<String> {
-    list.and_then(|list| serde_json::from_value(list.clone()).ok()).unwrap_or_default()
+    list.and_then(|list| serde_json::from_value(list.clone()).ok())
+        .unwrap_or_default()
 }
 
 fn add_to(object: &mut Value, key: &str, item: &str) {
@@ -60,8 +73,9 @@ impl Control {
             ModelView {
                 entry: entry.clone(),
                 disabled: entry.visibility == Visibility::Disabled,
-                own_efforts: provider
-                    .map_or(entry.efforts.clone(), |provider| snapshot.model(provider, &entry.model).efforts),
+                own_efforts: provider.map_or(entry.efforts.clone(), |provider| {
+                    snapshot.model(provider, &entry.model).efforts
+                }),
                 input_price: prices.map(|(input, _)| input),
                 output_price: prices.map(|(_, output)| output),
             }
@@ -70,29 +84,48 @@ impl Control {
     }
 
     /// With `create`, a model that its provider does not list is added.
-    pub fn set_model(&self, patch: &ModelPatch, create: bool) -> Result<Value> {
+    pub fn set_model(&self, patch: &ModelPatch, create: bool) -> Result<Saved<ChangedModel>> {
         let state = self.reload();
-        let (snapshot, slug) = (&state.snapshot, state.snapshot.canonical(&patch.id));
+        let snapshot = &state.snapshot;
+        let slug = state.snapshot.canonical(&patch.id);
         let entry = match snapshot.resolve(&patch.id) {
-            Some(Resolved::Model(target)) if create && !target.is_native() => snapshot.entry_for(&target),
+            Some(Resolved::Model(target)) if create && !target.is_native() => {
+                snapshot.entry_for(&target)
+            }
             _ => snapshot.entries.get(&slug).cloned(),
         };
-        let entry = entry.ok_or_else(|| Error::NotFound(self.unknown_models([&patch.id]).concat()))?;
-        if let Some(kind) =
-            patch.modalities.value().into_iter().flatten().find(|kind| !matches!(kind.as_str(), "text" | "image"))
+        let entry = entry.ok_or_else(|| {
+            Error::NotFound(
+                self.unknown_models([&patch.id])
+                    .iter()
+                    .map(ToString::to_string)
+                    .collect(),
+            )
+        })?;
+        if let Some(kind) = patch
+            .modalities
+            .value()
+            .into_iter()
+            .flatten()
+            .find(|kind| !matches!(kind.as_str(), "text" | "image"))
         {
-            return Err(invalid(format!("modalities: `{kind}` is neither text nor image")));
+            return Err(invalid(format!(
+                "modalities: `{kind}` is neither text nor image"
+            )));
         }
         let describes = [
             patch.display_name.is_given(),
             patch.context_window.is_given(),
             patch.modalities.is_given(),
             patch.efforts.is_given(),
+            patch.tool_profile.is_given(),
         ];
         if entry.kind != Kind::Routed
             && (describes.contains(&true) || patch.price.is_given() && entry.kind != Kind::Native)
         {
-            return Err(invalid(format!("the facts of {slug} cannot be changed here")));
+            return Err(invalid(format!(
+                "the facts of {slug} cannot be changed here"
+            )));
         }
         let saved = self.edit_providers(|document| {
             if let Some(enabled) = patch.enabled.or(create.then_some(true)) {
@@ -104,57 +137,79 @@ impl Control {
             if entry.kind != Kind::Routed && !patch.price.is_given() {
                 return Ok(());
             }
-            let (own, id) = (&mut document["providers"][&entry.provider], entry.model.as_str());
-            let crowded = snapshot
-                .entries
-                .values()
-                .any(|other| other.provider == entry.provider && other.visibility == Visibility::Hidden);
+            let own = &mut document["providers"][&entry.provider];
+            let id = entry.model.as_str();
+            let crowded = snapshot.entries.values().any(|other| {
+                other.provider == entry.provider && other.visibility == Visibility::Hidden
+            });
             if entry.kind == Kind::Routed && (create || patch.enabled == Some(true) && crowded) {
                 let selects = !strings(own.get("selectedModels")).is_empty();
                 // Naming one model of a long list would hide the few that were shown by default.
-                let shown = snapshot
-                    .entries
-                    .values()
-                    .filter(|other| other.provider == entry.provider && other.visibility == Visibility::Listed);
-                shown.filter(|_| crowded && !selects).for_each(|other| add_to(own, "models", &other.model));
+                let shown = snapshot.entries.values().filter(|other| {
+                    other.provider == entry.provider && other.visibility == Visibility::Listed
+                });
+                shown
+                    .filter(|_| crowded && !selects)
+                    .for_each(|other| add_to(own, "models", &other.model));
                 add_to(own, "models", id);
                 selects.then(|| add_to(own, "selectedModels", id));
             }
-            within(own, "modelDisplayNames", |all| patch.display_name.write(all, id));
-            within(own, "modelContextWindows", |all| patch.context_window.write(all, id));
-            within(own, "modelInputModalities", |all| patch.modalities.write(all, id));
-            within(own, "modelReasoningEfforts", |all| patch.efforts.write(all, id));
+            within(own, "modelDisplayNames", |all| {
+                patch.display_name.write(all, id)
+            });
+            within(own, "modelContextWindows", |all| {
+                patch.context_window.write(all, id)
+            });
+            within(own, "modelInputModalities", |all| {
+                patch.modalities.write(all, id)
+            });
+            within(own, "modelReasoningEfforts", |all| {
+                patch.efforts.write(all, id)
+            });
+            within(own, "modelToolProfiles", |all| {
+                patch.tool_profile.write(all, id)
+            });
             within(own, "modelCosts", |all| patch.price.write(all, id));
             Ok(())
         })?;
-        Ok(saved.for_new_sessions().reply(json!({"model": self.state().snapshot.entries.get(&slug)})))
+        Ok(saved.for_new_sessions().reply(ChangedModel {
+            model: self.state().snapshot.entries.get(&slug).cloned(),
+        }))
     }
 
     /// Takes out a model that the user added. One that its provider lists can only be disabled.
-    pub fn remove_model(&self, name: &str) -> Result<Value> {
+    pub fn remove_model(&self, name: &str) -> Result<Saved<Removed>> {
         let state = self.reload();
-        let entry = state.offer().find(name).filter(|entry| entry.kind == Kind::Routed);
-        let entry = entry.ok_or_else(|| Error::NotFound(format!("`{name}` is not a routed model")))?;
+        let entry = state
+            .offer()
+            .find(name)
+            .filter(|entry| entry.kind == Kind::Routed);
+        let entry =
+            entry.ok_or_else(|| Error::NotFound(format!("`{name}` is not a routed model")))?;
         let saved = self.edit_providers(|document| {
-            let is_it = |model: &Value| model["provider"] == entry.provider && model["modelId"] == entry.model;
+            let is_it = |model: &Value| {
+                model["provider"] == entry.provider && model["modelId"] == entry.model
+            };
             document
                 .get_mut("customModels")
                 .and_then(Value::as_array_mut)
                 .into_iter()
                 .for_each(|all| all.retain(|model| !is_it(model)));
             let own = &mut document["providers"][&entry.provider];
-            let rest: Vec<_> = strings(own.get("models")).into_iter().filter(|id| *id != entry.model).collect();
+            let rest: Vec<_> = strings(own.get("models"))
+                .into_iter()
+                .filter(|id| *id != entry.model)
+                .collect();
             put_list(own, "models", &rest);
             if own.get("defaultModel").is_some_and(|id| *id == entry.model) {
                 put(own, "defaultModel", ());
             }
             Ok(())
         })?;
-        let stays = self
-            .state()
-            .offer()
-            .find(name)
-            .map(|_| format!("Its provider still lists it; `ocx models disable {name}` hides it."));
-        Ok(saved.warn(stays).reply(json!({"removed": entry.slug})))
+        let stays =
+            self.state().offer().find(name).map(|_| {
+                format!("Its provider still lists it; `ocx models disable {name}` hides it.")
+            });
+        Ok(saved.warn(stays).removed(&entry.slug))
     }
 }

@@ -1,25 +1,32 @@
 //! Adding, changing and removing providers.
 
 use indexmap::IndexMap;
-use ocx_policy::config::{Adapter, NATIVE, ProviderConfig};
+use ocx_policy::config::{Adapter, NATIVE, ProviderConfig, ToolProfile};
+use ocx_policy::load::Loaded;
 use ocx_policy::presets::PRESETS;
-use ocx_policy::provider::{Provider, env_reference, keyring_reference};
+use ocx_policy::provider::Provider;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Control, Field, KeyView, invalid, put, within};
-use crate::health::Record;
-use crate::state::State;
-use crate::{Error, Result};
+use super::document::{invalid, put, within};
+use super::edit::{Removed, Saved};
+use super::field::Field;
+use super::handle::Control;
+use super::keys::forget_in_keyring;
+use super::provider_views::{ProviderState, ProviderView};
+use super::trust::Trust;
+use crate::base::{Error, Result, variable};
+use crate::home::State;
 
-/// Who asks. A route must not be able to send a stored secret somewhere new.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Trust {
-    CommandLine,
-    Route,
+/// The provider that a change was made to.
+#[derive(Debug, JsonSchema, Serialize)]
+pub struct ChangedProvider {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub provider: Option<ProviderView>,
 }
 
+/// Creates or changes one provider.
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct ProviderPatch {
@@ -35,64 +42,117 @@ pub struct ProviderPatch {
     pub selected_models: Field<Vec<String>>,
     pub live_models: Field<bool>,
     pub disabled: Field<bool>,
+    pub tool_profile: Field<ToolProfile>,
+    pub max_concurrent_requests: Field<u32>,
     pub allow_encrypted_v2_agent_tasks: Field<bool>,
     /// Whether it takes the model names that nothing else claims.
     pub set_default: Option<bool>,
 }
 
-#[derive(Debug, Deserialize, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct ProviderView {
-    pub name: String,
-    pub adapter: String,
-    pub base_url: String,
-    pub default_model: Option<String>,
-    pub models: usize,
-    pub keys: Vec<KeyView>,
-    pub disabled: bool,
-    pub is_default: bool,
-    /// How it was found, when it is not in the config.
-    pub detected: Option<String>,
-    /// `disabled`, `no key`, `cooling down`, `failing`, `healthy`, `unreachable` or `not used yet`.
-    pub state: String,
-    pub problem: Option<String>,
-    pub health: Record,
+fn parsed(name: &str, own: &Value) -> Result<Provider> {
+    let loaded = Loaded::new(&json!({"providers": {name: own}}))
+        .map_err(|error| invalid(error.to_string()))?;
+    let own = loaded
+        .config
+        .providers
+        .get(name)
+        .cloned()
+        .unwrap_or_else(ProviderConfig::default);
+    Provider::new(name, &own).map_err(|error| invalid(error.to_string()))
 }
 
-impl Trust {
-    /// Refuses a value that would make ocx read a secret on the caller's behalf.
-    pub(super) fn check_secret(self, value: &str, usual: &[&str]) -> Result<()> {
-        let reads_secret =
-            env_reference(value).is_some_and(|name| !usual.contains(&name)) || keyring_reference(value).is_some();
-        if self == Trust::Route && reads_secret {
-            return Err(invalid(
-                "a reference to a variable or the keyring can be set only in the config file or with the CLI",
-            ));
-        }
-        Ok(())
+/// Writes down the variable that a new provider's key comes from, so that the user can see it.
+fn name_usual_key(own: &mut Value, provider: &Provider, trust: Trust) {
+    let usual = provider.usual_key_env();
+    let chosen = usual
+        .iter()
+        .find(|name| variable(name).is_some())
+        .or(usual.first());
+    let Some(reference) = chosen.map(|name| format!("${{{name}}}")) else {
+        return;
+    };
+    if provider.needs_key()
+        && provider.keys.is_empty()
+        && trust.check_key(&reference, provider).is_ok()
+    {
+        own["apiKey"] = reference.into();
     }
 }
 
-fn parsed(name: &str, own: &Value) -> Result<Provider> {
-    let loaded = ocx_policy::config::Loaded::new(&json!({"providers": {name: own}}))
-        .map_err(|error| invalid(error.to_string()))?;
-    let own = loaded.config.providers.get(name).cloned().unwrap_or_else(ProviderConfig::default);
-    Provider::new(name, &own).map_err(|error| invalid(error.to_string()))
+impl ProviderPatch {
+    /// Returns the provider at its new address, with the adapter and the URL written out.
+    fn write_address(&self, own: &mut Value, old: Option<&Provider>) -> Result<Provider> {
+        self.preset.write(own, "preset");
+        self.adapter.write(own, "adapter");
+        // A form sends back the address as it was shown, without its query.
+        let is_as_shown = old
+            .zip(self.base_url.value())
+            .is_some_and(|(old, given)| old.shown_url() == *given);
+        if !is_as_shown {
+            self.base_url.write(own, "baseUrl");
+        }
+        if own.get("adapter").is_none() {
+            own["adapter"] =
+                json!(parsed(&self.name, own).map_or(Adapter::Chat, |provider| provider.adapter));
+        }
+        let provider = parsed(&self.name, own)?;
+        if own.get("baseUrl").is_none() {
+            own["baseUrl"] = provider.shown_url().into();
+        }
+        Ok(provider)
+    }
+
+    fn write_secrets(&self, own: &mut Value, provider: &Provider, trust: Trust) -> Result<()> {
+        if let Some(key) = self.api_key.value() {
+            trust.check_key(key, provider)?;
+        }
+        for (_, value) in self.headers.value().into_iter().flatten() {
+            trust.check_secret(value)?;
+        }
+        self.api_key.write(own, "apiKey");
+        self.headers.write(own, "headers");
+        Ok(())
+    }
+
+    fn write_options(&self, own: &mut Value) {
+        self.default_model.write(own, "defaultModel");
+        self.models.write(own, "models");
+        self.selected_models.write(own, "selectedModels");
+        self.live_models.write(own, "liveModels");
+        self.disabled.write(own, "disabled");
+        self.tool_profile.write(own, "toolProfile");
+        self.max_concurrent_requests
+            .write(own, "maxConcurrentRequests");
+        self.allow_encrypted_v2_agent_tasks
+            .write(own, "allowEncryptedV2AgentTasks");
+    }
 }
 
 impl Control {
     pub(super) fn provider_named<'s>(&self, state: &'s State, name: &str) -> Result<&'s Provider> {
         state.snapshot.provider(name).ok_or_else(|| {
-            let known: Vec<_> = state.snapshot.providers.keys().map(String::as_str).collect();
+            let known: Vec<_> = state
+                .snapshot
+                .providers
+                .keys()
+                .map(String::as_str)
+                .collect();
             Error::NotFound(format!(
                 "no provider is named `{name}` (there are: {})",
-                if known.is_empty() { "none".into() } else { known.join(", ") }
+                if known.is_empty() {
+                    "none".into()
+                } else {
+                    known.join(", ")
+                }
             ))
         })
     }
 
     /// Edits the config once what was only detected has been written into it, since any provider there ends detection.
-    pub(super) fn edit_providers(&self, change: impl FnOnce(&mut Value) -> Result<()>) -> Result<super::Saved> {
+    pub(super) fn edit_providers(
+        &self,
+        change: impl FnOnce(&mut Value) -> Result<()>,
+    ) -> Result<Saved> {
         let detected = self.reload().detected.clone();
         let saved = self.edit(|document| {
             for (name, _) in &detected {
@@ -101,143 +161,104 @@ impl Control {
             change(document)
         })?;
         let state = self.state();
-        let kept = detected
-            .iter()
-            .filter(|(name, _)| state.detected.is_empty() && state.snapshot.providers.contains_key(name));
-        Ok(saved.warn(kept.map(|(name, how)| format!("{name} was found ({how}) and is now in the config."))))
-    }
-
-    pub fn presets() -> Vec<Value> {
-        let row = |preset: &ocx_policy::presets::Preset| {
-            json!({
-                "name": preset.name, "label": preset.label, "adapter": preset.adapter, "baseUrl": preset.base_url,
-                "keyEnv": preset.key_env.first(), "local": preset.local,
-            })
-        };
-        PRESETS.iter().map(row).collect()
-    }
-
-    pub fn providers(&self) -> Vec<ProviderView> {
-        let state = self.state();
-        let view = |provider: &Provider| {
-            let (name, health, keys) = (&provider.name, self.health.record(&provider.name), self.keys_of(provider));
-            let keyless = (provider.needs_key() || !keys.is_empty()) && keys.iter().all(|key| !key.resolves);
-            let listing_error = self.discovery.error(name);
-            let (condition, problem) = match () {
-                () if provider.config.disabled => ("disabled", None),
-                () if keyless => (
-                    "no key",
-                    Some(keys.first().map_or("it has no key".into(), |key| format!("{} is not set", key.source))),
-                ),
-                () if health.failures_in_a_row > 0 && health.cooldown_seconds.is_some() => {
-                    ("cooling down", health.last_error.clone())
-                }
-                () if health.failures_in_a_row > 0 => ("failing", health.last_error.clone()),
-                () if health.last_success_ms.is_some() => ("healthy", None),
-                () if listing_error.as_ref().is_some_and(|error| error.starts_with("cannot connect")) => {
-                    ("unreachable", listing_error)
-                }
-                () => ("not used yet", listing_error.map(|error| format!("its models were not listed: {error}"))),
-            };
-            ProviderView {
-                name: name.clone(),
-                adapter: provider.adapter.to_string(),
-                base_url: provider.shown_url(),
-                default_model: provider.config.default_model.clone(),
-                models: state.snapshot.entries.values().filter(|entry| entry.provider == *name).count(),
-                keys,
-                disabled: provider.config.disabled,
-                is_default: state.config().default_provider.as_ref() == Some(name),
-                detected: state.detected.iter().find(|(found, _)| found == name).map(|(_, how)| how.clone()),
-                state: condition.to_owned(),
-                problem,
-                health,
-            }
-        };
-        state.snapshot.providers.values().map(view).collect()
+        let kept = detected.iter().filter(|(name, _)| {
+            state.detected.is_empty() && state.snapshot.providers.contains_key(name)
+        });
+        Ok(saved.warn(
+            kept.map(|(name, how)| format!("{name} was found ({how}) and is now in the config.")),
+        ))
     }
 
     /// With `replace`, a provider of the same name is replaced whole.
-    pub fn add_provider(&self, patch: &ProviderPatch, trust: Trust, replace: bool) -> Result<Value> {
+    pub fn add_provider(
+        &self,
+        patch: &ProviderPatch,
+        trust: Trust,
+        replace: bool,
+    ) -> Result<Saved<ChangedProvider>> {
         let state = self.reload();
-        let configured = state.snapshot.providers.contains_key(&patch.name) && state.detected.is_empty();
+        let configured =
+            state.snapshot.providers.contains_key(&patch.name) && state.detected.is_empty();
         if configured && !replace || state.snapshot.known.accounts.contains(&patch.name) {
-            return Err(Error::Conflict(format!("`{}` already exists; edit it, or pick another name", patch.name)));
+            return Err(Error::Conflict(format!(
+                "`{}` already exists; edit it, or pick another name",
+                patch.name
+            )));
         }
         if !patch.base_url.is_given()
             && patch.preset.value().is_none()
             && ocx_policy::presets::named(&patch.name).is_none()
             && patch.name != NATIVE
         {
-            let nearest = ocx_policy::nearest(&patch.name, PRESETS.iter().map(|preset| preset.name), 3).join(", ");
-            return Err(invalid(format!("`{}` is no preset (nearest: {nearest}), so it needs a base URL", patch.name)));
+            let nearest =
+                ocx_policy::nearest(&patch.name, PRESETS.iter().map(|preset| preset.name), 3)
+                    .join(", ");
+            return Err(invalid(format!(
+                "`{}` is no preset (nearest: {nearest}), so it needs a base URL",
+                patch.name
+            )));
         }
         self.write_provider(patch, trust, true)
     }
 
-    pub fn edit_provider(&self, patch: &ProviderPatch, trust: Trust) -> Result<Value> {
+    pub fn edit_provider(
+        &self,
+        patch: &ProviderPatch,
+        trust: Trust,
+    ) -> Result<Saved<ChangedProvider>> {
         if patch.name != NATIVE && !self.reload().snapshot.providers.contains_key(&patch.name) {
-            return Err(Error::NotFound(format!("no provider is named `{}`", patch.name)));
+            return Err(Error::NotFound(format!(
+                "no provider is named `{}`",
+                patch.name
+            )));
         }
         self.write_provider(patch, trust, false)
     }
 
-    fn write_provider(&self, patch: &ProviderPatch, trust: Trust, fresh: bool) -> Result<Value> {
+    fn write_provider(
+        &self,
+        patch: &ProviderPatch,
+        trust: Trust,
+        fresh: bool,
+    ) -> Result<Saved<ChangedProvider>> {
         let name = patch.name.as_str();
         if name == NATIVE {
             return self.write_native(patch, trust);
         }
         let mut dropped = false;
         let saved = self.edit_providers(|document| {
-            let before = document["providers"].get(name).filter(|_| !fresh).cloned();
-            let mut own = before.clone().unwrap_or_else(|| json!({}));
-            patch.preset.write(&mut own, "preset");
-            patch.adapter.write(&mut own, "adapter");
-            // A form sends back the address as it was shown, without its query.
-            if before.as_ref().and_then(|before| parsed(name, before).ok()).map(|old| old.shown_url()).as_ref()
-                != patch.base_url.value()
-                || patch.base_url == Field::Clear
-            {
-                patch.base_url.write(&mut own, "baseUrl");
-            }
-            if own.get("adapter").is_none() {
-                own["adapter"] = json!(parsed(name, &own).map_or(Adapter::Chat, |provider| provider.adapter));
-            }
-            let provider = parsed(name, &own)?;
-            if own.get("baseUrl").is_none() {
-                own["baseUrl"] = provider.shown_url().into();
-            }
-            let moved =
-                before.is_some_and(|before| parsed(name, &before).is_ok_and(|old| old.base_url != provider.base_url));
-            if moved && trust == Trust::Route {
+            let before = document["providers"].get(name).filter(|_| !fresh);
+            let old = before.and_then(|before| parsed(name, before).ok());
+            let mut own = before.cloned().unwrap_or_else(|| json!({}));
+            let provider = patch.write_address(&mut own, old.as_ref())?;
+            let is_moved = old
+                .as_ref()
+                .is_some_and(|old| old.base_url != provider.base_url);
+            if is_moved && trust == Trust::Route {
                 dropped = !provider.keys.is_empty() || !provider.config.headers.is_empty();
-                ["apiKey", "apiKeyPool", "headers"].iter().for_each(|key| put(&mut own, key, ()));
+                for key in ["apiKey", "apiKeyPool", "headers"] {
+                    put(&mut own, key, ());
+                }
             }
-            patch.api_key.value().map(|key| trust.check_secret(key, provider.usual_key_env())).transpose()?;
-            patch.headers.value().into_iter().flatten().try_for_each(|(_, value)| trust.check_secret(value, &[]))?;
-            patch.api_key.write(&mut own, "apiKey");
-            if let Some(variable) = provider
-                .usual_key_env()
-                .iter()
-                .find(|name| crate::credentials::variable(name).is_some())
-                .or(provider.usual_key_env().first())
-                && fresh
-                && provider.needs_key()
-                && own.get("apiKey").is_none()
-            {
-                own["apiKey"] = format!("${{{variable}}}").into();
+            patch.write_secrets(&mut own, &provider, trust)?;
+            patch.write_options(&mut own);
+            let provider = parsed(name, &own)?;
+            let had_implicit_key =
+                old.is_some_and(|old| old.keys.is_empty() && !old.usual_key_env().is_empty());
+            if is_moved || !had_implicit_key {
+                trust.check_implicit_key(&provider, &provider.keys)?;
             }
-            patch.headers.write(&mut own, "headers");
-            patch.default_model.write(&mut own, "defaultModel");
-            patch.models.write(&mut own, "models");
-            patch.selected_models.write(&mut own, "selectedModels");
-            patch.live_models.write(&mut own, "liveModels");
-            patch.disabled.write(&mut own, "disabled");
-            patch.allow_encrypted_v2_agent_tasks.write(&mut own, "allowEncryptedV2AgentTasks");
+            if fresh {
+                name_usual_key(&mut own, &provider, trust);
+            }
             document["providers"][name] = own;
             match patch.set_default {
                 Some(true) => put(document, "defaultProvider", name),
-                Some(false) if document.get("defaultProvider").is_some_and(|own| own == name) => {
+                Some(false)
+                    if document
+                        .get("defaultProvider")
+                        .is_some_and(|own| own == name) =>
+                {
                     put(document, "defaultProvider", ())
                 }
                 _ => {}
@@ -245,18 +266,31 @@ impl Control {
             Ok(())
         })?;
         let view = self.providers().into_iter().find(|view| view.name == name);
-        let keyless = view.as_ref().filter(|view| view.state == "no key").and_then(|view| view.problem.clone());
-        let keyless = keyless.map(|problem| format!("{problem}. Set it, or run `ocx account add-key {name}`."));
-        let dropped = dropped.then(|| "The address changed, so the stored keys and headers were dropped.".to_owned());
-        Ok(saved.warn(dropped).warn(keyless).reply(json!({"provider": view})))
+        let keyless = view
+            .as_ref()
+            .filter(|view| view.state == ProviderState::NoKey)
+            .and_then(|view| view.problem.clone());
+        let keyless = keyless
+            .map(|problem| format!("{problem}. Set it, or run `ocx account add-key {name}`."));
+        let dropped = dropped.then(|| {
+            "The address changed, so the stored keys and headers were dropped.".to_owned()
+        });
+        Ok(saved
+            .warn(dropped)
+            .warn(keyless)
+            .reply(ChangedProvider { provider: view }))
     }
 
-    fn write_native(&self, patch: &ProviderPatch, trust: Trust) -> Result<Value> {
+    fn write_native(&self, patch: &ProviderPatch, trust: Trust) -> Result<Saved<ChangedProvider>> {
         if patch.api_key.is_given() || !patch.base_url.is_given() && !patch.disabled.is_given() {
-            return Err(invalid("`openai` names Codex's own login (`codex login`); to use a key, add `openai-apikey`"));
+            return Err(invalid(
+                "`openai` names Codex's own login (`codex login`); to use a key, add `openai-apikey`",
+            ));
         }
         if patch.base_url.is_given() && trust == Trust::Route {
-            return Err(invalid("the addresses of `openai` can be set only in the config file or with the CLI"));
+            return Err(invalid(
+                "the addresses of `openai` can be set only in the config file or with the CLI",
+            ));
         }
         let saved = self.edit(|document| {
             within(&mut document["providers"], NATIVE, |own| {
@@ -265,17 +299,22 @@ impl Control {
             });
             Ok(())
         })?;
-        Ok(saved.reply(json!({})))
+        Ok(saved.reply(ChangedProvider { provider: None }))
     }
 
-    pub fn remove_provider(&self, name: &str) -> Result<Value> {
+    pub fn remove_provider(&self, name: &str) -> Result<Saved<Removed>> {
         let state = self.reload();
         let provider = self.provider_named(&state, name)?;
         let name = provider.name.as_str();
-        if let Some((id, _)) =
-            state.config().combos.iter().find(|(_, combo)| combo.targets.iter().any(|target| target.provider == name))
+        if let Some((id, _)) = state
+            .config()
+            .combos
+            .iter()
+            .find(|(_, combo)| combo.targets.iter().any(|target| target.provider == name))
         {
-            return Err(Error::Conflict(format!("combo `{id}` uses `{name}`; change or remove the combo first")));
+            return Err(Error::Conflict(format!(
+                "combo `{id}` uses `{name}`; change or remove the combo first"
+            )));
         }
         if let Some((_, how)) = state.detected.iter().find(|(found, _)| found == name) {
             return Err(Error::Conflict(format!(
@@ -287,7 +326,10 @@ impl Control {
             ["providerContextCaps", "providerContextCapValues"]
                 .iter()
                 .for_each(|key| within(document, key, |caps| put(caps, name, ())));
-            if document.get("defaultProvider").is_some_and(|own| own == name) {
+            if document
+                .get("defaultProvider")
+                .is_some_and(|own| own == name)
+            {
                 put(document, "defaultProvider", ());
             }
             document
@@ -297,7 +339,7 @@ impl Control {
                 .for_each(|all| all.retain(|model| model["provider"] != name));
             Ok(())
         })?;
-        let left = provider.keys.iter().filter_map(super::accounts::forget_in_keyring);
-        Ok(saved.warn(left).reply(json!({"removed": name})))
+        let left = provider.keys.iter().filter_map(forget_in_keyring);
+        Ok(saved.warn(left).removed(name))
     }
 }

@@ -2,13 +2,17 @@
 
 use std::path::PathBuf;
 
+use ocx_codex::home::Login;
 use ocx_policy::snapshot::Visibility;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Control, ProviderView};
-use crate::runtime::{self, Running};
+use super::handle::Control;
+use super::provider_views::ProviderView;
+use crate::home::runtime::{self, Running};
 
-#[derive(Debug, Deserialize, Serialize)]
+/// The proxy, Codex's wiring and the providers.
+#[derive(Debug, Deserialize, JsonSchema, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Status {
     pub running: bool,
@@ -18,7 +22,7 @@ pub struct Status {
     /// The keys of that file which hold values of ours.
     pub edited_keys: Vec<String>,
     pub codex_version: Option<String>,
-    pub login: String,
+    pub login: Login,
     pub mode: String,
     pub models: usize,
     pub providers: Vec<ProviderView>,
@@ -29,8 +33,10 @@ pub struct Status {
 
 impl Control {
     pub fn status(&self) -> Status {
-        let (state, proxy) = (self.reload(), runtime::running(&self.paths));
+        let state = self.reload();
+        let proxy = runtime::running(&self.home.paths);
         let journal = self
+            .home
             .paths
             .journal()
             .exists()
@@ -39,19 +45,24 @@ impl Control {
             .filter(|journal| journal.is_attached());
         let edits = journal.map(|journal| (journal.config_path().to_owned(), journal.owned_keys()));
         let attached = edits.is_some();
-        let (codex_config, edited_keys) = edits.unwrap_or_else(|| (self.codex_home.config_path(), Vec::new()));
+        let (codex_config, edited_keys) =
+            edits.unwrap_or_else(|| (self.home.codex.config_path(), Vec::new()));
         Status {
             running: proxy.is_some(),
             proxy,
             attached,
             codex_config,
             edited_keys,
-            codex_version: self.codex_version(),
-            login: state.login.describe().to_owned(),
+            codex_version: self.providers.discovery.codex_version(),
+            login: state.login,
             mode: state.config().mode().as_str().replace("default", "base"),
-            models: state.offer().entries().filter(|entry| entry.visibility == Visibility::Listed).count(),
+            models: state
+                .offer()
+                .entries()
+                .filter(|entry| entry.visibility == Visibility::Listed)
+                .count(),
             providers: self.providers(),
-            config_error: self.config_error(),
+            config_error: self.home.config_error(),
             ledger_error: self.ledger.trouble(),
             warnings: [state.warnings.clone(), self.delegation_warnings(None)].concat(),
         }

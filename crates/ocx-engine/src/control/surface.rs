@@ -4,15 +4,57 @@ use ocx_codex::document::Document;
 use ocx_codex::wiring;
 use ocx_policy::config::Mode;
 use schemars::JsonSchema;
-use serde::Deserialize;
-use serde_json::{Value, json};
+use serde::{Deserialize, Serialize};
 
-use super::{Control, Field, invalid, put};
-use crate::Result;
+use super::codex_settings::{AgentSettings, write_setting};
+use super::document::{invalid, put};
+use super::edit::Saved;
+use super::field::Field;
+use super::handle::Control;
+use crate::base::Result;
 
 const INSTRUCTIONS: &str = "subagent_developer_instructions";
 const HINT: &str = "multi_agent_mode_hint_text";
 
+/// The sub-agent mode, and Codex's own settings for it.
+#[derive(Debug, JsonSchema, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Surface {
+    /// Codex's own `features.multi_agent_v2`.
+    pub enabled: bool,
+    pub multi_agent_mode: Mode,
+    #[serde(rename = "keepNativeChatGptOnV1")]
+    pub keep_native_on_v1: bool,
+    pub max_concurrent_threads_per_session: Option<i64>,
+    pub agents_enabled: Option<bool>,
+    pub agents_max_depth: Option<i64>,
+    pub subagent_developer_instructions: Option<String>,
+    pub multi_agent_mode_hint_text: Option<String>,
+    pub agents_max_threads_conflict: bool,
+    pub agents_max_depth_applies_when_v2_disabled: bool,
+    pub multi_agent_surface_advisory: Advisory,
+    pub multi_agent_mode_hint_recommendation: Recommendation,
+}
+
+/// For opencodex's clients. It is never required.
+#[derive(Debug, JsonSchema, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Advisory {
+    required: bool,
+    mode: Mode,
+    recommended: Mode,
+    version: u32,
+    docs_url: &'static str,
+}
+
+/// A text for `multiAgentModeHintText` that encourages delegation.
+#[derive(Debug, JsonSchema, Serialize)]
+pub struct Recommendation {
+    revision: u32,
+    text: &'static str,
+}
+
+/// Changes the mode or Codex's settings for it.
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct SurfacePatch {
@@ -33,22 +75,10 @@ pub struct SurfacePatch {
     pub multi_agent_surface_advisory_acknowledged: Field<bool>,
 }
 
-fn text_or_null<'de, D: serde::Deserializer<'de>>(deserializer: D) -> std::result::Result<Field<String>, D::Error> {
+fn text_or_null<'de, D: serde::Deserializer<'de>>(
+    deserializer: D,
+) -> std::result::Result<Field<String>, D::Error> {
     Ok(Option::deserialize(deserializer)?.map_or(Field::Clear, Field::Set))
-}
-
-/// Writes or removes one of Codex's settings, as a patch asks.
-pub(super) fn write_setting<T: Clone + Into<toml_edit::Value>>(
-    config: &mut Document,
-    path: &str,
-    change: Option<Option<T>>,
-) -> std::result::Result<(), String> {
-    match change {
-        Some(Some(value)) => return config.set(path, value, None),
-        Some(None) => config.remove(path),
-        None => {}
-    }
-    Ok(())
 }
 
 impl SurfacePatch {
@@ -65,83 +95,141 @@ impl SurfacePatch {
     }
 
     fn edit_codex(&self, config: &mut Document) -> std::result::Result<(), String> {
-        write_setting(config, &wiring::v2_flag_path(config), self.enabled.change().map(|flag| flag.copied()))?;
-        write_setting(config, "agents.enabled", self.agents_enabled.change().map(|flag| flag.copied()))?;
+        write_setting(
+            config,
+            &wiring::v2_flag_path(config),
+            self.enabled.change().map(|flag| flag.copied()),
+        )?;
+        write_setting(
+            config,
+            "agents.enabled",
+            self.agents_enabled.change().map(|flag| flag.copied()),
+        )?;
         write_setting(
             config,
             "agents.max_depth",
-            self.agents_max_depth.change().map(|depth| depth.copied().map(i64::from)),
+            self.agents_max_depth
+                .change()
+                .map(|depth| depth.copied().map(i64::from)),
         )?;
-        for (key, text) in
-            [(INSTRUCTIONS, &self.subagent_developer_instructions), (HINT, &self.multi_agent_mode_hint_text)]
-        {
-            text.change().map(|text| wiring::set_v2_option(config, key, text.map(String::as_str))).transpose()?;
+        for (key, text) in [
+            (INSTRUCTIONS, &self.subagent_developer_instructions),
+            (HINT, &self.multi_agent_mode_hint_text),
+        ] {
+            text.change()
+                .map(|text| wiring::set_v2_option(config, key, text.map(String::as_str)))
+                .transpose()?;
         }
         self.max_concurrent_threads_per_session
             .change()
-            .map_or(Ok(()), |limit| wiring::set_thread_limit(config, limit.copied()))
+            .map_or(Ok(()), |limit| {
+                wiring::set_thread_limit(config, limit.copied())
+            })
     }
 }
 
 impl Control {
-    pub fn surface(&self) -> Result<Value> {
-        let (state, codex) = (self.state(), self.codex_home.config()?);
-        let (config, enabled) = (state.config(), wiring::v2_flag(&codex));
-        Ok(json!({
-            "enabled": enabled,
-            "multiAgentMode": config.mode(),
-            "keepNativeChatGptOnV1": config.keep_native_on_v1,
-            "maxConcurrentThreadsPerSession": wiring::thread_limit(&codex),
-            "agentsEnabled": codex.value("agents.enabled").and_then(|flag| flag.as_bool()),
-            "agentsMaxDepth": codex.value("agents.max_depth").and_then(|depth| depth.as_integer()),
-            "subagentDeveloperInstructions": codex.str(&wiring::v2_option_path(INSTRUCTIONS)),
-            "multiAgentModeHintText": codex.str(&wiring::v2_option_path(HINT)),
-            "agentsMaxThreadsConflict": wiring::has_both_thread_keys(&codex),
-            "agentsMaxDepthAppliesWhenV2Disabled": !enabled,
-            "multiAgentSurfaceAdvisory": {
-                "required": false, "mode": config.mode(), "recommended": "v1", "version": 1, "docsUrl": "/guide",
+    pub fn surface(&self) -> Result<Surface> {
+        let state = self.state();
+        let codex = self.home.codex.config()?;
+        let config = state.config();
+        let enabled = wiring::v2_flag(&codex);
+        let agents = AgentSettings::read(&codex);
+        let option = |key: &str| codex.str(&wiring::v2_option_path(key)).map(str::to_owned);
+        Ok(Surface {
+            enabled,
+            multi_agent_mode: config.mode(),
+            keep_native_on_v1: config.keep_native_on_v1,
+            max_concurrent_threads_per_session: agents.max_concurrent_threads_per_session,
+            agents_enabled: agents.enabled,
+            agents_max_depth: agents.max_depth,
+            subagent_developer_instructions: option(INSTRUCTIONS),
+            multi_agent_mode_hint_text: option(HINT),
+            agents_max_threads_conflict: wiring::has_both_thread_keys(&codex),
+            agents_max_depth_applies_when_v2_disabled: !enabled,
+            multi_agent_surface_advisory: Advisory {
+                required: false,
+                mode: config.mode(),
+                recommended: Mode::V1,
+                version: 1,
+                docs_url: "/guide",
             },
-            "multiAgentModeHintRecommendation": {"revision": 1, "text": ocx_policy::guidance::proactive_text()},
-        }))
+            multi_agent_mode_hint_recommendation: Recommendation {
+                revision: 1,
+                text: ocx_policy::guidance::proactive_text(),
+            },
+        })
     }
 
-    pub fn set_surface(&self, patch: &SurfacePatch) -> Result<Value> {
-        let ours = [patch.multi_agent_mode.is_given(), patch.keep_native_on_v1.is_given()].contains(&true);
-        if !ours && !patch.touches_codex() && !patch.multi_agent_surface_advisory_acknowledged.is_given() {
-            return Err(invalid("the body has no known field; see /api/openapi.json"));
+    pub fn set_surface(&self, patch: &SurfacePatch) -> Result<Saved<Surface>> {
+        let ours = [
+            patch.multi_agent_mode.is_given(),
+            patch.keep_native_on_v1.is_given(),
+        ]
+        .contains(&true);
+        if !ours
+            && !patch.touches_codex()
+            && !patch.multi_agent_surface_advisory_acknowledged.is_given()
+        {
+            return Err(invalid(
+                "the body has no known field; see /api/openapi.json",
+            ));
         }
         if patch.max_concurrent_threads_per_session == Field::Set(0) {
             return Err(invalid("maxConcurrentThreadsPerSession: must be 1 or more"));
         }
-        patch.multi_agent_mode_hint_text.refuse_blank("multiAgentModeHintText")?;
+        patch
+            .multi_agent_mode_hint_text
+            .refuse_blank("multiAgentModeHintText")?;
         let mut after = self.reload().config().clone();
-        after.multi_agent_mode = patch.multi_agent_mode.change().map_or(after.multi_agent_mode, |mode| mode.copied());
-        after.keep_native_on_v1 =
-            patch.keep_native_on_v1.change().map_or(after.keep_native_on_v1, |keep| keep == Some(&true));
+        after.multi_agent_mode = patch
+            .multi_agent_mode
+            .change()
+            .map_or(after.multi_agent_mode, |mode| mode.copied());
+        after.keep_native_on_v1 = patch
+            .keep_native_on_v1
+            .change()
+            .map_or(after.keep_native_on_v1, |keep| keep == Some(&true));
         match (patch.enabled.value(), patch.multi_agent_mode.value()) {
             (Some(true), _) if after.is_hybrid() => {
                 return Err(invalid("enabled: the flag would override keep-native-v1"));
             }
-            (Some(true), Some(Mode::V1)) => return Err(invalid("enabled: the flag would override the v1 mode")),
+            (Some(true), Some(Mode::V1)) => {
+                return Err(invalid("enabled: the flag would override the v1 mode"));
+            }
             (Some(false), Some(Mode::V2)) if !after.is_hybrid() => {
                 return Err(invalid("enabled: false contradicts the v2 mode"));
             }
             _ => {}
         }
-        self.codex_home.config()?;
+        self.home.codex.config()?;
 
         let saved = self.edit(|document| {
             if patch.touches_codex() {
-                self.journal()?.edit_for_user(|config| patch.edit_codex(config))?;
+                self.journal()?
+                    .edit_for_user(|config| patch.edit_codex(config))?;
             }
             if let Some(mode) = patch.multi_agent_mode.change() {
-                put(document, "multiAgentMode", mode.filter(|mode| **mode != Mode::Default));
+                put(
+                    document,
+                    "multiAgentMode",
+                    mode.filter(|mode| **mode != Mode::Default),
+                );
             }
-            patch.keep_native_on_v1.write(document, "keepNativeChatGptOnV1");
+            patch
+                .keep_native_on_v1
+                .write(document, "keepNativeChatGptOnV1");
             Ok(())
         })?;
-        let held_off = (patch.enabled == Field::Set(true) && after.needs_v2_flag_off())
-            .then(|| "The mode is v1, so ocx keeps this flag off for the Codex that it serves.".to_owned());
-        Ok(saved.for_new_sessions().warn(held_off).warn(self.encrypted_task_warning(None)).reply(self.surface()?))
+        let held_off =
+            (patch.enabled == Field::Set(true) && after.needs_v2_flag_off()).then(|| {
+                "The mode is v1, so ocx keeps this flag off for the Codex that it serves."
+                    .to_owned()
+            });
+        Ok(saved
+            .for_new_sessions()
+            .warn(held_off)
+            .warn(self.encrypted_task_warning(None))
+            .reply(self.surface()?))
     }
 }

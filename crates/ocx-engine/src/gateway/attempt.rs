@@ -1,284 +1,352 @@
-//! One call to one target: encode from the untouched turn, send, and read up to the first content.
+//! The rounds at one target under one credential: the first call, those that a remedy allows, and any sequel.
 
 use std::time::Duration;
 
-use bytes::Bytes;
-use http::header::{ACCEPT, CONTENT_ENCODING, CONTENT_TYPE};
-use http::{HeaderMap, HeaderValue, Method};
-use ocx_policy::config::Retention;
-use ocx_policy::effort;
-use ocx_policy::plan::Candidate;
-use ocx_policy::provider::{Provider, join};
-use ocx_wire::caps::{CacheRetention, Options};
-use ocx_wire::dialect::Dialect;
+use http::HeaderMap;
+use ocx_wire::classify::without_echo;
 use ocx_wire::failure::{Failure, Kind};
-use ocx_wire::relay::{self, Rules};
-use ocx_wire::reply::{Relayed, Reply, Shape, Translated};
-use tokio::time::{Instant, timeout, timeout_at};
-use url::Url;
+use ocx_wire::reply::{Ending, Reply, Sequel};
+use tokio::sync::OwnedSemaphorePermit;
 
-use super::briefing::{LAST_REPORT_REQUEST, SUMMARY_REQUEST};
-use super::live::{Blame, Live, feed, stalled};
-use super::run::{Bearer, Fault, Run};
-use super::{LARGE_BODY_BYTES, Rejection, unhurried};
-use crate::credentials::{Credential, forwarded, returned};
-use crate::prices::Tariff;
-use crate::upstream;
+use super::bearers::Bearer;
+use super::boundary::{Fault, Halt, REASONING_INCLUDED, Rejection};
+use super::capture::{Reel, Tape};
+use super::exchange::Exchange;
+use super::explain::explain;
+use super::limit;
+use super::outbound::{Call, Outbound};
+use super::remedy::{Remedies, Setback};
+use super::round::{Round, Watch, stalled};
+use crate::base::offload;
+use crate::ledger::AttemptOutcome;
+use crate::providers::credentials::{Credential, returned};
+use crate::providers::health::DEFAULT_COOLDOWN;
+use crate::providers::prices::Tariff;
+use crate::providers::upstream;
 
-const MAX_TRIMS: u32 = 8;
-const MIN_OUTPUT_TOKENS: u64 = 4096;
+/// A provider that pauses one reply more often than this is not getting anywhere.
+const MAX_SEQUELS: u32 = 16;
 
-pub(super) struct Attempt<'a> {
-    run: &'a Run<'a>,
-    candidate: &'a Candidate,
-    bearer: &'a Bearer<'a>,
-    /// Nothing comes after this attempt, so a native reply need not be held back.
-    alone: bool,
-    state_from: usize,
-    trim_before: usize,
-    trims: u32,
-    used: Option<Credential>,
-    /// An account's credential that the backend refused.
-    rejected: Option<Credential>,
-}
-
-struct Outbound {
-    url: Url,
-    headers: HeaderMap,
-    body: Bytes,
-    reply: Reply,
-    effort: Option<String>,
-    relayed: bool,
+/// What carries over from one round to the next.
+pub struct Attempt<'a> {
+    call: Call<'a>,
+    /// Why this target serves, if it does.
+    reason: Option<String>,
+    reel: Option<&'a Reel>,
+    remedies: Remedies,
+    credential: Credential,
+    /// The reader of a reply that the provider paused.
+    paused: Option<Reply>,
+    lost_connection: bool,
 }
 
 impl<'a> Attempt<'a> {
-    pub fn new(run: &'a Run<'a>, candidate: &'a Candidate, bearer: &'a Bearer<'a>, alone: bool) -> Self {
-        let state_from = run.thread.state_from;
-        Self { run, candidate, bearer, alone, state_from, trim_before: 0, trims: 0, used: None, rejected: None }
-    }
-
-    /// Changes the request so that it may pass. False when this failure has no such cure.
-    pub fn adapt_to(&mut self, failure: &Failure) -> bool {
-        let turn = self.run.turn;
-        match (failure.kind, self.bearer) {
-            (Kind::StaleState, _) if self.state_from < turn.input.len() => {
-                // Later signatures are bound to the history without these, so they stay out for good.
-                self.state_from = turn.input.len();
-                let from = if self.run.identity.compaction { 0 } else { self.state_from };
-                self.run.engine.agents.thread(self.run.identity.thread.as_deref(), |thread| thread.state_from = from);
-            }
-            (Kind::Overflow, Bearer::Key(..)) if turn.asks_for_compaction() && self.trims < MAX_TRIMS => {
-                let kept = &turn.input[self.trim_before..];
-                let trimmable =
-                    |entry: &ocx_wire::turn::Entry<'_>| entry.item.is_trimmable().then(|| entry.estimated_tokens());
-                let mut to_drop = kept.iter().filter_map(trimmable).sum::<u64>().div_ceil(3);
-                let dropped = kept.iter().take_while(|entry| {
-                    let more = to_drop > 0;
-                    to_drop = to_drop.saturating_sub(trimmable(entry).unwrap_or(0));
-                    more
-                });
-                let dropped = dropped.count();
-                (self.trim_before, self.trims) = (self.trim_before + dropped, self.trims + 1);
-                return dropped > 0;
-            }
-            (Kind::Auth, Bearer::Account(_)) if failure.status == Some(401) && self.rejected.is_none() => {
-                self.rejected = self.used.take();
-            }
-            _ => return false,
+    pub fn new(call: Call<'a>, reason: Option<String>, reel: Option<&'a Reel>) -> Self {
+        Self {
+            remedies: Remedies::new(call.request),
+            call,
+            reason,
+            reel,
+            credential: Credential::default(),
+            paused: None,
+            lost_connection: false,
         }
-        true
     }
 
-    pub async fn send(&mut self) -> Result<Live, Fault> {
-        let (run, target) = (self.run, &self.candidate.target);
-        let mut blame = Blame { model: target.slug.clone(), credential: Credential::default() };
-        blame.credential = match self.bearer {
+    pub fn usual_cooldown(&self) -> Duration {
+        if self.call.candidate.in_combo {
+            DEFAULT_COOLDOWN
+        } else {
+            Duration::from_millis(self.call.request.config().poll_ms())
+        }
+    }
+
+    /// Succeeds once the round under way is sure to be the request's last.
+    pub async fn run(&mut self, exchange: &mut Exchange) -> Result<(), Halt> {
+        let mut sequels = 0;
+        loop {
+            match self.round(exchange).await {
+                Ok(None) => return Ok(()),
+                Ok(Some(_)) if sequels == MAX_SEQUELS => {
+                    return Err(Failure::new(
+                        Kind::Rejected,
+                        format!("the provider paused one reply more than {MAX_SEQUELS} times"),
+                    )
+                    .into());
+                }
+                Ok(Some(sequel)) => {
+                    let reply = exchange.end_round(AttemptOutcome::Served, None);
+                    self.paused = reply
+                        .filter(|_| sequel != Sequel::Nudge)
+                        .map(Reply::resumed);
+                    self.remedies.sequel = Some(sequel);
+                    sequels += 1;
+                    self.check_budget(exchange)?;
+                }
+                Err(Halt::Failed(fault)) => self.recover_from(*fault, exchange)?,
+                Err(halt) => return Err(halt),
+            }
+        }
+    }
+
+    /// Rounds that fail spend the budget too, and a child that is past it gets no more of them.
+    fn check_budget(&self, exchange: &Exchange) -> Result<(), Halt> {
+        match limit::budget_notice(self.call.request) {
+            Some(notice) if exchange.recorder.is_billed() => Err(Halt::OverBudget(notice)),
+            _ => Ok(()),
+        }
+    }
+
+    /// Records a failed round, and fails unless there is a remedy.
+    fn recover_from(&mut self, fault: Fault, exchange: &mut Exchange) -> Result<(), Halt> {
+        let Call {
+            request,
+            candidate,
+            bearer,
+            ..
+        } = self.call;
+        let cause = offload(fault.failure.complaint.is_some(), || {
+            without_echo(fault.failure, request.turn)
+        });
+        let failure = explain(cause.clone(), &candidate.target, &self.credential);
+        exchange.end_round(AttemptOutcome::Failed, Some(&failure));
+        self.check_budget(exchange)?;
+        if !exchange.client.outlet.committed {
+            exchange.client.outlet.emitter.discard();
+            exchange.client.headers.clear();
+        }
+        // What has been written of a reply cannot be written again.
+        let can_start_over = !exchange.client.outlet.committed && self.remedies.sequel.is_none();
+        let setback = Setback {
+            failure: &cause,
+            target: &candidate.target,
+            bearer,
+            credential: &self.credential,
+            lost_connection: std::mem::take(&mut self.lost_connection),
+        };
+        if (can_start_over || setback.lost_connection)
+            && let Some(remedy) = self.remedies.adopt(request, &setback)
+        {
+            tracing::debug!(
+                request = request.id,
+                model = candidate.target.slug,
+                remedy,
+                "trying again"
+            );
+            return Ok(());
+        }
+        Err(Halt::Failed(Box::new(Fault {
+            failure,
+            verbatim: fault.verbatim,
+        })))
+    }
+
+    /// Returns the sequel that this round needs, if any.
+    async fn round(&mut self, exchange: &mut Exchange) -> Result<Option<Sequel>, Halt> {
+        let permit = self.permit(exchange).await?;
+        let Call {
+            candidate, bearer, ..
+        } = self.call;
+        exchange
+            .recorder
+            .round_began(&candidate.target, bearer.label());
+        self.send(permit, exchange).await?;
+
+        let first_content = exchange
+            .stream_until(|_, client| client.outlet.committed)
+            .await;
+        if exchange.client.outlet.committed
+            && let Some(round) = &exchange.round
+        {
+            exchange
+                .recorder
+                .served(&round.target, round.effort.clone(), self.reason.clone());
+        }
+        first_content?;
+        exchange
+            .stream_until(|round, _| !round.reply.may_need_sequel())
+            .await?;
+        Ok(
+            match exchange
+                .round
+                .as_ref()
+                .and_then(|round| round.reply.ending.as_ref())
+            {
+                Some(Ending::Unfinished(sequel)) => Some(sequel.clone()),
+                _ => None,
+            },
+        )
+    }
+
+    /// Waits for one of the provider's slots.
+    async fn permit(&self, exchange: &mut Exchange) -> Result<Option<OwnedSemaphorePermit>, Halt> {
+        let Bearer::Key(provider, _) = self.call.bearer else {
+            return Ok(None);
+        };
+        let Some(slots) = self.call.request.gateway.providers.permits.slots(provider) else {
+            return Ok(None);
+        };
+        if let Ok(permit) = slots.clone().try_acquire_owned() {
+            return Ok(Some(permit));
+        }
+        tracing::debug!(
+            request = self.call.request.id,
+            provider = provider.name,
+            "queued"
+        );
+        Ok(exchange.queue(slots.acquire_owned()).await?.ok())
+    }
+
+    async fn find_credential(&self) -> Result<Credential, Failure> {
+        match self.call.bearer {
             Bearer::Key(provider, key) => Credential::for_provider(provider, *key),
             Bearer::Caller(caller) => Ok(caller.credential.clone()),
-            Bearer::Account(name) => run.engine.account_credential(name, self.rejected.as_ref()).await,
+            Bearer::Account(name) => {
+                self.call
+                    .request
+                    .gateway
+                    .providers
+                    .accounts
+                    .credential(name, self.remedies.rejected.as_ref())
+                    .await
+            }
         }
-        .map_err(|failure| blame.explain(failure))?;
-        self.used = matches!(self.bearer, Bearer::Account(_)).then(|| blame.credential.clone());
+    }
 
-        let urls = &run.state.snapshot.native_urls;
-        let outbound = unhurried(run.incoming.body.len() > LARGE_BODY_BYTES, || match self.bearer {
-            Bearer::Key(provider, _) => self.translate(provider, &blame.credential),
-            Bearer::Caller(caller) => self.relay(caller.base(urls), &blame.credential),
-            Bearer::Account(_) => self.relay(&urls.chatgpt, &blame.credential),
+    /// Calls the provider, and makes its reply the round under way.
+    async fn send(
+        &mut self,
+        permit: Option<OwnedSemaphorePermit>,
+        exchange: &mut Exchange,
+    ) -> Result<(), Halt> {
+        let Call {
+            request,
+            candidate,
+            alone,
+            ..
+        } = self.call;
+        let client = &mut exchange.client;
+        self.credential = client.wait(self.find_credential()).await??;
+        let outbound = self.call.encode(&self.remedies, &self.credential)?;
+        let mut tape = self.reel.map(|reel| {
+            reel.tape(
+                request.id,
+                &request.incoming.body,
+                &candidate.target,
+                outbound.dialect,
+                &outbound.body,
+                &self.credential,
+            )
         });
-        let Outbound { url, mut headers, body, mut reply, effort, relayed } = outbound;
-        headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
-        headers.insert(ACCEPT, HeaderValue::from_static("text/event-stream"));
-        let stall = Duration::from_secs(run.state.config().stall_seconds());
-        let request = run.engine.http.request(run.state.config(), Method::POST, url).map_err(|f| blame.explain(f))?;
-        let sent = timeout(stall, request.headers(headers).body(body).send()).await;
-        let sent = sent.map_or_else(|_| Err(stalled(stall)), |sent| sent.map_err(upstream::broken));
-        let mut response = sent.map_err(|failure| blame.explain(failure))?;
+        let Outbound {
+            url,
+            headers,
+            body,
+            reply,
+            effort,
+            size,
+            relayed,
+            ..
+        } = outbound;
 
-        let mut headers = HeaderMap::new();
-        if let Some(account) = self.bearer.account() {
-            run.engine.health.note_quota(
-                account,
-                response.headers(),
-                Duration::from_millis(run.state.config().poll_ms()),
-            );
-            headers = returned(response.headers());
-            if matches!(self.bearer, Bearer::Caller(_)) {
-                run.engine.discovery.note_upstream_etag(response.headers());
-            }
-            // Codex takes any other name in this header for a safety reroute.
-            if run.turn.model != target.model {
-                headers.remove("openai-model");
-            }
+        let stall = Duration::from_secs(request.config().stall_seconds());
+        let http = request.gateway.providers.http.client(
+            request.config(),
+            &url,
+            self.remedies.connection,
+        )?;
+        let sending = http.post(url).headers(headers).body(body).send();
+        let sent = client
+            .wait_until(client.waited() + stall, sending)
+            .await?
+            .ok_or_else(|| stalled(stall))?;
+        self.lost_connection = sent.as_ref().is_err_and(upstream::lost_connection);
+        let response = sent.map_err(upstream::broken)?;
+        tape.iter_mut()
+            .for_each(|tape| tape.set_status(response.status().as_u16()));
+
+        let headers = self.headers_for_client(response.headers());
+        if !response.status().is_success() {
+            let refusal = client
+                .wait_until(
+                    client.waited() + stall,
+                    self.read_refusal(response, headers, tape),
+                )
+                .await?;
+            return Err(Halt::Failed(Box::new(
+                refusal.ok_or_else(|| stalled(stall))?,
+            )));
+        }
+        client.headers = headers;
+        client.outlet.committed |= relayed && alone;
+        exchange.round = Some(Box::new(Round {
+            response,
+            reply: self.paused.take().unwrap_or(reply),
+            target: candidate.target.clone(),
+            credential: self.credential.clone(),
+            effort,
+            tariff: Tariff::of(&request.state.snapshot, &candidate.target),
+            size,
+            usual_cooldown: self.usual_cooldown(),
+            watch: Watch::new(stall, client.waited()),
+            tape,
+            _permit: permit,
+        }));
+        Ok(())
+    }
+
+    /// Also notes what the native backend's headers say about quotas and its catalog.
+    fn headers_for_client(&self, upstream: &HeaderMap) -> HeaderMap {
+        let Call {
+            request,
+            candidate,
+            bearer,
+            ..
+        } = self.call;
+        let Some(account) = bearer.account() else {
+            return HeaderMap::from_iter([REASONING_INCLUDED]);
+        };
+        let providers = &request.gateway.providers;
+        providers.health.note_quota(
+            account,
+            upstream,
+            Duration::from_millis(request.config().poll_ms()),
+        );
+        if matches!(bearer, Bearer::Caller(_)) {
+            providers.discovery.note_upstream_etag(upstream);
+        }
+        let mut headers = returned(upstream);
+        // Codex takes any other name in this header for a safety reroute.
+        if request.turn.model != candidate.target.model {
+            headers.remove("openai-model");
+        }
+        headers
+    }
+
+    async fn read_refusal(
+        &self,
+        mut response: reqwest::Response,
+        headers: HeaderMap,
+        tape: Option<Tape>,
+    ) -> Fault {
+        let body = upstream::read_up_to(&mut response, upstream::MAX_ERROR_BYTES)
+            .await
+            .unwrap_or_default();
+        if let Some(mut tape) = tape {
+            tape.push(&body);
         }
         let status = response.status();
-        if !status.is_success() {
-            let body = timeout(stall, upstream::read_up_to(&mut response, upstream::MAX_ERROR_BYTES)).await;
-            let body = body.ok().and_then(Result::ok).unwrap_or_default();
-            let verbatim = matches!(self.bearer, Bearer::Caller(_)).then(|| Rejection {
-                status,
-                headers,
-                body: blame.credential.redact(&String::from_utf8_lossy(&body)).into(),
-            });
-            return Err(Fault {
-                failure: blame.explain(upstream::refusal(status, response.headers(), &body)),
-                verbatim,
-            });
-        }
-
-        let (mut pending, mut deadline) = (None, Instant::now() + stall);
-        while !(reply.progress.committed || relayed && self.alone) {
-            let activity = reply.activity();
-            let read = match timeout_at(deadline, response.chunk()).await {
-                Ok(chunk) => feed(&mut reply, chunk),
-                Err(_) => Err(stalled(stall)),
-            };
-            match read {
-                Err(failure) if !reply.progress.committed => return Err(blame.explain(failure).into()),
-                read => pending = read.err(),
-            }
-            if reply.activity() != activity {
-                deadline = Instant::now() + stall;
-            }
-        }
-        let (tariff, target) = (Tariff::of(&run.state.snapshot, target), target.clone());
-        let usual_rest = run.usual_rest(self.candidate);
-        Ok(Live {
-            response,
-            reply,
-            pending,
+        let verbatim = matches!(self.call.bearer, Bearer::Caller(_)).then(|| Rejection {
+            status,
             headers,
-            blame,
-            target,
-            effort,
-            tariff,
-            stall,
-            usual_rest,
-            relayed,
-            report: false,
-        })
-    }
-
-    fn asked_effort(&self) -> Option<String> {
-        self.run.turn.effort().or(self.candidate.default_effort.map(|effort| effort.to_string()))
-    }
-
-    fn translate(&self, provider: &Provider, credential: &Credential) -> Outbound {
-        let (run, id) = (self.run, self.candidate.target.model.as_str());
-        let (turn, config, model) = (run.turn, run.state.config(), run.state.snapshot.model(provider, id));
-        let effort =
-            effort::for_routed(self.asked_effort().as_deref(), config.effort_cap_for(run.identity.is_child()), &model);
-        let (shape, closing) = match &run.over_budget {
-            _ if turn.asks_for_compaction() => (Shape::Summary, Some(SUMMARY_REQUEST)),
-            Some(notice) => (Shape::Report(notice.clone()), Some(LAST_REPORT_REQUEST)),
-            None => (Shape::Turn, None),
-        };
-        // Most servers refuse a limit that does not fit in the window beside the input.
-        let room = model.context_window.saturating_sub(turn.estimated_tokens * 4 / 3).max(MIN_OUTPUT_TOKENS);
-        let limit = model.output_limit.into_iter().chain(turn.number("max_output_tokens")).min();
-        let options = Options {
-            effort: effort.as_deref(),
-            thinking: model.thinking,
-            max_output: limit
-                .map(|limit| if provider.dialect() == Dialect::Anthropic { limit } else { limit.min(room) }),
-            images: model.images,
-            needs_cache_marks: model.needs_cache_marks,
-            cache: match config.cache_retention {
-                Some(Retention::None) => CacheRetention::None,
-                Some(Retention::Long) => CacheRetention::Long,
-                _ => CacheRetention::Short,
-            },
-            guidance: run.guidance.as_deref(),
-            closing,
-            state_from: self.state_from.max(if self.trim_before > 0 { turn.input.len() } else { 0 }),
-            trim_before: self.trim_before,
-            reads_ciphertext: provider.reads_ciphertext(),
-            recovered: &run.recovered,
-            ..Options::new(id, &provider.issuer, provider.caps())
-        };
-        let encoded = provider.dialect().encode(turn, &options);
-        let mut headers = credential.headers.clone();
-        for (name, value) in encoded.headers {
-            headers.append(name, HeaderValue::from_static(value));
+            body: self
+                .credential
+                .redact(&String::from_utf8_lossy(&body))
+                .into(),
+        });
+        Fault {
+            failure: upstream::refusal(status, response.headers(), &body),
+            verbatim,
         }
-        let writer = Translated::new(
-            turn,
-            run.header.clone(),
-            provider.dialect().decoder(id),
-            encoded.tools,
-            &provider.issuer,
-            shape,
-        );
-        Outbound {
-            url: provider.generate_url(id),
-            headers,
-            body: encoded.body.into(),
-            reply: Reply::new(writer),
-            effort,
-            relayed: false,
-        }
-    }
-
-    fn relay(&self, base: &Url, credential: &Credential) -> Outbound {
-        let (run, model) = (self.run, self.candidate.target.model.as_str());
-        let (turn, config, ladder) = (run.turn, run.state.config(), run.state.snapshot.native_ladder(model));
-        let allowed = |asked: &str| effort::for_native(asked, config.effort_cap_for(run.identity.is_child()), ladder);
-        let effort = self.asked_effort().map(|asked| allowed(&asked));
-        let plaintext_messages = config.plaintext_v2_agent_messages;
-        let rules = Rules {
-            model,
-            effort: &allowed,
-            default_effort: effort.as_deref().filter(|_| turn.effort().is_none()),
-            guidance: run.guidance.as_deref(),
-            closing: run.over_budget.as_ref().map(|_| LAST_REPORT_REQUEST),
-            state_from: self.state_from,
-            plaintext_messages,
-            stream: true,
-        };
-        let mut headers = forwarded(&run.incoming.headers, credential);
-        if turn.model != model {
-            headers.remove("x-codex-routing-hint");
-        }
-        let body = match (relay::rewrite(turn, &rules), &run.incoming.compressed) {
-            (Some(rewritten), _) => rewritten.into(),
-            (None, Some(compressed)) => {
-                headers.insert(CONTENT_ENCODING, HeaderValue::from_static("zstd"));
-                compressed.clone()
-            }
-            (None, None) => run.incoming.body.clone(),
-        };
-        let header = run.header.clone();
-        let reply = match run.over_budget.clone().map(Shape::Report) {
-            Some(shape) => Reply::new(Translated::new(
-                turn,
-                header,
-                Dialect::Responses.decoder(model),
-                Default::default(),
-                "",
-                shape,
-            )),
-            None => Reply::new(Relayed::new(turn, header, !self.alone, plaintext_messages)),
-        };
-        Outbound { url: join(base, "responses"), headers, body, reply, effort, relayed: run.over_budget.is_none() }
     }
 }

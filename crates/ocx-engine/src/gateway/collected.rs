@@ -6,8 +6,9 @@ use ocx_wire::failure::Failure;
 use ocx_wire::json::{Json, Object};
 use ocx_wire::{object, sse};
 
-use super::{Answer, Rejection};
+use super::boundary::{Answer, Rejection};
 
+/// A response, as far as its events have been read.
 #[derive(Default)]
 pub struct Collected {
     /// Each finished item, as JSON.
@@ -19,12 +20,20 @@ pub struct Collected {
 impl Collected {
     pub fn read(&mut self, events: &str) {
         for frame in events.split_terminator("\n\n") {
-            let kind = frame.lines().next().and_then(|line| line.strip_prefix("event: ")).unwrap_or_default();
+            let kind = frame
+                .lines()
+                .next()
+                .and_then(|line| line.strip_prefix("event: "))
+                .unwrap_or_default();
             let field = |key| Object::parse(sse::payloads(frame).next()?)?.remove(key);
             match kind {
-                "response.output_item.done" => self.items.extend(field("item").map(|item| item.encoded().into_owned())),
+                "response.output_item.done" => self
+                    .items
+                    .extend(field("item").map(|item| item.encoded().into_owned())),
                 "response.completed" | "response.incomplete" | "response.failed" => {
-                    self.response = field("response").and_then(|response| response.object()).map(Object::into_owned);
+                    self.response = field("response")
+                        .and_then(|response| response.object())
+                        .map(Object::into_owned);
                 }
                 _ => {}
             }
@@ -34,7 +43,9 @@ impl Collected {
     /// Waits for the whole response. A failure becomes an HTTP error.
     pub async fn whole(answer: Answer) -> Result<(HeaderMap, Object<'static>), Rejection> {
         let (headers, mut events) = match answer {
-            Answer::Events { headers, events, .. } => (headers, events),
+            Answer::Events {
+                headers, events, ..
+            } => (headers, events),
             Answer::Rejected(rejection) => return Err(rejection),
         };
         let mut collected = Self::default();
@@ -43,11 +54,19 @@ impl Collected {
         }
         let mut response = collected.response.unwrap_or_default();
         if let Some(error) = response.object("error") {
-            let status = StatusCode::from_u16(Failure::status_of(&error)).unwrap_or(StatusCode::BAD_GATEWAY);
-            return Err(Rejection { status, headers, body: object! {"error": error}.encoded().into() });
+            let status =
+                StatusCode::from_u16(Failure::status_of(&error)).unwrap_or(StatusCode::BAD_GATEWAY);
+            return Err(Rejection {
+                status,
+                headers,
+                body: object! {"error": error}.encoded().into(),
+            });
         }
         // The ChatGPT backend leaves `output` empty.
-        response.set("output", Json::Raw(format!("[{}]", collected.items.join(",")).into()));
+        response.set(
+            "output",
+            Json::Raw(format!("[{}]", collected.items.join(",")).into()),
+        );
         Ok((headers, response))
     }
 }

@@ -1,197 +1,284 @@
-//! Submits exactly one ledger record for a request, however that ends.
+//! Keeps the record of one request from its start, and closes it exactly once, however the request ends.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
+use ocx_policy::route::Target;
+use ocx_wire::event::Usage;
 use ocx_wire::failure::{Failure, Kind};
 use ocx_wire::identity::Source;
-use ocx_wire::reply::Ending;
-use ocx_wire::spawn::Spawn;
 
-use super::live::Live;
-use super::run::{Bearer, Run};
-use crate::health::Subject;
-use crate::ledger::{AttemptRecord, Message, Request, Status};
-use crate::{Engine, now_ms};
+use super::admit::Request;
+use super::shared::Gateway;
+use crate::base::now_ms;
+use crate::ledger::{
+    self, AttemptOutcome, AttemptRecord, Introduction, Message, Outcome, Status, Tokens,
+};
+use crate::providers::prices::Tariff;
 
-pub(super) struct Recorder {
-    pub engine: Arc<Engine>,
+/// A request's record, while the request runs.
+pub struct Recorder {
+    gateway: Arc<Gateway>,
     started: Instant,
-    /// None once it has been submitted.
-    request: Option<Request>,
-    thread: Option<String>,
-    /// The request is part of an agent's own work, and so belongs in the tree.
-    is_agent: bool,
+    record: ledger::Request,
     retention_days: Option<u32>,
     /// The task must not be stored, and a provider that refuses a request may quote it.
     private: bool,
-}
-
-fn recordable(failure: &Failure, private: bool) -> String {
-    if !private || !matches!(failure.kind, Kind::Rejected | Kind::Refusal | Kind::Overflow | Kind::StaleState) {
-        return failure.message.clone();
-    }
-    format!("{}; the provider's words went only to Codex, since they may quote the task", failure.kind.http().1)
+    closed: bool,
+    waiting_since: Option<Instant>,
 }
 
 impl Recorder {
-    pub fn begin(run: &Run<'_>) -> Self {
-        let identity = &run.identity;
-        let role = match identity.source {
-            Source::Child => run.thread.role.clone().unwrap_or_else(|| "default".to_owned()),
-            Source::Main => "main".to_owned(),
-            _ => identity.kind().to_owned(),
+    pub fn begin(request: &Request<'_>) -> Self {
+        Self::start(
+            request,
+            Self::blank_record(request),
+            request.introduction.clone(),
+        )
+    }
+
+    /// For a call that ocx makes on the way, which counts for the same agent.
+    pub fn begin_aside(request: &Request<'_>, kind: &str, model: &str) -> Self {
+        let record = ledger::Request {
+            request_id: Some(format!("{}_{:08x}", request.id, fastrand::u32(..))),
+            kind: kind.to_owned(),
+            requested_model: model.to_owned(),
+            requested_effort: None,
+            ..Self::blank_record(request)
         };
-        let request = Request {
+        Self::start(request, record, Introduction::default())
+    }
+
+    fn blank_record(request: &Request<'_>) -> ledger::Request {
+        let identity = &request.identity;
+        let role = match identity.source {
+            Source::Child => request.thread.role.as_deref().unwrap_or("default"),
+            Source::Main => "main",
+            _ => identity.kind(),
+        };
+        let effort = identity
+            .selected_effort
+            .as_ref()
+            .or(request.turn.effort.as_ref());
+        ledger::Request {
+            request_id: Some(request.id.to_owned()),
             started_ms: now_ms(),
             session_id: identity.session.clone(),
             thread_id: identity.thread.clone(),
             parent_id: identity.parent.clone(),
             kind: identity.kind().to_owned(),
-            role,
-            requested_model: run.turn.model.clone(),
-            requested_effort: identity
-                .selected_effort
-                .clone()
-                .or_else(|| run.turn.effort())
-                .filter(|effort| effort.len() < 32),
-            ..Request::default()
-        };
-        let is_agent = identity.thread.is_some() && (!identity.is_helper() || identity.parent.is_some());
-        if is_agent {
-            run.engine.ledger.send(Message::Begin(Box::new(request.clone()), run.introduction.clone()));
+            role: role.to_owned(),
+            requested_model: request.turn.model.clone(),
+            requested_effort: effort.filter(|effort| effort.len() < 32).cloned(),
+            is_agent: identity.thread.is_some()
+                && (!identity.is_helper() || identity.parent.is_some()),
+            ..ledger::Request::default()
         }
-        run.engine.metrics.in_flight.inc();
-        let (engine, thread, retention_days) =
-            (run.engine.clone(), identity.thread.clone(), run.state.config().ledger_retention_days);
-        let private = run.state.config().record_tasks == Some(false) || run.is_sealed();
-        Self { engine, started: Instant::now(), request: Some(request), thread, is_agent, retention_days, private }
     }
 
-    pub fn is_stopped(&self) -> bool {
-        self.engine.is_stopped(self.thread.as_deref())
+    fn start(request: &Request<'_>, record: ledger::Request, introduction: Introduction) -> Self {
+        request
+            .gateway
+            .ledger
+            .send(Message::Progress(Box::new(record.clone()), introduction));
+        request.gateway.metrics.in_flight.inc();
+        Self {
+            gateway: request.gateway.clone(),
+            started: Instant::now(),
+            record,
+            retention_days: request.config().ledger_retention_days,
+            private: request.config().record_tasks == Some(false) || request.is_sealed(),
+            closed: false,
+            waiting_since: None,
+        }
     }
 
-    pub fn note_spawn(&self, spawn: Spawn) {
-        self.engine.agents.note_spawn(self.thread.as_deref(), spawn);
+    fn id(&self) -> &str {
+        self.record.request_id.as_deref().unwrap_or_default()
     }
 
     fn elapsed_ms(&self) -> i64 {
         self.started.elapsed().as_millis() as i64
     }
 
-    fn push(&mut self, model: &str, outcome: &str, credential: Option<String>, detail: Option<String>) {
-        let (model, outcome, started_ms) = (model.to_owned(), outcome.to_owned(), self.elapsed_ms());
-        let attempt = AttemptRecord { model, outcome, credential, detail, started_ms, ..AttemptRecord::default() };
-        self.request.iter_mut().for_each(|request| request.attempts.push(attempt.clone()));
+    /// Puts what is known so far where a crash cannot take it.
+    fn save(&mut self) {
+        self.record.duration_ms = self.elapsed_ms();
+        self.gateway.ledger.send(Message::Progress(
+            Box::new(self.record.clone()),
+            Introduction::default(),
+        ));
+    }
+
+    /// A failure's message, as far as it may be stored.
+    pub fn recordable(&self, failure: &Failure) -> String {
+        let may_quote = matches!(
+            failure.kind,
+            Kind::Rejected | Kind::Refusal | Kind::Overflow | Kind::StaleState
+        );
+        if !self.private || !may_quote {
+            return failure.message.clone();
+        }
+        format!(
+            "{}; the provider's words went only to Codex, since they may quote the task",
+            failure.kind.http().1
+        )
     }
 
     pub fn skipped(&mut self, model: &str, why: &str) {
-        self.push(model, "skipped", None, Some(why.to_owned()));
-    }
-
-    /// The attempt counts as cancelled until it is known to have ended otherwise.
-    pub fn trying(&mut self, model: &str, bearer: &Bearer<'_>) {
-        let credential = match bearer {
-            Bearer::Key(provider, key) => key.filter(|_| provider.keys.len() > 1).map(|key| format!("key {}", key.id)),
-            _ => bearer.account().map(|account| format!("account {account}")),
-        };
-        self.push(model, "cancelled", credential, None);
-    }
-
-    pub fn failed(&mut self, failure: &Failure, took: Duration) {
-        if let Some(attempt) = self.request.as_mut().and_then(|request| request.attempts.last_mut()) {
-            (attempt.outcome, attempt.detail) = ("failed".to_owned(), Some(recordable(failure, self.private)));
-            (attempt.status, attempt.duration_ms) = (failure.status, took.as_millis() as i64);
-        }
-    }
-
-    pub fn served(&mut self, live: &Live, reason: Option<String>) {
-        let elapsed = self.elapsed_ms();
-        let Some(request) = &mut self.request else { return };
-        (request.served_model, request.provider) = (Some(live.target.slug.clone()), Some(live.target.provider.clone()));
-        (request.served_effort, request.reason, request.first_content_ms) =
-            (live.effort.clone(), reason, Some(elapsed));
-        if self.is_agent {
-            self.engine.ledger.send(Message::Begin(Box::new(request.clone()), Default::default()));
-        }
-    }
-
-    /// No model served the request.
-    pub fn refused(&mut self, failure: &Failure) {
-        self.request.iter_mut().for_each(|request| request.error = Some(recordable(failure, self.private)));
-        self.submit("failed", Status::Failed);
-    }
-
-    /// ocx answered for a child that was stopped or is over its budget.
-    pub fn cut_off(&mut self) {
-        let (outcome, status) =
-            if self.is_stopped() { ("stopped", Status::Stopped) } else { ("budget", Status::Budget) };
-        self.submit(outcome, status);
-    }
-
-    pub fn ended(&mut self, live: &Live) {
-        let (elapsed, stopped, usage) = (self.elapsed_ms(), self.is_stopped(), live.reply.usage());
-        let Some(request) = &mut self.request else { return };
-        let (outcome, status) = match &live.reply.progress.ending {
-            None => ("cancelled", Status::Cancelled),
-            Some(Ending::Failed(failure)) => {
-                request.error = Some(live.blame.credential.redact(&recordable(failure, self.private)));
-                ("failed", Status::Failed)
-            }
-            _ if stopped => ("stopped", Status::Stopped),
-            _ if live.report => ("budget", Status::Budget),
-            Some(Ending::OutputLimit) => ("incomplete", Status::Failed),
-            Some(Ending::Answered) if request.kind != "compaction" => ("completed", Status::Done),
-            Some(_) => ("completed", Status::Active),
-        };
-        match (&live.reply.progress.ending, &request.error) {
-            (Some(Ending::Failed(failure)), Some(error)) if failure.kind.is_provider_fault() => {
-                // Codex asks again, and that request can go to another model.
-                self.engine.health.rest(Subject::of(&live.target), failure, live.usual_rest);
-                self.engine.health.failed(&live.target.provider, error);
-            }
-            (Some(_), None) => self.engine.health.succeeded(&live.target.provider),
-            _ => {}
-        }
-        (request.usage, request.estimated, request.cost_usd) =
-            ((&usage).into(), usage.estimated, live.tariff.cost(&usage));
-        if let Some(attempt) = request.attempts.last_mut() {
-            attempt.outcome = if matches!(outcome, "failed" | "cancelled") { outcome } else { "served" }.to_owned();
-            (attempt.detail, attempt.duration_ms) = (request.error.clone(), elapsed - attempt.started_ms);
-        }
-        self.engine.agents.thread(self.thread.as_deref(), |thread| {
-            thread.spent.tokens += usage.total();
-            thread.spent.usd += request.cost_usd.unwrap_or(0.0);
-            thread.spent.requests += 1;
-            thread.reported = outcome == "budget";
+        tracing::debug!(request = self.id(), model, why, "skipped");
+        self.record.attempts.push(AttemptRecord {
+            model: model.to_owned(),
+            outcome: AttemptOutcome::Skipped,
+            detail: Some(why.to_owned()),
+            started_ms: self.elapsed_ms(),
+            ..AttemptRecord::default()
         });
-        self.submit(outcome, status);
     }
 
-    fn submit(&mut self, outcome: &str, status: Status) {
-        let Some(mut request) = self.request.take() else { return };
-        (request.outcome, request.duration_ms) = (outcome.to_owned(), self.elapsed_ms());
-        let (requested, served, ms) = (&request.requested_model, request.served_model.as_deref(), request.duration_ms);
-        match &request.error {
-            Some(error) => tracing::warn!(requested, served, ms, error, "request failed"),
-            None => tracing::debug!(requested, served, ms, outcome, tokens = request.usage.total(), "request"),
+    pub fn wait_began(&mut self) {
+        self.waiting_since = Some(Instant::now());
+    }
+
+    pub fn wait_ended(&mut self) {
+        if let Some(since) = self.waiting_since.take() {
+            self.record.waited_ms += since.elapsed().as_millis() as i64;
         }
-        self.engine.metrics.in_flight.dec();
-        self.engine.metrics.observe(&request);
-        let message = Message::End {
-            request: Box::new(request),
-            status: self.is_agent.then_some(status),
-            retention_days: self.retention_days,
+    }
+
+    pub fn round_began(&mut self, target: &Target, credential: Option<String>) {
+        tracing::debug!(
+            request = self.id(),
+            model = target.slug,
+            credential,
+            "calling"
+        );
+        self.record.attempts.push(AttemptRecord {
+            model: target.slug.clone(),
+            provider: Some(target.provider.clone()),
+            credential,
+            started_ms: self.elapsed_ms(),
+            ..AttemptRecord::default()
+        });
+        self.save();
+    }
+
+    /// The round under way has produced the first content.
+    pub fn served(&mut self, target: &Target, effort: Option<String>, reason: Option<String>) {
+        if self.record.served_model.is_some() {
+            return;
+        }
+        self.record.served_model = Some(target.slug.clone());
+        self.record.provider = Some(target.provider.clone());
+        self.record.served_effort = effort;
+        self.record.reason = reason;
+        self.record.first_content_ms = Some(self.elapsed_ms());
+        self.save();
+    }
+
+    /// Adds what the round under way was billed, to the request and to its agent's budget.
+    pub fn bill(&mut self, usage: &Usage, tariff: &Tariff) {
+        let Some(attempt) = self.record.attempts.last_mut() else {
+            return;
         };
-        if !self.engine.ledger.send(message) {
-            self.engine.metrics.ledger_dropped.inc();
+        let cost = tariff.cost(usage);
+        attempt.usage = Tokens::from(usage);
+        attempt.cost_usd = cost;
+        attempt.unpriced = cost.is_none();
+        let record = &mut self.record;
+        record.usage.add(&Tokens::from(usage));
+        record.estimated |= usage.estimated;
+        record.unpriced |= cost.is_none();
+        record.cost_usd = record.cost_usd.into_iter().chain(cost).reduce(|a, b| a + b);
+        self.gateway
+            .agents
+            .thread(record.thread_id.as_deref(), |thread| {
+                thread.spent.tokens += usage.total();
+                thread.spent.usd += cost.unwrap_or(0.0);
+            });
+    }
+
+    pub fn is_billed(&self) -> bool {
+        self.record.attempts.iter().any(AttemptRecord::is_billed)
+    }
+
+    pub fn warn(&mut self, warning: String) {
+        tracing::warn!(request = self.id(), "{warning}");
+        self.record.warning = Some(warning);
+    }
+
+    /// Does nothing when no round is under way.
+    pub fn round_ended(&mut self, outcome: AttemptOutcome, failure: Option<&Failure>) {
+        let now = self.elapsed_ms();
+        let detail = failure.map(|failure| self.recordable(failure));
+        let Some(attempt) = self
+            .record
+            .attempts
+            .last_mut()
+            .filter(|attempt| attempt.outcome == AttemptOutcome::Running)
+        else {
+            return;
+        };
+        attempt.outcome = outcome;
+        attempt.status = failure.and_then(|failure| failure.status);
+        attempt.detail = detail;
+        attempt.duration_ms = now - attempt.started_ms;
+    }
+
+    pub fn close(&mut self, outcome: Outcome, status: Status, failure: Option<&Failure>) {
+        if std::mem::replace(&mut self.closed, true) {
+            return;
+        }
+        self.wait_ended();
+        self.round_ended(AttemptOutcome::Cancelled, None);
+        let has_called = self.is_billed() || self.record.served_model.is_some();
+        self.gateway
+            .agents
+            .thread(self.record.thread_id.as_deref(), |thread| {
+                thread.spent.requests += u64::from(has_called);
+                thread.reported = outcome == Outcome::Budget || thread.reported && !has_called;
+            });
+        self.record.error = failure.map(|failure| self.recordable(failure));
+        self.record.outcome = outcome;
+        self.record.duration_ms = self.elapsed_ms();
+        self.log();
+        let Gateway {
+            metrics, ledger, ..
+        } = &*self.gateway;
+        metrics.observe(&self.record);
+        let request = Box::new(std::mem::take(&mut self.record));
+        if !ledger.send(Message::End {
+            request,
+            status,
+            retention_days: self.retention_days,
+        }) {
+            metrics.ledger_dropped.inc();
+        }
+        metrics.in_flight.dec();
+    }
+
+    fn log(&self) {
+        let request = self.id();
+        let requested = &self.record.requested_model;
+        let served = self.record.served_model.as_deref();
+        let ms = self.record.duration_ms;
+        match &self.record.error {
+            Some(error) => tracing::warn!(request, requested, served, ms, error, "request failed"),
+            None => tracing::debug!(
+                request,
+                requested,
+                served,
+                ms,
+                outcome = self.record.outcome.as_str(),
+                tokens = self.record.usage.total(),
+                "request"
+            ),
         }
     }
 }
 
 impl Drop for Recorder {
     fn drop(&mut self) {
-        self.submit("cancelled", Status::Cancelled);
+        self.close(Outcome::Cancelled, Status::Cancelled, None);
     }
 }

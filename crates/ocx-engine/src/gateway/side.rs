@@ -6,17 +6,27 @@ use std::time::Duration;
 use bytes::Bytes;
 use http::{HeaderMap, Method, StatusCode};
 use ocx_policy::provider::join;
-use ocx_policy::route::Resolved;
+use ocx_policy::route::{Resolved, Target};
+use ocx_wire::client::responses;
+use ocx_wire::event::Usage;
 use ocx_wire::failure::{Failure, Kind};
 use ocx_wire::item::{Item, Role};
 use ocx_wire::json::Object;
 use ocx_wire::object;
 use ocx_wire::relay::{self, Rules};
-use ocx_wire::turn::Turn;
+use ocx_wire::{classify, dialect};
 
-use super::{Collected, Incoming, Rejection};
-use crate::credentials::{Caller, forwarded, returned};
-use crate::{Engine, upstream};
+use super::admit::{Request, admit};
+use super::boundary::{Incoming, Rejection, SLOW_BYTES, name_request, new_request_id};
+use super::collected::Collected;
+
+use super::recorder::Recorder;
+use super::shared::Gateway;
+use crate::base::offload;
+use crate::ledger::{AttemptOutcome, Outcome, Status};
+use crate::providers::credentials::{Caller, forwarded, returned};
+use crate::providers::prices::Tariff;
+use crate::providers::upstream;
 
 const MAX_REPLY_BYTES: usize = 128 << 20;
 /// How much of the user's latest messages a compacted history keeps beside the summary.
@@ -24,7 +34,7 @@ const KEPT_USER_TOKENS: u64 = 20_000;
 
 type Whole = (StatusCode, HeaderMap, Bytes);
 
-impl Engine {
+impl Gateway {
     /// Passes a request to the native backend, under the account that its `model` names or else the caller's login.
     pub async fn relay_side(
         self: &Arc<Self>,
@@ -32,17 +42,34 @@ impl Engine {
         client: &HeaderMap,
         mut body: Bytes,
     ) -> Result<Whole, Failure> {
-        let state = self.state();
+        let state = self.home.state();
         let urls = &state.snapshot.native_urls;
-        let mut fields = std::str::from_utf8(&body).ok().and_then(Object::parse).unwrap_or_default();
+        let mut fields = offload(body.len() > SLOW_BYTES, || {
+            std::str::from_utf8(&body)
+                .ok()
+                .and_then(Object::parse)
+                .unwrap_or_default()
+        });
         let (base, credential) = match (
-            fields.str("model").and_then(|model| state.snapshot.resolve(&model)),
+            fields
+                .str("model")
+                .and_then(|model| state.snapshot.resolve(&model)),
             Caller::from_headers(client),
         ) {
-            (Some(Resolved::Model(ocx_policy::route::Target { account: Some(account), model, .. })), _) => {
+            (
+                Some(Resolved::Model(Target {
+                    account: Some(account),
+                    model,
+                    ..
+                })),
+                _,
+            ) => {
                 fields.set("model", model);
                 body = fields.encoded().into();
-                (&urls.chatgpt, self.account_credential(&account, None).await?)
+                (
+                    &urls.chatgpt,
+                    self.providers.accounts.credential(&account, None).await?,
+                )
             }
             (_, Some(caller)) => (caller.base(urls), caller.credential),
             _ => {
@@ -52,33 +79,55 @@ impl Engine {
                 ));
             }
         };
-        let request =
-            self.http.request(state.config(), Method::POST, join(base, path))?.headers(forwarded(client, &credential));
-        let sent = request.timeout(Duration::from_secs(state.config().stall_seconds())).body(body).send().await;
+        let request = self
+            .providers
+            .http
+            .request(state.config(), Method::POST, join(base, path))?
+            .headers(forwarded(client, &credential));
+        let sent = request
+            .timeout(Duration::from_secs(state.config().stall_seconds()))
+            .body(body)
+            .send()
+            .await;
         let mut response = sent.map_err(upstream::broken)?;
-        let mut reply = upstream::read_up_to(&mut response, MAX_REPLY_BYTES).await?;
+        let mut reply = upstream::read_whole(&mut response, MAX_REPLY_BYTES).await?;
         if !response.status().is_success() {
             reply = credential.redact(&String::from_utf8_lossy(&reply)).into();
         }
         let mut headers = returned(response.headers());
-        headers.extend(response.headers().get("content-type").map(|kind| (http::header::CONTENT_TYPE, kind.clone())));
+        headers.extend(
+            response
+                .headers()
+                .get("content-type")
+                .map(|kind| (http::header::CONTENT_TYPE, kind.clone())),
+        );
         Ok((response.status(), headers, reply))
     }
 
     /// `/responses/compact`. A routed model takes the ordinary path, with a trigger added.
     pub async fn compact(self: &Arc<Self>, incoming: Incoming) -> Result<Whole, Rejection> {
-        let turn = Turn::parse(&incoming.body).map_err(|failure| Rejection::from(&failure))?;
-        if matches!(self.state().snapshot.resolve(&turn.model), Some(Resolved::Model(target)) if target.is_native()) {
-            let rewritten = relay::rewrite(&turn, &Rules::unchanged(&turn.model));
-            let relayed = self.relay_side(
-                "responses/compact",
-                &incoming.headers,
-                rewritten.map_or(incoming.body.clone(), Bytes::from),
-            );
-            return relayed.await.map_err(|failure| Rejection::from(&failure));
+        let parsed = offload(incoming.body.len() > SLOW_BYTES, || {
+            responses::parse(&incoming.body)
+        });
+        let turn = parsed.map_err(|failure| Rejection::from(&failure))?;
+        if let Some(Resolved::Model(target)) = self.home.state().snapshot.resolve(&turn.model)
+            && target.is_native()
+        {
+            let id = new_request_id();
+            let mut relayed = compact_natively(admit(self, &id, &incoming, &turn).await, &target)
+                .await
+                .map_err(|failure| Rejection::from(&failure));
+            let (Ok((_, headers, _)) | Err(Rejection { headers, .. })) = &mut relayed;
+            name_request(headers, &id);
+            return relayed;
         }
         let history = turn.input.iter().map(|entry| entry.raw.clone());
-        let mut request = turn.with_input(history.chain([object! {"type": "compaction_trigger"}]).collect());
+        let mut request = responses::with_input(
+            &turn,
+            history
+                .chain([object! {"type": "compaction_trigger"}])
+                .collect(),
+        );
         request.remove("stream");
         let triggered = Incoming {
             headers: incoming.headers.clone(),
@@ -89,15 +138,90 @@ impl Engine {
         let (headers, mut response) = Collected::whole(self.respond(triggered).await).await?;
 
         let mut room = KEPT_USER_TOKENS;
-        let from_user =
-            turn.input.iter().rev().filter(|entry| matches!(entry.item, Item::Message { role: Role::User, .. }));
-        let fitting =
-            from_user.take_while(|entry| room.checked_sub(entry.estimated_tokens()).map(|left| room = left).is_some());
-        let mut output: Vec<_> = fitting.map(|entry| entry.raw.clone().into_owned()).collect();
+        let from_user = turn.input.iter().rev().filter(|entry| {
+            matches!(
+                entry.item,
+                Item::Message {
+                    role: Role::User,
+                    ..
+                }
+            )
+        });
+        let fitting = from_user.take_while(|entry| {
+            room.checked_sub(entry.estimated_tokens())
+                .map(|left| room = left)
+                .is_some()
+        });
+        let mut output: Vec<_> = fitting
+            .map(|entry| entry.raw.clone().into_owned())
+            .collect();
         output.reverse();
         output.extend(response.objects("output"));
         response.set("output", output);
         response.set("object", "response.compaction");
         Ok((StatusCode::OK, headers, response.encoded().into()))
     }
+}
+
+async fn compact_natively(mut request: Request<'_>, target: &Target) -> Result<Whole, Failure> {
+    request.identity.compaction = true;
+    let Request {
+        gateway,
+        incoming,
+        turn,
+        ..
+    } = request;
+    let mut recorder = Recorder::begin(&request);
+    if request.thread.stopped {
+        recorder.close(Outcome::Stopped, Status::Stopped, None);
+        return Err(Failure::new(
+            Kind::Rejected,
+            "This sub-agent was stopped with `ocx agent stop`.",
+        ));
+    }
+    recorder.round_began(target, None);
+    let rewritten = offload(incoming.body.len() > SLOW_BYTES, || {
+        relay::rewrite(turn, &Rules::unchanged(&turn.model))
+    });
+    let relayed = gateway
+        .relay_side(
+            "responses/compact",
+            &incoming.headers,
+            rewritten.map_or(incoming.body.clone(), Bytes::from),
+        )
+        .await;
+    let failure = match &relayed {
+        Ok((status, _, body)) if status.is_success() => {
+            recorder.served(target, None, None);
+            recorder.bill(
+                &compaction_usage(body, turn.estimated_tokens()),
+                &Tariff::of(&request.state.snapshot, target),
+            );
+            recorder.round_ended(AttemptOutcome::Served, None);
+            recorder.close(Outcome::Completed, Status::Active, None);
+            return relayed;
+        }
+        Ok((status, headers, body)) => offload(true, || {
+            classify::without_echo(upstream::refusal(*status, headers, body), turn)
+        }),
+        Err(failure) => failure.clone(),
+    };
+    recorder.round_ended(AttemptOutcome::Failed, Some(&failure));
+    recorder.close(Outcome::Failed, Status::Failed, Some(&failure));
+    relayed
+}
+
+fn compaction_usage(reply: &[u8], estimated_input: u64) -> Usage {
+    let reported = || {
+        dialect::read_responses_usage(
+            &Object::parse(std::str::from_utf8(reply).ok()?)?
+                .get("usage")?
+                .to_value(),
+        )
+    };
+    reported().unwrap_or(Usage {
+        input: estimated_input,
+        estimated: true,
+        ..Usage::default()
+    })
 }

@@ -1,20 +1,26 @@
 //! Reads of the request log and of usage.
 
-use rusqlite::{Connection, Row, ToSql};
+use rusqlite::{Row, ToSql};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::write::{day_of, open};
-use super::{Ledger, Request, Tokens};
-use crate::{Error, Result, now_ms};
+use super::database::day_of;
+use super::handle::Ledger;
+use super::records::{Request, Tokens};
+use super::rows::request;
+use crate::base::{Error, Result, now_ms};
 
 const MAX_ROWS: u32 = 1000;
+const AFTER: &str = "id > ?N AND id < coalesce(
+    (SELECT min(id) FROM requests INDEXED BY requests_running WHERE lease IS NOT NULL AND id > ?N), 1 << 62)";
 
+/// Which requests to list.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct RequestFilter {
-    /// The requested or the served model.
+    /// The requested model, or any that was tried.
     pub model: Option<String>,
+    /// Any provider that was tried.
     pub provider: Option<String>,
     pub outcome: Option<String>,
     pub kind: Option<String>,
@@ -22,11 +28,18 @@ pub struct RequestFilter {
     pub thread: Option<String>,
     /// Only ids below this one.
     pub before: Option<i64>,
-    /// Only ids above this one.
+    /// Only ids above this one, and below the first that is still running, so that a poller gets each request once.
     pub after: Option<i64>,
+    /// Only this id and those above it, running or not.
+    #[serde(skip)]
+    pub from: Option<i64>,
+    /// As in the reply's `x-ocx-request-id` header.
+    #[serde(rename = "requestId")]
+    pub request_id: Option<String>,
     pub limit: Option<u32>,
 }
 
+/// What the rows of a usage report are.
 #[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Grouping {
@@ -37,6 +50,7 @@ pub enum Grouping {
     Day,
 }
 
+/// Which usage to report.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct UsageQuery {
@@ -53,13 +67,16 @@ impl UsageQuery {
             "today" => Ok(Some(1)),
             other => match other.strip_suffix('d').and_then(|days| days.parse().ok()) {
                 Some(days @ 1..=3650) => Ok(Some(days)),
-                _ => Err(Error::Invalid(format!("range: `{other}` is not today, all, or a number of days such as 7d"))),
+                _ => Err(Error::Invalid(format!(
+                    "range: `{other}` is not today, all, or a number of days such as 7d"
+                ))),
             },
         }
     }
 }
 
-#[derive(Clone, Debug, Default, Serialize)]
+/// The totals of one model, provider, role or day.
+#[derive(Clone, Debug, Default, JsonSchema, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct UsageRow {
     pub key: String,
@@ -74,71 +91,105 @@ pub struct UsageRow {
 
 impl UsageRow {
     pub fn total(rows: &[Self]) -> Self {
-        let mut total = Self { key: "total".to_owned(), ..Self::default() };
+        let mut total = Self {
+            key: "total".to_owned(),
+            ..Self::default()
+        };
         for row in rows {
             total.usage.add(&row.usage);
-            (total.requests, total.tokens) = (total.requests + row.requests, total.tokens + row.tokens);
+            total.requests += row.requests;
+            total.tokens += row.tokens;
             total.unpriced_requests += row.unpriced_requests;
         }
-        Self { cost_usd: rows.iter().filter_map(|row| row.cost_usd).reduce(|a, b| a + b), ..total }
+        Self {
+            cost_usd: rows
+                .iter()
+                .filter_map(|row| row.cost_usd)
+                .reduce(|a, b| a + b),
+            ..total
+        }
     }
 }
 
 impl Ledger {
-    /// Runs a query, or gives the default when nothing was ever recorded.
-    pub(super) fn read<T: Default>(&self, query: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T> {
-        self.flush();
-        self.read_as_written(query)
-    }
-
-    pub(super) fn read_as_written<T: Default>(
-        &self,
-        query: impl FnOnce(&Connection) -> rusqlite::Result<T>,
-    ) -> Result<T> {
-        let path = &self.shared.path;
-        if !path.exists() {
-            return Ok(T::default());
-        }
-        let read = open(path).and_then(|database| Ok(query(&database)?));
-        read.map_err(|error| Error::Failed(format!("{} cannot be read: {error}", path.display())))
-    }
-
     /// Newest first.
     pub fn requests(&self, filter: &RequestFilter) -> Result<Vec<Request>> {
         let texts = [
-            ("? IN (served_model, requested_model)", &filter.model),
-            ("provider = ?", &filter.provider),
-            ("outcome = ?", &filter.outcome),
-            ("kind = ?", &filter.kind),
-            ("session = ?", &filter.session),
-            ("thread = ?", &filter.thread),
+            (
+                "(?N IN (served_model, requested_model) OR instr(tried_models, char(10) || ?N || char(10)))",
+                &filter.model,
+            ),
+            (
+                "(provider = ?N OR instr(tried_providers, char(10) || ?N || char(10)))",
+                &filter.provider,
+            ),
+            ("outcome = ?N", &filter.outcome),
+            ("kind = ?N", &filter.kind),
+            ("session = ?N", &filter.session),
+            ("thread = ?N", &filter.thread),
+            ("request_id = ?N", &filter.request_id),
         ];
+        let ids = [
+            ("id < ?N", &filter.before),
+            ("id >= ?N", &filter.from),
+            (AFTER, &filter.after),
+        ];
+        let given = |text: &&String| !text.is_empty();
         let texts = texts
             .into_iter()
-            .filter_map(|(test, value)| Some((test, value.as_ref().filter(|v| !v.is_empty())? as &dyn ToSql)));
-        let ids = [("id < ?", &filter.before), ("id > ?", &filter.after)];
-        let ids = ids.into_iter().filter_map(|(test, value)| Some((test, value.as_ref()? as &dyn ToSql)));
-        let (tests, values): (Vec<_>, Vec<_>) = texts.chain(ids).unzip();
-        let by_owner = tests.iter().any(|test| test.starts_with("session") || test.starts_with("thread"));
-        let index = if by_owner { "" } else { "INDEXED BY requests_by_filter" };
-        let (tests, limit) = ([&["1"], &tests[..]].concat().join(" AND "), filter.limit.unwrap_or(50).min(MAX_ROWS));
-        let query = format!(
-            "SELECT * FROM requests WHERE id IN (SELECT id FROM requests {index} WHERE {tests} ORDER BY id DESC LIMIT {limit})
-             ORDER BY id DESC"
-        );
-        self.read(|database| database.prepare(&query)?.query_map(&*values, request)?.collect())
+            .filter_map(|(test, value)| Some((test, value.as_ref().filter(given)? as &dyn ToSql)));
+        let ids = ids
+            .into_iter()
+            .filter_map(|(test, value)| Some((test, value.as_ref()? as &dyn ToSql)));
+        let mut tests = "1".to_owned();
+        let mut values = Vec::new();
+        for (test, value) in texts.chain(ids) {
+            values.push(value);
+            tests = format!(
+                "{tests} AND {}",
+                test.replace("?N", &format!("?{}", values.len()))
+            );
+        }
+        let has_own_index = [&filter.session, &filter.thread, &filter.request_id]
+            .into_iter()
+            .flatten()
+            .any(|text| !text.is_empty());
+        let index = if has_own_index {
+            ""
+        } else {
+            "INDEXED BY requests_by_filter"
+        };
+        let limit = filter.limit.unwrap_or(50).min(MAX_ROWS);
+        let query = format!("SELECT * FROM requests
+            WHERE id IN (SELECT id FROM requests {index} WHERE {tests} ORDER BY id DESC LIMIT {limit})
+            ORDER BY id DESC");
+        self.read(|database| {
+            database
+                .prepare(&query)?
+                .query_map(&*values, request)?
+                .collect()
+        })
     }
 
     pub fn request(&self, id: i64) -> Result<Request> {
         let found: Vec<_> = self.read(|database| {
-            database.prepare("SELECT * FROM requests WHERE id = ?")?.query_map([id], request)?.collect()
+            database
+                .prepare("SELECT * FROM requests WHERE id = ?")?
+                .query_map([id], request)?
+                .collect()
         })?;
-        found.into_iter().next().ok_or_else(|| Error::NotFound(format!("there is no request {id}; see `ocx logs`")))
+        found
+            .into_iter()
+            .next()
+            .ok_or_else(|| Error::NotFound(format!("there is no request {id}; see `ocx logs`")))
     }
 
     /// Days come oldest first; anything else, largest first.
     pub fn usage(&self, query: &UsageQuery) -> Result<Vec<UsageRow>> {
-        let from = query.days()?.map(|days| day_of(now_ms() - (days - 1) * 86_400_000)).unwrap_or_default();
+        let from = query
+            .days()?
+            .map(|days| day_of(now_ms() - (days - 1) * 86_400_000))
+            .unwrap_or_default();
         let (key, order) = match query.by {
             Grouping::Day => ("day", "day"),
             Grouping::Model => ("model", "sum(input + output) DESC"),
@@ -150,45 +201,21 @@ impl Ledger {
             .chain(["requests", "cost", "unpriced"])
             .map(|name| format!("sum({name}) AS {name}"));
         let sums = sums.collect::<Vec<_>>().join(", ");
-        let query = format!("SELECT {key} AS key, {sums} FROM usage WHERE day >= ? GROUP BY {key} ORDER BY {order}");
+        let query = format!(
+            "SELECT {key} AS key, {sums} FROM usage WHERE day >= ? GROUP BY {key} ORDER BY {order}"
+        );
         let row = |row: &Row<'_>| {
             let usage = Tokens::from_row(row)?;
-            let (cost_usd, unpriced_requests) = (row.get("cost")?, row.get("unpriced")?);
+
             Ok(UsageRow {
                 key: row.get("key")?,
                 requests: row.get("requests")?,
                 tokens: usage.total(),
                 usage,
-                cost_usd,
-                unpriced_requests,
+                cost_usd: row.get("cost")?,
+                unpriced_requests: row.get("unpriced")?,
             })
         };
         self.read(|database| database.prepare(&query)?.query_map([from], row)?.collect())
     }
-}
-
-fn request(row: &Row<'_>) -> rusqlite::Result<Request> {
-    Ok(Request {
-        id: row.get("id")?,
-        started_ms: row.get("started_ms")?,
-        session_id: row.get("session")?,
-        thread_id: row.get("thread")?,
-        parent_id: row.get("parent")?,
-        kind: row.get("kind")?,
-        role: row.get("role")?,
-        requested_model: row.get("requested_model")?,
-        served_model: row.get("served_model")?,
-        provider: row.get("provider")?,
-        requested_effort: row.get("requested_effort")?,
-        served_effort: row.get("served_effort")?,
-        reason: row.get("reason")?,
-        outcome: row.get("outcome")?,
-        error: row.get("error")?,
-        first_content_ms: row.get("first_content_ms")?,
-        duration_ms: row.get("duration_ms")?,
-        usage: Tokens::from_row(row)?,
-        estimated: row.get("estimated")?,
-        cost_usd: row.get("cost")?,
-        attempts: serde_json::from_str(&row.get::<_, String>("attempts")?).unwrap_or_default(),
-    })
 }

@@ -1,10 +1,15 @@
 //! What is recorded of a request. It holds no body and no key.
 
+use std::fmt;
+
 use ocx_wire::event::Usage;
+use rusqlite::types::{FromSql, FromSqlError, FromSqlResult, ToSql, ToSqlOutput, ValueRef};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
-#[serde(rename_all = "camelCase")]
+/// Counts of tokens.
+#[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[serde(default, rename_all = "camelCase")]
 pub struct Tokens {
     /// Cached tokens included.
     pub input_tokens: i64,
@@ -57,12 +62,13 @@ impl From<&Usage> for Tokens {
     }
 }
 
-#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+/// One round of a request, or a model that was passed over.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema, Serialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct AttemptRecord {
     pub model: String,
-    /// `served`, `failed`, `skipped` or `cancelled`.
-    pub outcome: String,
+    pub provider: Option<String>,
+    pub outcome: AttemptOutcome,
     /// Which key or account, by its id.
     pub credential: Option<String>,
     pub status: Option<u16>,
@@ -70,12 +76,27 @@ pub struct AttemptRecord {
     /// From the start of the request.
     pub started_ms: i64,
     pub duration_ms: i64,
+    /// What this round was billed, however it ended.
+    #[serde(flatten)]
+    pub usage: Tokens,
+    pub cost_usd: Option<f64>,
+    /// It was billed, at a price that is not known.
+    pub unpriced: bool,
 }
 
-#[derive(Clone, Debug, Default, Serialize)]
+impl AttemptRecord {
+    pub fn is_billed(&self) -> bool {
+        self.cost_usd.is_some() || self.unpriced
+    }
+}
+
+/// One request. Its tokens and cost are those of all its rounds.
+#[derive(Clone, Debug, Default, JsonSchema, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Request {
     pub id: i64,
+    /// As in the reply's headers and the log.
+    pub request_id: Option<String>,
     pub started_ms: i64,
     pub session_id: Option<String>,
     pub thread_id: Option<String>,
@@ -89,9 +110,12 @@ pub struct Request {
     pub served_effort: Option<String>,
     /// Why the served model is not simply the requested one.
     pub reason: Option<String>,
-    /// `completed`, `incomplete`, `failed`, `cancelled`, `stopped` or `budget`.
-    pub outcome: String,
+    pub outcome: Outcome,
     pub error: Option<String>,
+    /// Something that looked wrong in a request that did not fail.
+    pub warning: Option<String>,
+    /// Time spent in a provider's queue, or waiting for a busy one.
+    pub waited_ms: i64,
     pub first_content_ms: Option<i64>,
     pub duration_ms: i64,
     #[serde(flatten)]
@@ -99,28 +123,90 @@ pub struct Request {
     /// The provider counted no tokens, so they were estimated.
     pub estimated: bool,
     pub cost_usd: Option<f64>,
+    /// The cost leaves out a round whose price is not known.
+    pub unpriced: bool,
     pub attempts: Vec<AttemptRecord>,
+    /// It is part of an agent's own work, and so belongs in the tree.
+    #[serde(skip)]
+    pub is_agent: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Status {
-    Active,
-    Done,
-    Failed,
-    Cancelled,
-    Stopped,
-    Budget,
-}
-
-impl Status {
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Status::Active => "active",
-            Status::Done => "done",
-            Status::Failed => "failed",
-            Status::Cancelled => "cancelled",
-            Status::Stopped => "stopped",
-            Status::Budget => "budget",
+/// An enum that is stored and sent as one word.
+macro_rules! stored_words {
+    ($($(#[$about:meta])* $name:ident { $($(#[$own:meta])* $variant:ident = $word:literal,)+ })+) => {$(
+        $(#[$about])*
+        #[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
+        pub enum $name {
+            $($(#[$own])* #[serde(rename = $word)] $variant,)+
         }
+
+        impl $name {
+            pub fn as_str(self) -> &'static str {
+                match self {
+                    $(Self::$variant => $word,)+
+                }
+            }
+        }
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+                f.pad(self.as_str())
+            }
+        }
+
+        impl ToSql for $name {
+            fn to_sql(&self) -> rusqlite::Result<ToSqlOutput<'_>> {
+                Ok(self.as_str().into())
+            }
+        }
+
+        impl FromSql for $name {
+            fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
+                match value.as_str()? {
+                    $($word => Ok(Self::$variant),)+
+                    _ => Err(FromSqlError::InvalidType),
+                }
+            }
+        }
+    )+};
+}
+
+stored_words! {
+    /// How a request ended.
+    Outcome {
+        #[default]
+        Running = "running",
+        Completed = "completed",
+        /// It reached the output limit.
+        Incomplete = "incomplete",
+        Failed = "failed",
+        Cancelled = "cancelled",
+        Stopped = "stopped",
+        Budget = "budget",
+        /// ocx itself ended first.
+        Interrupted = "interrupted",
+    }
+    /// How one round ended.
+    AttemptOutcome {
+        #[default]
+        Running = "running",
+        Served = "served",
+        Failed = "failed",
+        /// The model was passed over without a call.
+        Skipped = "skipped",
+        Cancelled = "cancelled",
+        Interrupted = "interrupted",
+    }
+    /// Where an agent stands.
+    Status {
+        Active = "active",
+        Done = "done",
+        Failed = "failed",
+        Cancelled = "cancelled",
+        Stopped = "stopped",
+        Budget = "budget",
+        /// Nothing has been heard of it for a while.
+        #[default]
+        Idle = "idle",
     }
 }

@@ -1,14 +1,18 @@
 //! `config.json`, under opencodex's key names.
 
-mod load;
+mod error;
+mod price;
 mod words;
 
 use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub use load::{ConfigError, Loaded, check_name, parse_document};
-pub use words::{AccountMode, Adapter, AuthMode, Effort, KeyTransport, Mode, Retention, Strategy};
+pub use error::ConfigError;
+pub use price::{Price, Tier};
+pub use words::{
+    AccountMode, Adapter, AuthMode, Effort, KeyTransport, Mode, Retention, Strategy, ToolProfile,
+};
 
 pub const CONFIG_VERSION: u32 = 1;
 /// The provider that stands for Codex's own login.
@@ -31,6 +35,7 @@ pub struct Config {
     pub custom_models: Vec<CustomModel>,
     pub combos: IndexMap<String, Combo>,
     pub stall_timeout_sec: Option<u64>,
+    pub busy_wait_sec: Option<u64>,
     pub cache_retention: Option<Retention>,
     pub proxy: Option<String>,
     pub detect_providers: Option<bool>,
@@ -94,8 +99,30 @@ impl Config {
         self.stall_timeout_sec.unwrap_or(300)
     }
 
+    /// How long a request waits for a busy provider when there is nothing to fall back to.
+    pub fn busy_wait_seconds(&self) -> u64 {
+        self.busy_wait_sec.unwrap_or(60)
+    }
+
+    /// Whether any setting shows that the user wants sub-agents.
+    pub fn sets_up_delegation(&self) -> bool {
+        let names_models = self.injection_model.is_some() || !self.subagent_models.is_empty();
+        let has_chains = !self.subagent_model_fallback.is_empty()
+            || !self.subagent_model_fallback_by_model.is_empty();
+        let has_limits = self.subagent_budget != Budget::default()
+            || !self.subagent_budget_by_role.is_empty()
+            || self.subagent_effort_cap.is_some();
+        names_models
+            || has_chains
+            || has_limits
+            || self.injection_prompt.is_some()
+            || self.mode() != Mode::Default
+    }
+
     pub fn poll_ms(&self) -> u64 {
-        self.subagent_model_fallback_poll_ms.filter(|ms| *ms >= 1000).unwrap_or(DEFAULT_POLL_MS)
+        self.subagent_model_fallback_poll_ms
+            .filter(|ms| *ms >= 1000)
+            .unwrap_or(DEFAULT_POLL_MS)
     }
 
     /// The share of a quota, in percent, from which an account is passed over. Zero turns the rule off.
@@ -108,18 +135,25 @@ impl Config {
     }
 
     pub fn pools_accounts(&self) -> bool {
-        let per_provider = self.providers.get(NATIVE).and_then(|native| native.codex_account_mode);
+        let per_provider = self
+            .providers
+            .get(NATIVE)
+            .and_then(|native| native.codex_account_mode);
         self.codex_account_mode.or(per_provider) == Some(AccountMode::Pool)
     }
 
     /// A child gets the lower of the two caps.
     pub fn effort_cap_for(&self, child: bool) -> Option<Effort> {
-        self.effort_cap.into_iter().chain(self.subagent_effort_cap.filter(|_| child)).min()
+        self.effort_cap
+            .into_iter()
+            .chain(self.subagent_effort_cap.filter(|_| child))
+            .min()
     }
 
     /// A role's limits replace the global ones, one by one.
     pub fn budget_for(&self, role: Option<&str>) -> Budget {
-        let (own, all) = (self.subagent_budget_by_role.get(role.unwrap_or("default")), self.subagent_budget);
+        let own = self.subagent_budget_by_role.get(role.unwrap_or("default"));
+        let all = self.subagent_budget;
         own.map_or(all, |own| Budget {
             tokens: own.tokens.or(all.tokens),
             usd: own.usd.or(all.usd),
@@ -164,6 +198,9 @@ pub struct ProviderConfig {
     pub model_reasoning_efforts: IndexMap<String, Vec<String>>,
     pub model_reasoning_effort_map: IndexMap<String, IndexMap<String, String>>,
     pub model_costs: IndexMap<String, Price>,
+    pub tool_profile: Option<ToolProfile>,
+    pub model_tool_profiles: IndexMap<String, ToolProfile>,
+    pub max_concurrent_requests: Option<u32>,
     pub no_vision_models: Vec<String>,
     pub no_reasoning_models: Vec<String>,
 
@@ -180,29 +217,6 @@ pub struct PooledKey {
     pub key: String,
     pub label: Option<String>,
     pub added_at: Option<serde_json::Value>,
-}
-
-/// US dollars per million tokens. A cache price that is left out is the input price.
-#[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Price {
-    pub input: f64,
-    pub output: f64,
-    pub cache_read: Option<f64>,
-    pub cache_write: Option<f64>,
-}
-
-impl Price {
-    pub fn cost(&self, usage: &ocx_wire::event::Usage) -> f64 {
-        let fresh = usage.input.saturating_sub(usage.cached + usage.cache_write);
-        let parts = [
-            (fresh, self.input),
-            (usage.cached, self.cache_read.unwrap_or(self.input)),
-            (usage.cache_write, self.cache_write.unwrap_or(self.input)),
-            (usage.output, self.output),
-        ];
-        parts.iter().map(|(tokens, price)| *tokens as f64 * price).sum::<f64>() / 1e6
-    }
 }
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
@@ -263,9 +277,20 @@ pub struct Budget {
 impl Budget {
     /// The limit that these totals have reached, in words.
     pub fn reached(&self, tokens: u64, usd: f64, requests: u64) -> Option<String> {
-        let tokens = self.tokens.filter(|limit| tokens >= *limit).map(|limit| format!("{limit} tokens"));
-        let usd = || self.usd.filter(|limit| usd >= *limit).map(|limit| format!("${limit}"));
-        let requests = || self.requests.filter(|limit| requests >= *limit).map(|limit| format!("{limit} requests"));
+        let tokens = self
+            .tokens
+            .filter(|limit| tokens >= *limit)
+            .map(|limit| format!("{limit} tokens"));
+        let usd = || {
+            self.usd
+                .filter(|limit| usd >= *limit)
+                .map(|limit| format!("${limit}"))
+        };
+        let requests = || {
+            self.requests
+                .filter(|limit| requests >= *limit)
+                .map(|limit| format!("{limit} requests"))
+        };
         tokens.or_else(usd).or_else(requests)
     }
 }

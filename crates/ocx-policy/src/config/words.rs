@@ -8,7 +8,8 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 macro_rules! words {
-    ($($name:ident { $($variant:ident = $word:literal $(| $also:literal)*),+ })+) => {$(
+    ($($(#[$about:meta])* $name:ident { $($variant:ident = $word:literal $(| $also:literal)*),+ })+) => {$(
+        $(#[$about])*
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
         pub enum $name {
             $($variant),+
@@ -67,18 +68,29 @@ macro_rules! words {
 }
 
 words! {
+    /// The API that a provider speaks.
     Adapter {
-        Chat = "openai-chat" | "ollama-native",
+        Chat = "openai-chat",
         Anthropic = "anthropic",
         Google = "google",
         Responses = "openai-responses",
-        Azure = "azure-openai" | "azure"
+        Azure = "azure-openai" | "azure",
+        Ollama = "ollama" | "ollama-native"
     }
+    /// How a provider knows its caller.
     AuthMode { Key = "key", Forward = "forward", Local = "local" }
+    /// The header that carries a key.
     KeyTransport { ApiKeyHeader = "x-api-key", Bearer = "bearer" }
+    /// Which sub-agent surface every model gets.
     Mode { V1 = "v1", Default = "default" | "base", V2 = "v2" }
+    /// A reasoning effort that a user may choose.
     Effort { Low = "low", Medium = "medium", High = "high", XHigh = "xhigh", Max = "max", Ultra = "ultra" }
+    /// How a combo orders its targets.
     Strategy { Failover = "failover", RoundRobin = "round-robin" }
+    /// Whether further ChatGPT accounts stand in for the main one.
     AccountMode { Direct = "direct", Pool = "pool" }
+    /// How long providers are asked to cache a prompt.
     Retention { None = "none", Short = "short", Long = "long" }
+    /// Which of Codex's tools a model is offered.
+    ToolProfile { Full = "full", Lean = "lean" }
 }

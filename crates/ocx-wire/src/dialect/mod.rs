@@ -1,56 +1,73 @@
-//! The four wire formats of providers.
+//! The wire formats of providers.
 
 mod anthropic;
 mod chat;
+mod decoder;
 mod gemini;
+mod ollama;
 pub(crate) mod responses;
 
-use crate::caps::Options;
+use serde_json::{Value, json};
+
+pub use self::decoder::{Decoder, Sink};
+pub use self::responses::stream::read_usage as read_responses_usage;
+use crate::caps::{CacheKey, CacheRetention, Options};
 use crate::conversation::Conversation;
-use crate::event::{Event, Finish, Usage};
-use crate::failure::Failure;
+use crate::ids::{digest, is_portable};
+use crate::json::Object;
+use crate::size::PromptSize;
 use crate::tools::ToolMap;
 use crate::turn::Turn;
 
+/// The shape of a provider's request and reply bodies.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Dialect {
     Chat,
     Anthropic,
     Gemini,
     Responses,
+    Ollama,
 }
 
+/// A request in a provider's dialect.
 pub struct Encoded {
     pub body: String,
     /// Headers that this body depends on.
-    pub headers: Vec<(&'static str, &'static str)>,
+    pub headers: Vec<(&'static str, String)>,
     pub tools: ToolMap,
-}
-
-pub type Sink<'s> = dyn FnMut(Event<'_>) + 's;
-
-/// Turns the events of one reply into [`Event`]s.
-pub trait Decoder: Send {
-    fn event(&mut self, payload: &str, sink: &mut Sink<'_>) -> Result<(), Failure>;
-    /// Whether the provider has said its last word.
-    fn is_done(&self) -> bool;
-    /// Called once the stream is over. Fails unless the reply was whole.
-    fn finish(&mut self, sink: &mut Sink<'_>) -> Result<Finish, Failure>;
-    fn usage(&self) -> Option<Usage>;
+    pub size: PromptSize,
 }
 
 impl Dialect {
     pub fn encode<'a>(self, turn: &Turn<'a>, options: &Options<'a>) -> Encoded {
         let plain_keys = matches!(self, Dialect::Anthropic | Dialect::Gemini);
         let (conversation, tools) = Conversation::new(turn, options, plain_keys);
+        let size = conversation.size;
         let mut headers = Vec::new();
-        let body = match self {
+        let mut body = match self {
             Dialect::Chat => chat::request::encode(turn, conversation, options),
-            Dialect::Anthropic => anthropic::request::encode(turn, conversation, options, &mut headers),
+            Dialect::Anthropic => {
+                anthropic::request::encode(turn, conversation, options, &mut headers)
+            }
             Dialect::Gemini => gemini::request::encode(turn, conversation, options),
             Dialect::Responses => responses::request::encode(turn, conversation, options),
+            Dialect::Ollama => ollama::request::encode(turn, conversation, options),
         };
-        Encoded { body: body.encoded(), headers, tools }
+        if matches!(self, Dialect::Chat | Dialect::Responses) {
+            headers.extend(ask_for_caching(&mut body, turn, options));
+        }
+        Encoded {
+            body: body.encoded(),
+            headers,
+            tools,
+            size,
+        }
+    }
+
+    /// The state that replays reasoning which a model wrote into its text, where the dialect has one.
+    pub(crate) fn inline_reasoning(self, thought: &str) -> Option<Value> {
+        matches!(self, Dialect::Chat | Dialect::Ollama)
+            .then(|| json!({"field": "think", "text": thought}))
     }
 
     pub fn decoder(self, model: &str) -> Box<dyn Decoder> {
@@ -59,6 +76,32 @@ impl Dialect {
             Dialect::Anthropic => Box::<anthropic::stream::Stream>::default(),
             Dialect::Gemini => Box::<gemini::stream::Stream>::default(),
             Dialect::Responses => Box::<responses::stream::Stream>::default(),
+            Dialect::Ollama => Box::<ollama::stream::Stream>::default(),
         }
     }
+}
+
+/// Adds the cache's key and lifetime. Returns the key where it is a header.
+fn ask_for_caching(
+    body: &mut Object<'_>,
+    turn: &Turn<'_>,
+    options: &Options<'_>,
+) -> Option<(&'static str, String)> {
+    const MAX_KEY_BYTES: usize = 64;
+    if options.cache == CacheRetention::Long {
+        body.merge(options.caps.long_retention);
+    }
+    let given = turn.cache_key.as_ref()?.escaped();
+    let is_safe = given.len() <= MAX_KEY_BYTES && given.chars().all(is_portable);
+    let key = if is_safe {
+        given.to_owned()
+    } else {
+        digest(given, 32)
+    };
+    match options.caps.cache_key {
+        CacheKey::Absent => {}
+        CacheKey::Field(name) => body.set(name, key),
+        CacheKey::Header(name) => return Some((name, key)),
+    }
+    None
 }

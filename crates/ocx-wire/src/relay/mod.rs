@@ -4,12 +4,14 @@ pub mod plaintext;
 
 use std::collections::HashMap;
 
+use crate::client::responses::message;
 use crate::ids::{CallIds, IdRule, alias, is_portable};
 use crate::item::{Item, Part};
 use crate::json::{Json, Object, Text};
-use crate::turn::{Entry, Turn, message};
+use crate::turn::{Entry, Turn};
 use crate::{envelope, object};
 
+/// What policy decided about one native round.
 pub struct Rules<'a> {
     pub model: &'a str,
     /// The effort to send in place of the one asked for.
@@ -44,7 +46,11 @@ impl<'a> Rules<'a> {
 
 /// The body to send, or none when the client's own bytes will do.
 pub fn rewrite<'a>(turn: &Turn<'a>, rules: &Rules<'a>) -> Option<String> {
-    let mut rewriter = Rewriter { rules, ids: CallIds::new(IdRule::Portable(64), 0), renamed: HashMap::new() };
+    let mut rewriter = Rewriter {
+        rules,
+        ids: CallIds::new(IdRule::Portable(64), 0),
+        renamed: HashMap::new(),
+    };
     let mut input: Vec<Object<'a>> = Vec::with_capacity(turn.input.len() + 2);
     let mut changed = rules.guidance.is_some() || rules.closing.is_some();
     for (index, entry) in turn.input.iter().enumerate() {
@@ -57,7 +63,7 @@ pub fn rewrite<'a>(turn: &Turn<'a>, rules: &Rules<'a>) -> Option<String> {
     }
     input.extend(rules.closing.map(|note| message("user", note)));
 
-    let mut body = turn.fields.clone();
+    let mut body = turn.original.clone();
     if turn.model != rules.model {
         body.set("model", rules.model);
     }
@@ -72,15 +78,19 @@ pub fn rewrite<'a>(turn: &Turn<'a>, rules: &Rules<'a>) -> Option<String> {
     if rules.plaintext_messages {
         plaintext::rename_declarations(&mut body);
     }
-    (changed || body != turn.fields).then(|| {
+    (changed || body != turn.original).then(|| {
         body.set("input", input);
         body.encoded()
     })
 }
 
 fn lower_effort(holder: &mut Object<'_>, rules: &Rules<'_>) {
-    let Some(mut reasoning) = holder.object("reasoning") else { return };
-    let Some(asked) = reasoning.string("effort") else { return };
+    let Some(mut reasoning) = holder.object("reasoning") else {
+        return;
+    };
+    let Some(asked) = reasoning.string("effort") else {
+        return;
+    };
     let allowed = (rules.effort)(&asked);
     if allowed != asked {
         reasoning.set("effort", allowed);
@@ -101,15 +111,19 @@ impl<'a> Rewriter<'_, 'a> {
         match &entry.item {
             // The backend fails on reasoning that it did not issue, and looks up one that has no content.
             Item::Reasoning { opaque } => {
-                opaque.as_ref().filter(|opaque| !envelope::is_ours(opaque) && index >= self.rules.state_from)?;
+                opaque.as_ref().filter(|opaque| {
+                    !envelope::is_ours(opaque) && index >= self.rules.state_from
+                })?;
             }
             Item::Compaction(opaque) if envelope::is_ours(opaque) => {
                 return envelope::open_summary(opaque).map(|summary| message("user", summary));
             }
-            Item::AgentMessage { parts } if has_plain_slot(&raw, parts) => {
-                let readable = raw.objects("content").into_iter().map(|part| match part.text("encrypted_content") {
-                    Some(text) => object! {"type": "input_text", "text": text},
-                    None => part,
+            Item::AgentMessage { parts, .. } if has_plain_slot(&raw, parts) => {
+                let readable = raw.objects("content").into_iter().map(|part| {
+                    match part.text("encrypted_content") {
+                        Some(text) => object! {"type": "input_text", "text": text},
+                        None => part,
+                    }
                 });
                 raw.set("content", readable.collect::<Vec<_>>());
             }
@@ -128,7 +142,7 @@ impl<'a> Rewriter<'_, 'a> {
                     plaintext::rename_call(&mut raw);
                 }
             }
-            Item::Output { call_id, .. } | Item::ToolSearchOutput { call_id } => {
+            Item::Output { call_id, .. } | Item::ToolSearchOutput { call_id, .. } => {
                 raw.set_some("call_id", self.renamed.get(call_id).cloned());
             }
             _ => {}
@@ -145,7 +159,10 @@ impl<'a> Rewriter<'_, 'a> {
 
 fn has_plain_slot(raw: &Object<'_>, parts: &[Part<'_>]) -> bool {
     !parts.iter().any(|part| matches!(part, Part::Sealed(_)))
-        && raw.objects("content").iter().any(|part| part.get("encrypted_content").is_some())
+        && raw
+            .objects("content")
+            .iter()
+            .any(|part| part.get("encrypted_content").is_some())
 }
 
 /// The backend checks an id's prefix against its item's type, and needs no id at all.
@@ -157,5 +174,7 @@ fn has_foreign_id(raw: &Object<'_>) -> bool {
         _ => return false,
     };
     let valid = |id: &str| id.starts_with(prefix) && id.len() <= 64 && id.chars().all(is_portable);
-    raw.get("id").and_then(Json::text).is_some_and(|id| !valid(id.escaped()))
+    raw.get("id")
+        .and_then(Json::text)
+        .is_some_and(|id| !valid(id.escaped()))
 }

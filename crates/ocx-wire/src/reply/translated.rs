@@ -1,190 +1,216 @@
 //! A reply that is decoded and written anew.
 
-use std::collections::HashSet;
-
-use super::{Ending, Progress, Writer, with_estimates};
-use crate::dialect::Decoder;
-use crate::emitter::{Channel, Emitter, Header};
-use crate::event::{Event, Finish, Usage};
+use super::output::{Output, Shape};
+use super::writer::{Ending, Meter, Outlet, Sequel, Writer};
+use crate::caps::Options;
+use crate::dialect::{Decoder, Dialect};
+use crate::event::Finish;
 use crate::failure::{Failure, Kind};
 use crate::ids::mint;
-use crate::item::Item;
-use crate::json::{Object, Text};
-use crate::spawn::Spawn;
+use crate::item::{Item, Role};
 use crate::tools::ToolMap;
 use crate::turn::Turn;
 use crate::{envelope, object};
 
 const MAX_OUTPUT_BYTES: usize = 32 << 20;
 
-/// What the model's output becomes.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Shape {
-    Turn,
-    /// One compaction item, and only if the summary is whole.
-    Summary,
-    /// One message that opens with this notice. Calls are dropped.
-    Report(String),
+/// What a reply with no message and no call means.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Silence {
+    Fault,
+    /// After a tool result it would end the task unfinished, so the model is told to go on.
+    Nudge,
+    /// The model spoke along with its last call, and may have nothing to add.
+    AllowedUnlessItThought,
 }
 
+impl Silence {
+    pub fn after(turn: &Turn<'_>) -> Self {
+        let is_result =
+            |item: &Item<'_>| matches!(item, Item::Output { .. } | Item::ToolSearchOutput { .. });
+        let mut since_last_step = turn
+            .items()
+            .rev()
+            .take_while(|item| !item.is_model_output());
+        let has_new_prompt = matches!(
+            turn.items().next_back(),
+            Some(Item::Message {
+                role: Role::User,
+                ..
+            })
+        );
+        if has_new_prompt || !since_last_step.any(is_result) {
+            return Silence::Fault;
+        }
+        let mut last_step = turn
+            .items()
+            .rev()
+            .skip_while(|item| !item.is_model_output())
+            .take_while(|item| item.is_model_output());
+        if last_step.any(|item| matches!(item, Item::Message { .. })) {
+            Silence::AllowedUnlessItThought
+        } else {
+            Silence::Nudge
+        }
+    }
+}
+
+/// The writer for a provider that speaks another dialect than the client.
 pub struct Translated {
+    dialect: Dialect,
     decoder: Box<dyn Decoder>,
     output: Output,
+    silence: Silence,
     estimated_input: u64,
-    /// After tool results a model may have nothing to add; otherwise silence is a fault.
-    may_be_empty: bool,
-}
-
-struct Output {
-    emitter: Emitter,
-    tools: ToolMap,
-    issuer: String,
-    shape: Shape,
-    /// Everything from the first call on, in order. Codex runs a call at once, so none goes out before a clean finish.
-    held: Vec<Event<'static>>,
-    collected: Text<'static>,
-    written_bytes: usize,
-    spoke: bool,
-    called: bool,
+    /// The bytes that earlier streams of a paused reply were billed for.
+    billed_bytes: usize,
 }
 
 impl Translated {
-    pub fn new(
-        turn: &Turn<'_>,
-        header: Header,
-        decoder: Box<dyn Decoder>,
-        tools: ToolMap,
-        issuer: &str,
-        shape: Shape,
-    ) -> Self {
-        let (emitter, issuer, collected) = (Emitter::new(header), issuer.to_owned(), Text::default());
+    pub fn new(dialect: Dialect, options: &Options<'_>, tools: ToolMap, shape: Shape) -> Self {
         Self {
-            decoder,
-            output: Output {
-                emitter,
-                tools,
-                issuer,
-                shape,
-                held: Vec::new(),
-                collected,
-                written_bytes: 0,
-                spoke: false,
-                called: false,
-            },
-            estimated_input: turn.estimated_tokens,
-            may_be_empty: matches!(turn.items().next_back(), Some(Item::Output { .. })),
-        }
-    }
-}
-
-impl Output {
-    fn accept(&mut self, event: Event<'_>) {
-        self.written_bytes += match &event {
-            Event::Text(text) | Event::Reasoning(text) => text.escaped().len(),
-            Event::Call(call) => call.arguments.len() + call.name.len() + 1,
-            Event::State(_) => 0,
-        };
-        self.spoke = self.spoke || matches!(&event, Event::Text(text) if !text.is_blank());
-        self.called |= matches!(event, Event::Call(_));
-        match (&self.shape, event) {
-            (Shape::Turn, event) if matches!(event, Event::Call(_)) || !self.held.is_empty() => {
-                self.held.push(event.into_owned());
-            }
-            (Shape::Turn, event) => self.write(event),
-            (_, Event::Text(text)) => self.collected.push(&text),
-            _ => {}
+            dialect,
+            decoder: dialect.decoder(options.model),
+            output: Output::new(tools, options.issuer, shape),
+            silence: Silence::Fault,
+            estimated_input: 0,
+            billed_bytes: 0,
         }
     }
 
-    fn write(&mut self, event: Event<'_>) {
-        match event {
-            Event::Text(text) => self.emitter.delta(Channel::Message, &text),
-            Event::Reasoning(text) => self.emitter.delta(Channel::Reasoning, &text),
-            Event::State(state) => self.emitter.state(envelope::seal_state(&self.issuer, &state)),
-            Event::Call(_) => {}
+    pub fn taking_silence_as(self, silence: Silence) -> Self {
+        Self { silence, ..self }
+    }
+
+    /// `tokens` stands in for a count that the provider does not give.
+    pub fn estimating_input(self, tokens: u64) -> Self {
+        Self {
+            estimated_input: tokens,
+            ..self
         }
     }
 
-    /// Writes the held calls, all or none. True if there were any.
-    fn release(&mut self, spawns: &mut Vec<Spawn>) -> Result<bool, Failure> {
-        let mut held = std::mem::take(&mut self.held);
-        let (mut ids, mut items) = (HashSet::new(), Vec::<Object<'static>>::new());
-        for event in &mut held {
-            let Event::Call(call) = event else { continue };
-            if call.id.is_empty() || !ids.insert(call.id.clone()) {
-                call.id = mint("call");
-            }
-            items.push(self.tools.lift(call)?);
+    fn end_turn(&mut self, finish: Finish, outlet: &mut Outlet) -> Result<Ending, Failure> {
+        let sorted = &mut self.output.sorted;
+        if finish == Finish::OutputLimit {
+            return Ok(Ending::OutputLimit);
         }
-        let any = !items.is_empty();
-        let mut items = items.into_iter();
-        for event in held {
-            let Some(item) = matches!(event, Event::Call(_)).then(|| items.next()).flatten() else {
-                self.write(event);
-                continue;
-            };
-            if let Item::Call(call) = Item::read(&item) {
-                spawns.extend(Spawn::in_call(&call));
-            }
-            self.emitter.item(item);
+        if sorted.has_calls() {
+            sorted.release_calls(outlet)?;
+            return Ok(Ending::Working);
         }
-        Ok(any)
+        if self.decoder.announced_calls() {
+            return Err(Failure::new(
+                Kind::Unavailable,
+                "the reply announced a tool call and held none",
+            ));
+        }
+        match self.silence {
+            _ if finish == Finish::Continue => Ok(Ending::Working),
+            _ if sorted.spoke => Ok(Ending::Answered),
+            Silence::Fault if sorted.thought => Err(Failure::new(
+                Kind::Unavailable,
+                "the model's answer was empty: it held only reasoning",
+            )),
+            Silence::Fault => Err(Failure::new(
+                Kind::Unavailable,
+                "the model's answer was empty",
+            )),
+            Silence::AllowedUnlessItThought if !sorted.thought => Ok(Ending::Answered),
+            Silence::Nudge | Silence::AllowedUnlessItThought => {
+                outlet.emitter.state(envelope::NUDGE_MARK.to_owned());
+                Ok(Ending::Unfinished(Sequel::Nudge))
+            }
+        }
+    }
+
+    fn whole_summary(&self, finish: Finish) -> Result<String, Failure> {
+        let sorted = &self.output.sorted;
+        if sorted.has_calls() {
+            return Err(Failure::new(
+                Kind::Unusable,
+                "the model called a tool when asked for a summary, so the history was kept as it is",
+            ));
+        }
+        if finish != Finish::Stop || sorted.collected.is_blank() {
+            return Err(Failure::new(
+                Kind::Unavailable,
+                "the summary was cut short, so the history was kept as it is",
+            ));
+        }
+        Ok(sorted.collected.decode().trim().to_owned())
     }
 }
 
 impl Writer for Translated {
-    fn event(&mut self, payload: &str, progress: &mut Progress) -> Result<(), Failure> {
-        self.decoder.event(payload, &mut |event| self.output.accept(event))?;
+    fn event(&mut self, payload: &str, outlet: &mut Outlet) -> Result<Option<Ending>, Failure> {
+        let inline = |thought: &str| self.dialect.inline_reasoning(thought);
+        let decoded = self.decoder.event(payload, &mut |event| {
+            self.output.accept(event, &inline, outlet)
+        });
+        outlet.committed |= outlet.emitter.has_events();
+        decoded?;
         if self.output.written_bytes > MAX_OUTPUT_BYTES {
-            return Err(Failure::new(Kind::Rejected, "the model wrote more than 32 MiB"));
+            return Err(Failure::new(
+                Kind::Rejected,
+                "the model wrote more than 32 MiB",
+            ));
         }
-        progress.committed |= !self.output.emitter.out.is_empty();
-        if self.decoder.is_done() { self.end(progress) } else { Ok(()) }
+        self.decoder.is_done().then(|| self.end(outlet)).transpose()
     }
 
-    fn end(&mut self, progress: &mut Progress) -> Result<(), Failure> {
-        let mut finish = self.decoder.finish(&mut |event| self.output.accept(event))?;
-        let (usage, output) = (self.usage(), &mut self.output);
-        let mut ending = if finish == Finish::Continue { Ending::Working } else { Ending::Answered };
-        match output.shape.clone() {
-            Shape::Turn if finish == Finish::OutputLimit => ending = Ending::OutputLimit,
-            Shape::Turn if !(output.spoke || output.called || self.may_be_empty) && finish == Finish::Stop => {
-                return Err(Failure::new(Kind::Unavailable, "the model's answer was empty"));
-            }
-            Shape::Turn if output.release(&mut progress.spawns)? => ending = Ending::Working,
-            Shape::Turn => {}
-            Shape::Summary if output.called => {
-                return Err(Failure::new(
-                    Kind::Unavailable,
-                    "the model called a tool when asked for a summary, so the history was kept as it is",
-                ));
-            }
-            Shape::Summary if finish != Finish::Stop || output.collected.is_blank() => {
-                return Err(Failure::new(
-                    Kind::Unavailable,
-                    "the summary was cut short, so the history was kept as it is",
-                ));
-            }
+    fn end(&mut self, outlet: &mut Outlet) -> Result<Ending, Failure> {
+        if let Some(token) = self.decoder.take_continuation() {
+            self.billed_bytes = self.output.written_bytes;
+            return Ok(Ending::Unfinished(Sequel::Continuation(token)));
+        }
+        let inline = |thought: &str| self.dialect.inline_reasoning(thought);
+        let mut finish = self
+            .decoder
+            .finish(&mut |event| self.output.accept(event, &inline, outlet))?;
+        self.output.flush(&inline, outlet);
+
+        let mut ending = Ending::Answered;
+        match self.output.sorted.shape.clone() {
+            Shape::Turn => ending = self.end_turn(finish, outlet)?,
             Shape::Summary => {
-                let sealed = envelope::seal_summary(output.collected.decode().trim());
-                output.emitter.item(object! {"type": "compaction", "id": mint("cmp"), "encrypted_content": sealed});
+                let sealed = envelope::seal_summary(&self.whole_summary(finish)?);
+                outlet.emitter.item(
+                    object! {"type": "compaction", "id": mint("cmp"), "encrypted_content": sealed},
+                );
             }
+            Shape::SummaryMessage => outlet.emitter.message(&self.whole_summary(finish)?),
             Shape::Report(notice) => {
-                (finish, ending) = (Finish::Stop, Ending::Answered);
-                output.emitter.message(format!("{notice}\n\n{}", output.collected.decode()).trim_end());
+                finish = Finish::Stop;
+                let report = self.output.sorted.collected.decode();
+                outlet
+                    .emitter
+                    .message(format!("{notice}\n\n{report}").trim_end());
             }
         }
-        output.emitter.complete(finish, &usage);
-        progress.committed = true;
-        progress.ending = Some(ending);
-        Ok(())
+        if !matches!(ending, Ending::Unfinished(_)) {
+            outlet.emitter.complete(finish, &self.meter().usage(true));
+        }
+        outlet.committed = true;
+        Ok(ending)
     }
 
-    fn usage(&self) -> Usage {
-        with_estimates(self.decoder.usage(), self.estimated_input, self.output.written_bytes)
+    fn meter(&self) -> Meter {
+        Meter {
+            reported: self.decoder.usage(),
+            estimated_input: self.estimated_input,
+            written_bytes: self.output.written_bytes - self.billed_bytes,
+        }
     }
 
-    fn emitter(&mut self) -> &mut Emitter {
-        &mut self.output.emitter
+    fn kept_bytes(&self) -> usize {
+        self.output.written_bytes
+    }
+
+    fn may_need_sequel(&self) -> bool {
+        let sorted = &self.output.sorted;
+        let may_stay_silent =
+            self.silence != Silence::Fault && !sorted.has_calls() && !sorted.spoke;
+        may_stay_silent || self.decoder.may_pause()
     }
 }

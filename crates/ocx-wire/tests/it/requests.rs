@@ -4,9 +4,9 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use ocx_testkit::client::message;
 use ocx_testkit::{assert_has, assert_lacks, backend, each, strict};
 use ocx_wire::caps::Options;
+use ocx_wire::client::responses::parse;
 use ocx_wire::dialect::Dialect;
 use ocx_wire::relay::{Rules, rewrite};
-use ocx_wire::turn::Turn;
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
@@ -26,7 +26,9 @@ fn output(id: &str, output: impl Into<Value>) -> Value {
 
 fn picture(width: u32) -> Value {
     let mut png = std::io::Cursor::new(Vec::new());
-    image::GrayImage::new(width, 1).write_to(&mut png, image::ImageFormat::Png).unwrap();
+    image::GrayImage::new(width, 1)
+        .write_to(&mut png, image::ImageFormat::Png)
+        .unwrap();
     json!({"type": "input_image", "image_url": format!("data:image/png;base64,{}", BASE64_STANDARD.encode(png.into_inner()))})
 }
 
@@ -58,13 +60,22 @@ fn a_request_with_every_kind_of_tool_and_item() {
         ],
     });
     for (dialect, _) in DIALECTS {
-        insta::assert_json_snapshot!(format!("{dialect:?}").to_lowercase(), encode(dialect, &request));
+        insta::assert_json_snapshot!(
+            format!("{dialect:?}").to_lowercase(),
+            encode(dialect, &request)
+        );
     }
 }
 
 /// Histories as interruptions, forks and other providers leave them. Every text is numbered by its position.
 fn histories() -> impl Strategy<Value = Vec<Value>> {
-    let ids = ["a", "b", "", "functions.run:0", "an-id-that-is-far-longer-than-the-forty-characters-allowed-by-most"];
+    let ids = [
+        "a",
+        "b",
+        "",
+        "functions.run:0",
+        "an-id-that-is-far-longer-than-the-forty-characters-allowed-by-most",
+    ];
     prop::collection::vec((0..10u8, prop::sample::select(ids.to_vec())), 1..14).prop_map(|picks| {
         let item = |(index, (kind, id)): (usize, (u8, &str))| {
             let text = format!("<{index}>");
@@ -112,14 +123,19 @@ proptest! {
 
 #[test]
 fn an_interrupted_call_gets_a_result_that_says_so() {
-    let encoded = encode(Dialect::Chat, &request([message("user", "Go."), call("a"), message("user", "Stop.")]));
+    let encoded = encode(
+        Dialect::Chat,
+        &request([message("user", "Go."), call("a"), message("user", "Stop.")]),
+    );
     assert_has(&encoded["messages"][2]["content"], "interrupted");
 }
 
 #[test]
 fn opaque_state_returns_only_to_its_issuer() {
-    let state =
-        ocx_wire::envelope::seal_state("issuer", &json!({"type": "thinking", "thinking": "t", "signature": "SIGNED"}));
+    let state = ocx_wire::envelope::seal_state(
+        "issuer",
+        &json!({"type": "thinking", "thinking": "t", "signature": "SIGNED"}),
+    );
     let request = request([
         message("user", "Go."),
         json!({"type": "reasoning", "encrypted_content": state}),
@@ -130,9 +146,22 @@ fn opaque_state_returns_only_to_its_issuer() {
         encode_with(Dialect::Anthropic, &request, &options())["messages"][1]["content"][0]["signature"],
         "SIGNED"
     );
-    assert_lacks(encode_with(Dialect::Anthropic, &request, &Options { issuer: "issue", ..options() }), "SIGNED");
+    assert_lacks(
+        encode_with(
+            Dialect::Anthropic,
+            &request,
+            &Options {
+                issuer: "issue",
+                ..options()
+            },
+        ),
+        "SIGNED",
+    );
     let body = request.to_string();
-    assert_lacks(rewrite(&Turn::parse(body.as_bytes()).unwrap(), &Rules::unchanged("m")).unwrap(), "SIGNED");
+    assert_lacks(
+        rewrite(&parse(body.as_bytes()).unwrap(), &Rules::unchanged("m")).unwrap(),
+        "SIGNED",
+    );
 }
 
 #[test]
@@ -141,7 +170,10 @@ fn the_first_envelope_format_still_opens() {
         json!({"type": "compaction", "encrypted_content": "ocx1:summary:What happened."}),
         json!({"type": "reasoning", "encrypted_content": r#"ocx1:state:issuer:{"field":"reasoning_content","text":"Why."}"#}),
     ];
-    let encoded = encode(Dialect::Chat, &request(stored.into_iter().chain([call("a"), output("a", "ok")])));
+    let encoded = encode(
+        Dialect::Chat,
+        &request(stored.into_iter().chain([call("a"), output("a", "ok")])),
+    );
     assert_has(&encoded["messages"][0]["content"], "What happened.");
     assert_eq!(encoded["messages"][1]["reasoning_content"], "Why.");
 }
@@ -150,36 +182,73 @@ fn the_first_envelope_format_still_opens() {
 fn foreign_ciphertext_becomes_an_honest_note() {
     let sealed = json!({"type": "agent_message", "content": [{"type": "encrypted_content", "encrypted_content": backend::encrypt("secret")}]});
     for (dialect, _) in DIALECTS {
-        let encoded =
-            encode(dialect, &request([json!({"type": "compaction", "encrypted_content": "BLOB"}), sealed.clone()]));
-        ["BLOB", "gAAAA"].iter().for_each(|opaque| assert_lacks(&encoded, opaque));
-        ["summarised by another provider", "Encrypted by ChatGPT"].iter().for_each(|note| assert_has(&encoded, note));
+        let encoded = encode(
+            dialect,
+            &request([
+                json!({"type": "compaction", "encrypted_content": "BLOB"}),
+                sealed.clone(),
+            ]),
+        );
+        ["BLOB", "gAAAA"]
+            .iter()
+            .for_each(|opaque| assert_lacks(&encoded, opaque));
+        ["summarised by another provider", "Encrypted by ChatGPT"]
+            .iter()
+            .for_each(|note| assert_has(&encoded, note));
     }
 }
 
 #[test]
 fn a_native_request_that_needs_nothing_keeps_its_bytes() {
     let body = r#"{ "model": "m", "future": [1, 2], "input": [{"type": "item_of_the_future"}, {"type": "reasoning", "encrypted_content": "theirs"}] }"#;
-    assert_eq!(rewrite(&Turn::parse(body.as_bytes()).unwrap(), &Rules::unchanged("m")), None);
+    assert_eq!(
+        rewrite(&parse(body.as_bytes()).unwrap(), &Rules::unchanged("m")),
+        None
+    );
 }
 
 #[test]
 fn images_are_left_out_for_a_text_model_and_shrunk_where_they_would_be_refused() {
-    let request =
-        request([json!({"role": "user", "content": [picture(9000)]}), call("a"), output("a", json!([picture(1)]))]);
+    let request = request([
+        json!({"role": "user", "content": [picture(9000)]}),
+        call("a"),
+        output("a", json!([picture(1)])),
+    ]);
     for (dialect, _) in DIALECTS {
-        let encoded = encode_with(dialect, &request, &Options { images: false, ..options() }).to_string();
-        assert_eq!((encoded.matches("reads only text").count(), encoded.contains("iVBOR")), (2, false));
+        let encoded = encode_with(
+            dialect,
+            &request,
+            &Options {
+                images: false,
+                ..options()
+            },
+        )
+        .to_string();
+        assert_eq!(
+            (
+                encoded.matches("reads only text").count(),
+                encoded.contains("iVBOR")
+            ),
+            (2, false)
+        );
     }
     let messages = encode(Dialect::Anthropic, &request)["messages"].take();
-    let shrunk = BASE64_STANDARD.decode(messages[0]["content"][0]["source"]["data"].as_str().unwrap()).unwrap();
+    let shrunk = BASE64_STANDARD
+        .decode(
+            messages[0]["content"][0]["source"]["data"]
+                .as_str()
+                .unwrap(),
+        )
+        .unwrap();
     assert_eq!(image::load_from_memory(&shrunk).unwrap().width(), 2000);
-    assert_eq!(messages[2]["content"][0]["content"][0]["source"]["media_type"], "image/png");
+    assert_eq!(
+        messages[2]["content"][0]["content"][0]["source"]["media_type"],
+        "image/png"
+    );
 }
 
 fn lowered(parameters: Value) -> Value {
-    let request =
-        json!({"model": "m", "input": "Hi", "tools": [{"type": "function", "name": "f", "parameters": parameters}]});
+    let request = json!({"model": "m", "input": "Hi", "tools": [{"type": "function", "name": "f", "parameters": parameters}]});
     encode(Dialect::Chat, &request)["tools"][0]["function"]["parameters"].take()
 }
 
@@ -189,9 +258,15 @@ fn a_root_union_becomes_one_object_that_keeps_its_meaning() {
     let schema = lowered(
         json!({"oneOf": [branch("view", "id"), {"$ref": "#/$defs/make"}], "$defs": {"make": branch("make", "name")}}),
     );
-    assert_eq!(schema["properties"]["mode"], json!({"anyOf": [{"enum": ["view"]}, {"enum": ["make"]}]}));
+    assert_eq!(
+        schema["properties"]["mode"],
+        json!({"anyOf": [{"enum": ["view"]}, {"enum": ["make"]}]})
+    );
     assert_eq!(schema["required"], json!(["mode"]));
-    assert_has(schema["description"].as_str().unwrap(), r#"{mode="view", id} or {mode="make", name}"#);
+    assert_has(
+        schema["description"].as_str().unwrap(),
+        r#"{mode="view", id} or {mode="make", name}"#,
+    );
 }
 
 #[test]
@@ -207,7 +282,11 @@ fn references_that_loop_or_multiply_stay_bounded() {
 
 #[test]
 fn a_malformed_request_is_refused_with_its_cause() {
-    let deep = format!(r#"{{"model":"m","input":[],"tools":{}{}}}"#, "[".repeat(100_000), "]".repeat(100_000));
+    let deep = format!(
+        r#"{{"model":"m","input":[],"tools":{}{}}}"#,
+        "[".repeat(100_000),
+        "]".repeat(100_000)
+    );
     for (body, cause) in [
         ("{", "expected a string, at byte 1"),
         ("[]", "expected an object"),
@@ -215,13 +294,19 @@ fn a_malformed_request_is_refused_with_its_cause() {
         (r#"{"input":[]}"#, "`model`"),
         (&deep, "128 levels"),
     ] {
-        assert_has(Turn::parse(body.as_bytes()).err().unwrap().message, cause);
+        assert_has(parse(body.as_bytes()).err().unwrap().message, cause);
     }
 }
 
 #[test]
 fn gemini_is_told_the_type_of_an_image_on_the_web() {
     let image = json!({"type": "input_image", "image_url": "https://example.com/a.JPG?size=2"});
-    let encoded = encode(Dialect::Gemini, &json!({"model": "m", "input": [{"role": "user", "content": [image]}]}));
-    assert_eq!(encoded["contents"][0]["parts"][0]["fileData"]["mimeType"], "image/jpeg");
+    let encoded = encode(
+        Dialect::Gemini,
+        &json!({"model": "m", "input": [{"role": "user", "content": [image]}]}),
+    );
+    assert_eq!(
+        encoded["contents"][0]["parts"][0]["fileData"]["mimeType"],
+        "image/jpeg"
+    );
 }

@@ -9,7 +9,8 @@ use serde_json::{Value, json};
 use crate::{DIALECTS, encode, seeded, translate};
 
 fn ask() -> Ask {
-    let properties = json!({"cmd": {"type": "string"}, "limit": {"type": "number"}, "paths": {"type": "array"}});
+    let properties =
+        json!({"cmd": {"type": "string"}, "limit": {"type": "number"}, "paths": {"type": "array"}});
     Ask::new("m").set(
         "tools",
         json!([
@@ -32,17 +33,31 @@ fn scripted(dialect: Dialect, wire: Wire, ask: &Ask, reply: &Reply) -> Vec<Strin
 }
 
 fn chat(ask: &Ask, deltas: &[Value], finish: &str) -> Answer {
-    let choices = deltas.iter().map(|delta| json!({"delta": delta})).chain([json!({"finish_reason": finish})]);
-    let stream: String = choices.map(|choice| format!("data:{}\n\n", json!({"choices": [choice]}))).collect();
+    let choices = deltas
+        .iter()
+        .map(|delta| json!({"delta": delta}))
+        .chain([json!({"finish_reason": finish})]);
+    let stream: String = choices
+        .map(|choice| format!("data:{}\n\n", json!({"choices": [choice]})))
+        .collect();
     translate(Dialect::Chat, &ask.body, [stream.as_bytes()])
 }
 
 fn calling(ask: &Ask, name: &str, arguments: &str) -> Answer {
-    chat(ask, &[json!({"tool_calls": [{"id": "c", "function": {"name": name, "arguments": arguments}}]})], "tool_calls")
+    chat(
+        ask,
+        &[json!({"tool_calls": [{"id": "c", "function": {"name": name, "arguments": arguments}}]})],
+        "tool_calls",
+    )
 }
 
 fn calls(answer: &Answer) -> Vec<Value> {
-    answer.items().iter().filter(|item| item["type"] == "function_call").map(|call| call["arguments"].clone()).collect()
+    answer
+        .items()
+        .iter()
+        .filter(|item| item["type"] == "function_call")
+        .map(|call| call["arguments"].clone())
+        .collect()
 }
 
 proptest! {
@@ -58,7 +73,7 @@ proptest! {
             prop_assert_eq!(answer.text(), text.clone());
             prop_assert_eq!(&answer.items()[0]["summary"][0]["text"], &json!(text));
             prop_assert_eq!(calls(&answer), arguments.each_ref().map(Value::to_string));
-            let signed = ["reasoning_content", "claude-signature", ocx_testkit::strict::GEMINI_SIGNATURE, "opaque-of"][dialect as usize];
+            let signed = ["reasoning_content", "claude-signature", ocx_testkit::strict::GEMINI_SIGNATURE, "opaque-of", "\"thinking\""][dialect as usize];
             assert_has(encode(dialect, &ask().after(&answer).body), signed);
         }
     }
@@ -73,7 +88,10 @@ fn a_stream_cut_at_any_byte_releases_no_call() {
         let stream = events.concat();
         for end in 0..stream.trim_end().len() {
             let answer = translate(dialect, &ask().body, [&stream.as_bytes()[..end]]);
-            assert!(answer.response()["status"] == "failed" && calls(&answer).is_empty(), "{dialect:?} at {end}");
+            assert!(
+                answer.response()["status"] == "failed" && calls(&answer).is_empty(),
+                "{dialect:?} at {end}"
+            );
         }
     }
 }
@@ -84,13 +102,22 @@ fn arguments_are_repaired_only_where_one_reading_exists() {
         ("", "{}"),
         ("```json\n{\"cmd\":\"a\"}\n```", r#"{"cmd":"a"}"#),
         ("{\"cmd\":\"a\nb,}\",}", r#"{"cmd":"a\u000ab,}"}"#),
-        (r#"{"cmd":7,"limit":10000.0}"#, r#"{"cmd":"7","limit":10000}"#),
-        (r#"{"limit":"3","paths":"[\"a\"]"}"#, r#"{"limit":3,"paths":["a"]}"#),
+        (
+            r#"{"cmd":7,"limit":10000.0}"#,
+            r#"{"cmd":"7","limit":10000}"#,
+        ),
+        (
+            r#"{"limit":"3","paths":"[\"a\"]"}"#,
+            r#"{"limit":3,"paths":["a"]}"#,
+        ),
         (r#"{"cmd":"\d+\.rs"}"#, r#"{"cmd":"\d+\.rs"}"#),
     ] {
         assert_eq!(calls(&calling(&ask(), "shell", given)), [expected]);
     }
-    for cut in [r#"{"cmd":"rm -rf /home/us"#, "```json\n{\"cmd\":\"rm -rf /home/us"] {
+    for cut in [
+        r#"{"cmd":"rm -rf /home/us"#,
+        "```json\n{\"cmd\":\"rm -rf /home/us",
+    ] {
         assert_has(calling(&ask(), "shell", cut).error().1, "incomplete");
     }
 }
@@ -111,31 +138,62 @@ fn a_patch_is_unwrapped_and_never_altered() {
     }
     let code_mode = Ask::new("m").set("tools", json!([{"type": "custom", "name": "exec"}]));
     let item = calling(&code_mode, "apply_patch", patch).items().remove(0);
-    assert_eq!([&item["name"], &item["input"]], ["exec", &format!("text(await tools.apply_patch({}));", json!(patch))]);
+    assert_eq!(
+        [&item["name"], &item["input"]],
+        [
+            "exec",
+            &format!("text(await tools.apply_patch({}));", json!(patch))
+        ]
+    );
 }
 
 #[test]
 fn calls_return_in_the_form_that_codex_declared() {
-    let spawn = calling(&ask(), "collaboration__spawn_agent", r#"{"message":"Count."}"#).items().remove(0);
+    let spawn = calling(
+        &ask(),
+        "collaboration__spawn_agent",
+        r#"{"message":"Count."}"#,
+    )
+    .items()
+    .remove(0);
     assert_eq!(
-        json!([spawn["namespace"], spawn["name"], spawn["encrypted_function_args"]]),
+        json!([
+            spawn["namespace"],
+            spawn["name"],
+            spawn["encrypted_function_args"]
+        ]),
         json!(["collaboration", "spawn_agent", []])
     );
-    let search = calling(&ask(), "tool_search", r#"{"query":"clock"}"#).items().remove(0);
-    assert_eq!([&search["type"], &search["arguments"]["query"]], ["tool_search_call", "clock"]);
+    let search = calling(&ask(), "tool_search", r#"{"query":"clock"}"#)
+        .items()
+        .remove(0);
+    assert_eq!(
+        [&search["type"], &search["arguments"]["query"]],
+        ["tool_search_call", "clock"]
+    );
 }
 
 #[test]
 fn long_and_colliding_names_get_aliases_that_lead_back() {
-    let names =
-        [("a", "b__c".to_owned()), ("a__b", "c".to_owned()), ("mcp.x", "n".repeat(70)), ("mcp.y", "n".repeat(70))];
+    let names = [
+        ("a", "b__c".to_owned()),
+        ("a__b", "c".to_owned()),
+        ("mcp.x", "n".repeat(70)),
+        ("mcp.y", "n".repeat(70)),
+    ];
     let tools = names.iter().map(
         |(space, name)| json!({"type": "namespace", "name": space, "tools": [{"type": "function", "name": name}]}),
     );
     let ask = Ask::new("m").set("tools", tools.collect());
     let declared = encode(Dialect::Chat, &ask.body)["tools"].take();
     for (index, (space, name)) in names.iter().enumerate() {
-        let item = calling(&ask, declared[index]["function"]["name"].as_str().unwrap(), "{}").items().remove(0);
+        let item = calling(
+            &ask,
+            declared[index]["function"]["name"].as_str().unwrap(),
+            "{}",
+        )
+        .items()
+        .remove(0);
         assert_eq!([&item["namespace"], &item["name"]], [*space, name]);
     }
 }
@@ -145,7 +203,10 @@ fn parallel_calls_are_told_apart_without_ids_or_with_one_index() {
     let fragment = |fields: Value| json!({"tool_calls": [fields]});
     let whole = |cmd: &str| json!({"name": "shell", "arguments": json!({"cmd": cmd}).to_string()});
     for deltas in [
-        [fragment(json!({"function": whole("a")})), fragment(json!({"function": whole("b")}))],
+        [
+            fragment(json!({"function": whole("a")})),
+            fragment(json!({"function": whole("b")})),
+        ],
         [
             fragment(json!({"index": 0, "id": "1", "function": whole("a")})),
             fragment(json!({"index": 0, "id": "2", "function": whole("b")})),
@@ -163,9 +224,18 @@ fn parallel_calls_are_told_apart_without_ids_or_with_one_index() {
 
 #[test]
 fn think_tags_become_reasoning_however_they_are_split() {
-    let deltas: Vec<_> = "<think>a<b</think>\n\nSay <think>.".chars().map(|c| json!({"content": c})).collect();
+    let deltas: Vec<_> = "<think>a<b</think>\n\nSay <think>."
+        .chars()
+        .map(|c| json!({"content": c}))
+        .collect();
     let answer = chat(&ask(), &deltas, "stop");
-    assert_eq!((answer.text().as_str(), &answer.items()[0]["summary"][0]["text"]), ("Say <think>.", &json!("a<b")));
+    assert_eq!(
+        (
+            answer.text().as_str(),
+            &answer.items()[0]["summary"][0]["text"]
+        ),
+        ("Say <think>.", &json!("a<b"))
+    );
 }
 
 #[test]
@@ -174,23 +244,32 @@ fn usage_is_estimated_when_the_provider_gives_none() {
     let answer = chat(&ask, &[json!({"content": "x".repeat(400)})], "stop");
     let usage = &answer.response()["usage"];
     assert!(
-        (10_000..10_500).contains(&usage["input_tokens"].as_u64().unwrap()) && usage["output_tokens"] == 100,
+        (10_000..10_500).contains(&usage["input_tokens"].as_u64().unwrap())
+            && usage["output_tokens"] == 100,
         "{usage}"
     );
 }
 
 #[test]
 fn an_output_limit_releases_no_call_and_installs_no_summary() {
-    let deltas =
-        [json!({"content": "Half"}), json!({"tool_calls": [{"function": {"name": "shell", "arguments": "{}"}}]})];
+    let deltas = [
+        json!({"content": "Half"}),
+        json!({"tool_calls": [{"function": {"name": "shell", "arguments": "{}"}}]}),
+    ];
     let answer = chat(&ask(), &deltas, "length");
     assert!(answer.response()["status"] == "incomplete" && calls(&answer).is_empty());
     let compacting = ask().item(json!({"type": "compaction_trigger"}));
     assert!(chat(&compacting, &deltas, "length").items().is_empty());
-    assert_has(chat(&compacting, &deltas, "tool_calls").error().1, "called a tool");
+    assert_has(
+        chat(&compacting, &deltas, "tool_calls").error().1,
+        "called a tool",
+    );
     let whole = chat(&compacting, &deltas[..1], "stop");
     assert_eq!(
-        each(&whole.response()["output"]).iter().map(|item| &item["encrypted_content"]).collect::<Vec<_>>(),
+        each(&whole.response()["output"])
+            .iter()
+            .map(|item| &item["encrypted_content"])
+            .collect::<Vec<_>>(),
         ["ocx1:summary:Half"]
     );
 }
@@ -198,28 +277,64 @@ fn an_output_limit_releases_no_call_and_installs_no_summary() {
 #[test]
 fn a_200_that_is_no_reply_is_a_failure_with_its_cause() {
     for (dialect, body, cause) in [
-        (Dialect::Chat, r#"{"error":{"message":"No such deployment"}}"#, "No such deployment"),
-        (Dialect::Chat, "<html><title>Sign in to the Wi-Fi</title>", "Sign in to the Wi-Fi"),
-        (Dialect::Chat, "data: {\"choices\":[{\"finish_reason\":\"stop\"}]}\n\n", "empty"),
-        (Dialect::Gemini, "{\n \"error\": {\"code\": 503, \"message\": \"Overloaded\"}\n}", "Overloaded"),
-        (Dialect::Gemini, "data: {\"candidates\":[{\"finishReason\":\"MALFORMED_FUNCTION_CALL\"}]}\n\n", "MALFORMED"),
+        (
+            Dialect::Chat,
+            r#"{"error":{"message":"No such deployment"}}"#,
+            "No such deployment",
+        ),
+        (
+            Dialect::Chat,
+            "<html><title>Sign in to the Wi-Fi</title>",
+            "Sign in to the Wi-Fi",
+        ),
+        (
+            Dialect::Chat,
+            "data: {\"choices\":[{\"finish_reason\":\"stop\"}]}\n\n",
+            "empty",
+        ),
+        (
+            Dialect::Gemini,
+            "{\n \"error\": {\"code\": 503, \"message\": \"Overloaded\"}\n}",
+            "Overloaded",
+        ),
+        (
+            Dialect::Gemini,
+            "data: {\"candidates\":[{\"finishReason\":\"MALFORMED_FUNCTION_CALL\"}]}\n\n",
+            "MALFORMED",
+        ),
         (
             Dialect::Anthropic,
             "data: {\"type\":\"message_delta\",\"delta\":{\"stop_reason\":\"refusal\"}}\n\ndata: {\"type\":\"message_stop\"}\n\n",
             "refused",
         ),
     ] {
-        assert_has(translate(dialect, &ask().body, [body.as_bytes()]).error().1, cause);
+        assert_has(
+            translate(dialect, &ask().body, [body.as_bytes()]).error().1,
+            cause,
+        );
     }
 }
 
 #[test]
 fn a_refusal_beside_empty_content_and_a_generated_image_are_not_lost() {
-    assert_eq!(chat(&ask(), &[json!({"content": "", "refusal": "I will not."})], "stop").text(), "I will not.");
+    assert_eq!(
+        chat(
+            &ask(),
+            &[json!({"content": "", "refusal": "I will not."})],
+            "stop"
+        )
+        .text(),
+        "I will not."
+    );
     let parts = json!([{"inlineData": {"mimeType": "image/png", "data": "AAAA"}}]);
-    let stream =
-        format!("data: {}\n\n", json!({"candidates": [{"content": {"parts": parts}, "finishReason": "STOP"}]}));
-    assert_has(translate(Dialect::Gemini, &ask().body, [stream.as_bytes()]).text(), "sent an image");
+    let stream = format!(
+        "data: {}\n\n",
+        json!({"candidates": [{"content": {"parts": parts}, "finishReason": "STOP"}]})
+    );
+    assert_has(
+        translate(Dialect::Gemini, &ask().body, [stream.as_bytes()]).text(),
+        "sent an image",
+    );
 }
 
 #[test]
@@ -230,16 +345,26 @@ fn an_error_in_any_form_outranks_the_done_that_follows_it() {
         "event: error\ndata: {\"code\":\"InternalError\",\"msg\":\"boom\"}",
         r#"{"error":{"message":"boom"}}"#,
     ] {
-        let stream =
-            format!("data: {}\n\n{error}\n\ndata: [DONE]\n\n", json!({"choices": [{"delta": {"content": "Half"}}]}));
+        let stream = format!(
+            "data: {}\n\n{error}\n\ndata: [DONE]\n\n",
+            json!({"choices": [{"delta": {"content": "Half"}}]})
+        );
         for ask in [ask(), ask().item(json!({"type": "compaction_trigger"}))] {
-            assert_has(translate(Dialect::Chat, &ask.body, stream.as_bytes().chunks(7)).error().1, "boom");
+            assert_has(
+                translate(Dialect::Chat, &ask.body, stream.as_bytes().chunks(7))
+                    .error()
+                    .1,
+                "boom",
+            );
         }
     }
 }
 
 fn events(dialect: Dialect, events: &[Value]) -> Answer {
-    let stream: String = events.iter().map(|event| format!("data: {event}\n\n")).collect();
+    let stream: String = events
+        .iter()
+        .map(|event| format!("data: {event}\n\n"))
+        .collect();
     translate(dialect, &ask().body, [stream.as_bytes()])
 }
 
@@ -248,14 +373,29 @@ fn a_reply_that_lacks_its_answer_or_its_call_is_a_failure() {
     let call = json!({"type": "content_block_start", "content_block": {"type": "tool_use", "id": "c", "name": "shell", "input": {}}});
     let text = json!({"type": "response.output_text.delta", "delta": "Half"});
     for (answer, cause) in [
-        (chat(&ask(), &[json!({"reasoning_content": "Hm."})], "stop"), "empty"),
-        (chat(&ask(), &[json!({"content": "<think>Hm."})], "stop"), "empty"),
-        (chat(&ask(), &[json!({"content": "Running it."})], "tool_calls"), "held none"),
-        (events(Dialect::Anthropic, &[call, json!({"type": "message_stop"})]), "before the reply was complete"),
+        (
+            chat(&ask(), &[json!({"reasoning_content": "Hm."})], "stop"),
+            "empty",
+        ),
+        (
+            chat(&ask(), &[json!({"content": "<think>Hm."})], "stop"),
+            "empty",
+        ),
+        (
+            chat(&ask(), &[json!({"content": "Running it."})], "tool_calls"),
+            "held none",
+        ),
+        (
+            events(Dialect::Anthropic, &[call, json!({"type": "message_stop"})]),
+            "before the reply was complete",
+        ),
         (
             events(
                 Dialect::Responses,
-                &[text, json!({"type": "response.completed", "response": {"status": "incomplete"}})],
+                &[
+                    text,
+                    json!({"type": "response.completed", "response": {"status": "incomplete"}}),
+                ],
             ),
             "before the reply was complete",
         ),
@@ -266,18 +406,31 @@ fn a_reply_that_lacks_its_answer_or_its_call_is_a_failure() {
 
 #[test]
 fn a_call_in_an_unusual_place_arrives() {
-    let (arguments, function) =
-        (r#"{"cmd":"ls"}"#, |name: &str, arguments: &str| json!({"name": name, "arguments": arguments}));
+    let (arguments, function) = (
+        r#"{"cmd":"ls"}"#,
+        |name: &str, arguments: &str| json!({"name": name, "arguments": arguments}),
+    );
     let fragment = |function| json!({"tool_calls": [{"index": 0, "function": function}]});
     let said = json!({"type": "message", "content": [{"text": "Listing."}]});
-    let call = json!({"type": "function_call", "call_id": "c", "name": "shell", "arguments": arguments});
+    let call =
+        json!({"type": "function_call", "call_id": "c", "name": "shell", "arguments": arguments});
     for answer in [
         chat(
             &ask(),
-            &[json!({"function_call": function("shell", "")}), json!({"function_call": function("", arguments)})],
+            &[
+                json!({"function_call": function("shell", "")}),
+                json!({"function_call": function("", arguments)}),
+            ],
             "function_call",
         ),
-        chat(&ask(), &[fragment(function("shell", "{}")), fragment(function("", arguments))], "tool_calls"),
+        chat(
+            &ask(),
+            &[
+                fragment(function("shell", "{}")),
+                fragment(function("", arguments)),
+            ],
+            "tool_calls",
+        ),
         events(
             Dialect::Responses,
             &[

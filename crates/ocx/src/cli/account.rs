@@ -7,8 +7,8 @@ use ocx_engine::control::{AccountView, Control, NewKey, Trust};
 use ocx_policy::config::NATIVE;
 use serde_json::json;
 
-use super::open;
-use super::output::{Output, confirm, plain, read_secret, table};
+use super::open::open;
+use super::output::{Output, confirm, read_secret, table};
 use super::proxy::{self, Proxy};
 use crate::format;
 
@@ -56,31 +56,49 @@ enum Action {
 }
 
 async fn list(control: &Control, only: Option<&str>, out: Output) -> Result<()> {
-    let mut accounts: Vec<AccountView> = match Proxy::find(&control.paths) {
-        Some(proxy) => serde_json::from_value(proxy.call(Method::GET, "/api/accounts").await?["accounts"].take())?,
+    let mut accounts: Vec<AccountView> = match Proxy::find(&control.home.paths) {
+        Some(proxy) => serde_json::from_value(
+            proxy.call(Method::GET, "/api/accounts").await?["accounts"].take(),
+        )?,
         None => control.accounts(),
     };
     let mut providers = proxy::status(control).await.providers;
     accounts.retain(|_| only.is_none_or(|name| name == NATIVE));
     providers.retain(|provider| only.is_none_or(|name| name == provider.name));
-    let state = |resting: Option<u64>| resting.map_or("ready".to_owned(), |seconds| format!("resting for {seconds} s"));
+    let state = |cooldown: Option<u64>| {
+        cooldown.map_or("ready".to_owned(), |seconds| {
+            format!("cooling down for {seconds} s")
+        })
+    };
     let mut rows = Vec::new();
     for account in &accounts {
-        let quota = account
-            .quota
-            .map(|quota| format!("{:.0}% used, resets {}", quota.used_percent, format::time(quota.resets_at * 1000)));
-        let (email, quota) = (format::or_dash(&account.email).to_owned(), quota.unwrap_or("not seen yet".into()));
+        let quota = account.quota.map(|quota| {
+            format!(
+                "{:.0}% used, resets {}",
+                quota.used_percent,
+                format::time(quota.resets_at * 1000)
+            )
+        });
+        let email = format::or_dash(&account.email).to_owned();
+        let quota = quota.unwrap_or("not seen yet".into());
         rows.push(vec![
             NATIVE.into(),
             account.name.clone(),
             email,
             "ChatGPT login".into(),
-            state(account.resting_seconds),
+            state(account.cooldown_seconds),
             quota,
         ]);
     }
-    for (name, key) in providers.iter().flat_map(|provider| provider.keys.iter().map(|key| (&provider.name, key))) {
-        let state = if key.resolves { state(key.resting_seconds) } else { "not set".to_owned() };
+    for (name, key) in providers
+        .iter()
+        .flat_map(|provider| provider.keys.iter().map(|key| (&provider.name, key)))
+    {
+        let state = if key.resolves {
+            state(key.cooldown_seconds)
+        } else {
+            "not set".to_owned()
+        };
         rows.push(vec![
             name.clone(),
             key.id.clone(),
@@ -90,11 +108,20 @@ async fn list(control: &Control, only: Option<&str>, out: Output) -> Result<()> 
             String::new(),
         ]);
     }
-    let keys: serde_json::Value = providers.iter().map(|provider| (&provider.name, json!(provider.keys))).collect();
-    out.show(&json!({"accounts": accounts, "keys": keys}), || match rows.is_empty() {
-        true => "There are no keys or accounts. See `ocx account --help`.".to_owned(),
-        false => table(&["PROVIDER", "ID", "LABEL", "SOURCE", "STATE", "QUOTA"], rows),
-    });
+    let keys: serde_json::Value = providers
+        .iter()
+        .map(|provider| (&provider.name, json!(provider.keys)))
+        .collect();
+    out.show(
+        &json!({"accounts": accounts, "keys": keys}),
+        || match rows.is_empty() {
+            true => "There are no keys or accounts. See `ocx account --help`.".to_owned(),
+            false => table(
+                &["PROVIDER", "ID", "LABEL", "SOURCE", "STATE", "QUOTA"],
+                rows,
+            ),
+        },
+    );
     Ok(())
 }
 
@@ -102,21 +129,35 @@ pub async fn run(args: Args, out: Output) -> Result<()> {
     let control = open()?;
     match args.action.unwrap_or(Action::List { provider: None }) {
         Action::List { provider } => list(&control, provider.as_deref(), out).await?,
-        Action::AddKey { provider, label, keyring } => {
-            let key = NewKey { key: read_secret(&format!("Key for {provider}"))?, label, keyring };
+        Action::AddKey {
+            provider,
+            label,
+            keyring,
+        } => {
+            let key = NewKey {
+                key: read_secret(&format!("Key for {provider}"))?,
+                label,
+                keyring,
+            };
             let reply = control.add_key(&provider, &key, Trust::CommandLine)?;
-            out.reply(&reply, format!("Added key {} to {provider}.", plain(&reply["id"])));
+            out.reply(
+                &reply,
+                format!("Added key {} to {provider}.", reply.state.id),
+            );
         }
-        Action::Login { name, arguments } => {
-            out.reply(&control.log_in(&name, &arguments)?, format!("Added account {name}."))
-        }
+        Action::Login { name, arguments } => out.reply(
+            &control.log_in(&name, &arguments)?,
+            format!("Added account {name}."),
+        ),
         Action::Remove { owner, key, yes } => {
             confirm(&format!("Remove {}?", key.as_ref().unwrap_or(&owner)), yes)?;
             let reply = match &key {
-                Some(key) if owner != NATIVE => control.remove_key(&owner, key)?,
+                Some(key) if owner != NATIVE => {
+                    control.remove_key(&owner, key, Trust::CommandLine)?
+                }
                 _ => control.remove_account(key.as_ref().unwrap_or(&owner))?,
             };
-            out.reply(&reply, format!("Removed {}.", plain(&reply["removed"])));
+            out.reply(&reply, format!("Removed {}.", reply.state.removed));
         }
     }
     Ok(())

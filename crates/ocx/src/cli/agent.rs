@@ -4,14 +4,17 @@ use anyhow::{Context, Result};
 use axum::http::Method;
 use clap::{ArgGroup, Subcommand};
 use ocx_engine::control::{
-    BudgetPatch, Control, EffortPatch, FallbackPatch, Field, InjectionPatch, RosterPatch, SettingsPatch,
+    BudgetPatch, Control, EffortPatch, FallbackPatch, Field, InjectionPatch, RosterPatch,
+    SettingsPatch,
 };
 use ocx_policy::config::{Effort, MAX_ROSTER};
 use serde_json::{Value, json};
 
+use super::open::{open, open_with_models};
 use super::output::{Output, fields, plain, say};
 use super::proxy::Proxy;
-use super::{clearable, clearable_switch, open, open_with_models, records, role, switch, usage_error, v2};
+use super::values::{clearable, clearable_switch, switch, usage_error};
+use super::{records, role, v2};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -197,20 +200,42 @@ fn injection_text(view: &Value) -> String {
 }
 
 fn caps_text(view: &Value) -> String {
-    fields(view, &[("effort cap", "effortCap"), ("sub-agent effort cap", "subagentEffortCap")])
+    fields(
+        view,
+        &[
+            ("effort cap", "effortCap"),
+            ("sub-agent effort cap", "subagentEffortCap"),
+        ],
+    )
 }
 
 fn roster_text(view: &Value) -> String {
     let line = |(index, row): (usize, &Value)| {
-        let verdict = row["detail"].as_str().map(|why| format!(" (left out: {why})")).unwrap_or_default();
+        let verdict = row["detail"]
+            .as_str()
+            .map(|why| format!(" (left out: {why})"))
+            .unwrap_or_default();
         format!("\n  {}. {}{verdict}", index + 1, plain(&row["model"]))
     };
-    let rows: String = view["status"].as_array().into_iter().flatten().enumerate().map(line).collect();
+    let rows: String = view["status"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .enumerate()
+        .map(line)
+        .collect();
     format!("roster:{}", if rows.is_empty() { " (none)" } else { &rows })
 }
 
 fn fallback_text(view: &Value) -> String {
-    fields(view, &[("fallback", "models"), ("fallback by model", "byModel"), ("fallback poll (ms)", "pollMs")])
+    fields(
+        view,
+        &[
+            ("fallback", "models"),
+            ("fallback by model", "byModel"),
+            ("fallback poll (ms)", "pollMs"),
+        ],
+    )
 }
 
 fn budget_text(view: &Value) -> String {
@@ -226,9 +251,13 @@ fn budget_text(view: &Value) -> String {
 }
 
 fn status(control: &Control, out: Output) -> Result<()> {
-    let (v2, injection, caps, subagents) =
-        (control.surface()?, control.injection(), control.effort_caps(), control.roster());
-    let (fallback, budget, warnings) = (control.fallback(), control.budgets(), control.delegation_warnings(None));
+    let v2 = control.surface()?;
+    let injection = json!(control.injection());
+    let caps = json!(control.effort_caps());
+    let subagents = json!(control.roster());
+    let fallback = json!(control.fallback());
+    let budget = json!(control.budgets());
+    let warnings = control.delegation_warnings(None);
     let parts = [
         fields(&v2, &v2::LINES[..4]),
         injection_text(&injection),
@@ -242,48 +271,67 @@ fn status(control: &Control, out: Output) -> Result<()> {
         "budget": budget, "sidecars": {}, "warnings": warnings,
     });
     out.show(&all, || parts.join("\n"));
-    warnings.iter().filter(|_| !out.json).for_each(|warning| say(format!("warning: {warning}")));
+    warnings
+        .iter()
+        .filter(|_| !out.json)
+        .for_each(|warning| say(format!("warning: {warning}")));
     Ok(())
 }
 
 fn fallback(control: &Control, action: Fallback) -> Result<Value> {
     let (models, scope) = match action {
-        Fallback::Status => return Ok(control.fallback()),
+        Fallback::Status => return Ok(json!(control.fallback())),
         Fallback::Set { models, scope } => (models, scope),
         Fallback::Clear { scope } => (Some(Vec::new()), scope),
     };
-    let mut patch = FallbackPatch { poll_ms: scope.poll_ms.into(), ..Default::default() };
+    let mut patch = FallbackPatch {
+        poll_ms: scope.poll_ms.into(),
+        ..Default::default()
+    };
     match scope.model {
         Some(model) => patch.by_model = models.map(|models| [(model, Some(models))].into()).into(),
         None => patch.models = models.into(),
     }
-    Ok(control.set_fallback(&patch)?)
+    Ok(json!(control.set_fallback(&patch)?))
 }
 
 fn settings(control: &Control, given: Settings) -> Result<Value> {
     let patch = SettingsPatch {
         enabled: given.enabled.unwrap_or_default(),
-        max_concurrent_threads_per_session: given.max_concurrent_threads_per_session.unwrap_or_default(),
+        max_concurrent_threads_per_session: given
+            .max_concurrent_threads_per_session
+            .unwrap_or_default(),
         default_subagent_model: given.default_model.unwrap_or_default(),
         default_subagent_reasoning_effort: given.default_effort.unwrap_or_default(),
         interrupt_message: given.interrupt_message.unwrap_or_default(),
         max_depth: given.max_depth.unwrap_or_default(),
     };
-    Ok(if patch == SettingsPatch::default() { control.agent_settings() } else { control.set_agent_settings(&patch) }?)
+    if patch == SettingsPatch::default() {
+        return Ok(json!(control.agent_settings()?));
+    }
+    Ok(json!(control.set_agent_settings(&patch)?))
 }
 
 fn settings_text(view: &Value) -> String {
-    let own = view.as_object().into_iter().flatten().map(|(key, _)| (key.as_str(), key.as_str()));
+    let own = view
+        .as_object()
+        .into_iter()
+        .flatten()
+        .map(|(key, _)| (key.as_str(), key.as_str()));
     fields(
         view,
-        &own.filter(|(key, _)| !matches!(*key, "ok" | "warnings" | "note" | "catalogRefresh")).collect::<Vec<_>>(),
+        &own.filter(|(key, _)| !matches!(*key, "ok" | "warnings" | "note" | "catalogRefresh"))
+            .collect::<Vec<_>>(),
     )
 }
 
 pub async fn run(args: Args, out: Output) -> Result<i32> {
     let action = args.action.unwrap_or(Action::Status);
-    let control =
-        if matches!(action, Action::Tree(_) | Action::Stop { .. }) { open()? } else { open_with_models().await? };
+    let control = if matches!(action, Action::Tree(_) | Action::Stop { .. }) {
+        open()?
+    } else {
+        open_with_models().await?
+    };
     let (view, text): (Value, fn(&Value) -> String) = match action {
         Action::Status => return status(&control, out).map(|()| 0),
         Action::Role(args) => return role::run(&control, args, out),
@@ -291,13 +339,18 @@ pub async fn run(args: Args, out: Output) -> Result<i32> {
         Action::Explain(args) => return role::explain(&control, args, out).map(|()| 0),
         Action::Tree(args) => return records::tree(&control, args, out).await.map(|()| 0),
         Action::Stop { thread } => {
-            let proxy = Proxy::find(&control.paths).context("no proxy is running, so no agent is")?;
+            let proxy =
+                Proxy::find(&control.home.paths).context("no proxy is running, so no agent is")?;
             let id: String = url::form_urlencoded::byte_serialize(thread.as_bytes()).collect();
-            let reply = proxy.call(Method::POST, &format!("/api/agents/{id}/stop")).await?;
+            let reply = proxy
+                .call(Method::POST, &format!("/api/agents/{id}/stop"))
+                .await?;
             out.show(&reply, || plain(&reply["note"]));
             return Ok(0);
         }
-        Action::Injection { action: Some(Verb::Set(given)) } => {
+        Action::Injection {
+            action: Some(Verb::Set(given)),
+        } => {
             let patch = InjectionPatch {
                 model: given.model.unwrap_or_default(),
                 effort: given.effort.unwrap_or_default(),
@@ -305,37 +358,62 @@ pub async fn run(args: Args, out: Output) -> Result<i32> {
                 multi_agent_guidance_enabled: given.guidance.into(),
                 sync_codex_subagent_defaults: given.sync.into(),
             };
-            (control.set_injection(&patch)?, injection_text)
+            (json!(control.set_injection(&patch)?), injection_text)
         }
-        Action::Injection { .. } => (control.injection(), injection_text),
-        Action::Effort { action: Some(Verb::Set(EffortCaps { main, subagent })) } => {
+        Action::Injection { .. } => (json!(control.injection()), injection_text),
+        Action::Effort {
+            action: Some(Verb::Set(EffortCaps { main, subagent })),
+        } => {
             let patch = EffortPatch {
                 effort_cap: main.unwrap_or_default(),
                 subagent_effort_cap: subagent.unwrap_or_default(),
                 ..Default::default()
             };
-            (control.set_effort_caps(&patch)?, caps_text)
+            (json!(control.set_effort_caps(&patch)?), caps_text)
         }
-        Action::Effort { .. } => (control.effort_caps(), caps_text),
-        Action::Subagents { action: None | Some(Roster::Status) } => (control.roster(), roster_text),
-        Action::Subagents { action: Some(change) } => {
-            let models = if let Roster::Set { models } = change { models } else { Vec::new() };
+        Action::Effort { .. } => (json!(control.effort_caps()), caps_text),
+        Action::Subagents {
+            action: None | Some(Roster::Status),
+        } => (json!(control.roster()), roster_text),
+        Action::Subagents {
+            action: Some(change),
+        } => {
+            let models = if let Roster::Set { models } = change {
+                models
+            } else {
+                Vec::new()
+            };
             if models.len() > MAX_ROSTER {
                 usage_error("the roster holds at most five models");
             }
-            (control.set_roster(&RosterPatch { models: Field::Set(models), ..Default::default() })?, roster_text)
+            let patch = RosterPatch {
+                models: Field::Set(models),
+                ..Default::default()
+            };
+            (json!(control.set_roster(&patch)?), roster_text)
         }
-        Action::Fallback { action } => (fallback(&control, action.unwrap_or(Fallback::Status))?, fallback_text),
-        Action::Budget { action: Some(Verb::Set(Budget { tokens, usd, requests, role })) } => {
+        Action::Fallback { action } => (
+            fallback(&control, action.unwrap_or(Fallback::Status))?,
+            fallback_text,
+        ),
+        Action::Budget {
+            action:
+                Some(Verb::Set(Budget {
+                    tokens,
+                    usd,
+                    requests,
+                    role,
+                })),
+        } => {
             let patch = BudgetPatch {
                 role,
                 tokens: tokens.unwrap_or_default(),
                 usd: usd.unwrap_or_default(),
                 requests: requests.unwrap_or_default(),
             };
-            (control.set_budget(&patch)?, budget_text)
+            (json!(control.set_budget(&patch)?), budget_text)
         }
-        Action::Budget { .. } => (control.budgets(), budget_text),
+        Action::Budget { .. } => (json!(control.budgets()), budget_text),
         Action::Settings(given) => (settings(&control, given)?, settings_text),
     };
     out.reply(&view, text(&view));

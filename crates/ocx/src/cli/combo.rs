@@ -2,12 +2,13 @@
 
 use anyhow::Result;
 use clap::Subcommand;
-use ocx_engine::control::{ComboPatch, Field, TargetSpec};
+use ocx_engine::control::{ComboPatch, ComboView, Field, TargetSpec};
 use ocx_policy::config::{Effort, Strategy};
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::output::{Output, confirm, plain, table};
-use super::{clearable, open_with_models};
+use super::open::open_with_models;
+use super::output::{Output, confirm, table};
+use super::values::clearable;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -52,30 +53,44 @@ enum Action {
     },
 }
 
-fn list(combos: &[Value]) -> String {
-    let row = |combo: &Value| {
-        let weight = |target: &Value| {
-            if combo["strategy"] == "failover" { String::new() } else { format!(":{}", target["weight"]) }
-        };
-        let target =
-            |target: &Value| format!("{}/{}{}", plain(&target["provider"]), plain(&target["model"]), weight(target));
-        let targets: Vec<_> = combo["targets"].as_array().into_iter().flatten().map(target).collect();
-        ["id", "model", "strategy", "defaultEffort"]
-            .iter()
-            .map(|key| plain(&combo[key]))
-            .chain([targets.join(", ")])
-            .collect()
-    };
+fn row(combo: &ComboView) -> Vec<String> {
+    let targets = combo.targets.iter().map(|target| match combo.strategy {
+        Strategy::Failover => format!("{}/{}", target.provider, target.model),
+        Strategy::RoundRobin => format!("{}/{}:{}", target.provider, target.model, target.weight),
+    });
+    vec![
+        combo.id.clone(),
+        combo.model.clone(),
+        combo.strategy.to_string(),
+        combo
+            .default_effort
+            .map_or("(unset)", Effort::as_str)
+            .to_owned(),
+        targets.collect::<Vec<_>>().join(", "),
+    ]
+}
+
+fn list(combos: &[ComboView]) -> String {
     if combos.is_empty() {
         return "There are no combos. `ocx combo set --help` shows how to make one.".to_owned();
     }
-    table(&["COMBO", "MODEL", "STRATEGY", "EFFORT", "TARGETS"], combos.iter().map(row))
+    table(
+        &["COMBO", "MODEL", "STRATEGY", "EFFORT", "TARGETS"],
+        combos.iter().map(row),
+    )
 }
 
 pub async fn run(args: Args, out: Output) -> Result<()> {
     let control = open_with_models().await?;
     match args.action.unwrap_or(Action::List) {
-        Action::Set { id, targets, strategy, sticky, effort, alias } => {
+        Action::Set {
+            id,
+            targets,
+            strategy,
+            sticky,
+            effort,
+            alias,
+        } => {
             let reply = control.set_combo(&ComboPatch {
                 id,
                 targets: targets.map(|all| all.into_iter().map(TargetSpec::Text).collect()),
@@ -85,9 +100,11 @@ pub async fn run(args: Args, out: Output) -> Result<()> {
                 alias: alias.unwrap_or_default(),
                 ..ComboPatch::default()
             })?;
-            out.reply(&reply, list(std::slice::from_ref(&reply["combo"])));
+            out.reply(&reply, list(std::slice::from_ref(&reply.state.combo)));
         }
-        Action::List => out.show(&json!({"combos": control.combos()}), || list(&control.combos())),
+        Action::List => out.show(&json!({"combos": control.combos()}), || {
+            list(&control.combos())
+        }),
         Action::Show { id } => {
             let combo = control.combo(&id)?;
             out.show(&combo, || list(std::slice::from_ref(&combo)));

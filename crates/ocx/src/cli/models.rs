@@ -4,12 +4,13 @@ use anyhow::Result;
 use clap::Subcommand;
 use clap::builder::ArgAction;
 use ocx_engine::control::{ContextCapPatch, Control, Field, ModelPatch, ModelView};
-use ocx_policy::config::Price;
+use ocx_policy::config::{Price, ToolProfile};
 use ocx_policy::snapshot::Visibility;
 use serde_json::json;
 
+use super::open::open_with_providers;
 use super::output::{Output, fields, table};
-use super::{open_with_providers, switch};
+use super::values::{clearable, switch};
 use crate::format;
 
 #[derive(clap::Args)]
@@ -51,6 +52,9 @@ enum Action {
         /// The efforts that its provider takes
         #[arg(long, value_delimiter = ',')]
         efforts: Option<Vec<String>>,
+        /// full, or lean for a small window; - goes by the window
+        #[arg(long, value_parser = clearable::<ToolProfile>)]
+        tool_profile: Option<Field<ToolProfile>>,
     },
     /// Remove a model that was added
     Remove { id: String },
@@ -73,6 +77,9 @@ enum Action {
         /// Dollars per million tokens written to the cache
         #[arg(long)]
         cache_write: Option<f64>,
+        /// The same, for a write that is kept for an hour
+        #[arg(long)]
+        cache_write_1h: Option<f64>,
     },
     /// Cap the context window that routed models advertise
     Context {
@@ -112,24 +119,37 @@ fn list(models: &[ModelView], all: bool) -> String {
     let shown = |model: &&ModelView| all || model.entry.visibility != Visibility::Hidden;
     let row = |model: &ModelView| {
         let entry = &model.entry;
-        let (input, state) =
-            (if entry.images { "text, image" } else { "text" }, format!("{:?}", entry.visibility).to_lowercase());
+        let input = if entry.images { "text, image" } else { "text" };
+        let state = format!("{:?}", entry.visibility).to_lowercase();
         vec![
             entry.slug.clone(),
             format::window(entry.context_window),
             input.into(),
             model.own_efforts.join(" "),
+            entry
+                .tool_profile
+                .map_or("by target", ToolProfile::as_str)
+                .into(),
             format::price(model),
             state,
         ]
     };
     let rows = table(
-        &["MODEL", "WINDOW", "INPUT", "EFFORTS", "PER 1M IN / OUT", "STATE"],
+        &[
+            "MODEL",
+            "WINDOW",
+            "INPUT",
+            "EFFORTS",
+            "TOOLS",
+            "PER 1M IN / OUT",
+            "STATE",
+        ],
         models.iter().filter(shown).map(row),
     );
     match models.len() - models.iter().filter(shown).count() {
         _ if models.is_empty() => {
-            "No model is known. See `ocx provider list`, or add one with `ocx provider add NAME`.".to_owned()
+            "No model is known. See `ocx provider list`, or add one with `ocx provider add NAME`."
+                .to_owned()
         }
         0 => rows,
         more => format!(
@@ -141,36 +161,72 @@ fn list(models: &[ModelView], all: bool) -> String {
 fn context(control: &Control, action: Context, out: Output) -> Result<()> {
     let patch = match action {
         Context::Status => None,
-        Context::Value { tokens, set_all } => {
-            Some(ContextCapPatch { value: Field::Set(tokens), set_all: Some(set_all), ..Default::default() })
-        }
-        Context::Provider { name, enabled, value } => {
-            Some(ContextCapPatch { provider: Some(name), enabled: Some(enabled), value: value.into(), set_all: None })
-        }
-        Context::All { enabled } => Some(ContextCapPatch { set_all: Some(enabled), ..Default::default() }),
+        Context::Value { tokens, set_all } => Some(ContextCapPatch {
+            value: Field::Set(tokens),
+            set_all: Some(set_all),
+            ..Default::default()
+        }),
+        Context::Provider {
+            name,
+            enabled,
+            value,
+        } => Some(ContextCapPatch {
+            provider: Some(name),
+            enabled: Some(enabled),
+            value: value.into(),
+            set_all: None,
+        }),
+        Context::All { enabled } => Some(ContextCapPatch {
+            set_all: Some(enabled),
+            ..Default::default()
+        }),
     };
-    let view = patch.map_or_else(|| Ok(control.context_caps()), |patch| control.set_context_caps(&patch))?;
-    out.reply(&view, fields(&view, &[("value", "value"), ("capped", "caps")]));
+    let view = match patch {
+        Some(patch) => json!(control.set_context_caps(&patch)?),
+        None => json!(control.context_caps()),
+    };
+    out.reply(
+        &view,
+        fields(&view, &[("value", "value"), ("capped", "caps")]),
+    );
     Ok(())
 }
 
 pub async fn run(args: Args, out: Output) -> Result<()> {
     let control = open_with_providers().await?;
-    let (verb, patch) = match args.action.unwrap_or(Action::List { provider: None, all: false }) {
+    let (verb, patch) = match args.action.unwrap_or(Action::List {
+        provider: None,
+        all: false,
+    }) {
         Action::List { provider, all } => {
             let mut models = control.models();
-            models.retain(|model| provider.as_ref().is_none_or(|name| model.entry.provider == *name));
+            models.retain(|model| {
+                provider
+                    .as_ref()
+                    .is_none_or(|name| model.entry.provider == *name)
+            });
             out.show(&json!({"models": models}), || list(&models, all));
             return Ok(());
         }
-        Action::Context { action } => return context(&control, action.unwrap_or(Context::Status), out),
+        Action::Context { action } => {
+            return context(&control, action.unwrap_or(Context::Status), out);
+        }
         Action::Remove { id } => {
             out.reply(&control.remove_model(&id)?, format!("Removed {id}."));
             return Ok(());
         }
-        Action::Add { provider, id, display_name, context_window, modalities, efforts } => {
+        Action::Add {
+            provider,
+            id,
+            display_name,
+            context_window,
+            modalities,
+            efforts,
+            tool_profile,
+        } => {
             let id = id.map_or(provider.clone(), |id| format!("{provider}/{id}"));
-            let (display_name, context_window) = (display_name.into(), context_window.into());
+            let display_name = display_name.into();
+            let context_window = context_window.into();
             (
                 "Added",
                 ModelPatch {
@@ -179,21 +235,53 @@ pub async fn run(args: Args, out: Output) -> Result<()> {
                     context_window,
                     modalities: modalities.into(),
                     efforts: efforts.into(),
+                    tool_profile: tool_profile.unwrap_or_default(),
                     ..Default::default()
                 },
             )
         }
-        Action::Enable { id } => ("Enabled", ModelPatch { id, enabled: Some(true), ..Default::default() }),
-        Action::Disable { id } => ("Disabled", ModelPatch { id, enabled: Some(false), ..Default::default() }),
-        Action::SetPrice { id, input, output, cache_read, cache_write } => (
+        Action::Enable { id } => (
+            "Enabled",
+            ModelPatch {
+                id,
+                enabled: Some(true),
+                ..Default::default()
+            },
+        ),
+        Action::Disable { id } => (
+            "Disabled",
+            ModelPatch {
+                id,
+                enabled: Some(false),
+                ..Default::default()
+            },
+        ),
+        Action::SetPrice {
+            id,
+            input,
+            output,
+            cache_read,
+            cache_write,
+            cache_write_1h,
+        } => (
             "Priced",
             ModelPatch {
                 id,
-                price: Field::Set(Price { input, output, cache_read, cache_write }),
+                price: Field::Set(Price {
+                    input,
+                    output,
+                    cache_read,
+                    cache_write,
+                    cache_write_1h,
+                    tiers: Vec::new(),
+                }),
                 ..Default::default()
             },
         ),
     };
-    out.reply(&control.set_model(&patch, verb == "Added")?, format!("{verb} {}.", patch.id));
+    out.reply(
+        &control.set_model(&patch, verb == "Added")?,
+        format!("{verb} {}.", patch.id),
+    );
     Ok(())
 }

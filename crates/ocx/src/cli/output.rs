@@ -7,10 +7,13 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use comfy_table::Table;
 use serde::Serialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 fn harmless(text: &str) -> String {
-    text.replace(|c: char| c.is_control() && c != '\n' && c != '\t', "\u{fffd}")
+    text.replace(
+        |c: char| c.is_control() && c != '\n' && c != '\t',
+        "\u{fffd}",
+    )
 }
 
 /// Writes text that is already safe. A closed pipe ends the program quietly.
@@ -31,7 +34,11 @@ pub fn note(text: impl Display) {
 /// Says `text` after a word in one of the terminal's eight colours, where there is a terminal.
 pub fn say_marked(word: &str, colour: u8, text: impl Display) {
     let coloured = std::io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none();
-    let word = if coloured { format!("\x1b[3{colour}m{word}\x1b[0m") } else { word.to_owned() };
+    let word = if coloured {
+        format!("\x1b[3{colour}m{word}\x1b[0m")
+    } else {
+        word.to_owned()
+    };
     raw(&format!("{word} {}", harmless(&text.to_string())));
 }
 
@@ -42,9 +49,14 @@ pub fn table(header: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> St
         table.set_header(header);
     }
     for row in rows {
-        table.add_row(row.iter().map(|cell| harmless(&cell.replace(['\n', '\t'], " "))));
+        table.add_row(
+            row.iter()
+                .map(|cell| harmless(&cell.replace(['\n', '\t'], " "))),
+        );
     }
-    table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
+    table
+        .column_iter_mut()
+        .for_each(|column| _ = column.set_padding((0, 2)));
     table.trim_fmt()
 }
 
@@ -62,17 +74,27 @@ pub fn plain(value: &Value) -> String {
                 Value::Object(_) => Some(format!("{key} ({})", plain(value))),
                 _ => Some(format!("{key} = {}", plain(value))),
             };
-            fields.iter().filter_map(field).collect::<Vec<_>>().join("; ")
+            fields
+                .iter()
+                .filter_map(field)
+                .collect::<Vec<_>>()
+                .join("; ")
         }
         other => other.to_string(),
     }
 }
 
 /// Lines of `label: value`, for pairs of a label and a key of `view`.
-pub fn fields(view: &Value, labelled: &[(&str, &str)]) -> String {
-    labelled.iter().map(|(label, key)| format!("{label}: {}", plain(&view[key]))).collect::<Vec<_>>().join("\n")
+pub fn fields(view: &impl Serialize, labelled: &[(&str, &str)]) -> String {
+    let view = json!(view);
+    labelled
+        .iter()
+        .map(|(label, key)| format!("{label}: {}", plain(&view[key])))
+        .collect::<Vec<_>>()
+        .join("\n")
 }
 
+/// Prints a result as text or as JSON.
 #[derive(Clone, Copy)]
 pub struct Output {
     pub json: bool,
@@ -80,17 +102,26 @@ pub struct Output {
 
 impl Output {
     pub fn show(self, value: &impl Serialize, text: impl FnOnce() -> String) {
-        say(if self.json { serde_json::to_string_pretty(value).unwrap_or_default() } else { text() });
+        say(if self.json {
+            serde_json::to_string_pretty(value).unwrap_or_default()
+        } else {
+            text()
+        });
     }
 
     /// Shows a reply of the control layer, with its warnings and notes.
-    pub fn reply(self, reply: &Value, text: impl Display) {
+    pub fn reply(self, reply: &impl Serialize, text: impl Display) {
+        let reply = &json!(reply);
         self.show(reply, || text.to_string());
         if self.json {
             return;
         }
         let refresh = &reply["catalogRefresh"];
-        let warnings = reply["warnings"].as_array().into_iter().flatten().chain(refresh.get("reason"));
+        let warnings = reply["warnings"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .chain(refresh.get("reason"));
         warnings.for_each(|warning| note(format!("warning: {}", plain(warning))));
         reply
             .get("note")
@@ -117,7 +148,11 @@ pub fn can_ask() -> bool {
 }
 
 pub fn ask(question: &str, default: bool) -> Result<bool> {
-    Ok(can_ask() && dialoguer::Confirm::new().with_prompt(harmless(question)).default(default).interact()?)
+    Ok(can_ask()
+        && dialoguer::Confirm::new()
+            .with_prompt(harmless(question))
+            .default(default)
+            .interact()?)
 }
 
 /// Before something is destroyed: `--yes`, or a person's word.
@@ -131,10 +166,15 @@ pub fn confirm(question: &str, yes: bool) -> Result<()> {
 /// From a hidden prompt, or from standard input.
 pub fn read_secret(prompt: &str) -> Result<String> {
     if can_ask() {
-        return Ok(dialoguer::Password::new().with_prompt(prompt).allow_empty_password(true).interact()?);
+        return Ok(dialoguer::Password::new()
+            .with_prompt(prompt)
+            .allow_empty_password(true)
+            .interact()?);
     }
-    Ok(std::io::read_to_string(std::io::Read::take(std::io::stdin(), 1 << 16))?
-        .trim_start_matches('\u{feff}')
-        .trim()
-        .to_owned())
+    Ok(
+        std::io::read_to_string(std::io::Read::take(std::io::stdin(), 1 << 16))?
+            .trim_start_matches('\u{feff}')
+            .trim()
+            .to_owned(),
+    )
 }

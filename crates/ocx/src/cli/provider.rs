@@ -2,13 +2,18 @@
 
 use anyhow::Result;
 use clap::Subcommand;
-use ocx_engine::control::{Control, Field, ProviderPatch, ProviderView, Trust};
-use ocx_engine::{Error, Freshness};
-use ocx_policy::config::Adapter;
+use ocx_engine::Error;
+use ocx_engine::control::{
+    Control, Field, PresetView, ProviderPatch, ProviderState, ProviderView, Trust, no_models,
+};
+use ocx_engine::providers::Freshness;
+use ocx_policy::config::{Adapter, ToolProfile};
 use serde_json::json;
 
-use super::output::{Output, note, plain, read_secret, table, with_progress};
-use super::{open, open_with_providers, proxy, switch};
+use super::open::{open, open_with_providers};
+use super::output::{Output, note, read_secret, table, with_progress};
+use super::values::{clearable, switch};
+use super::{probe, proxy};
 use crate::format;
 
 #[derive(clap::Args)]
@@ -16,7 +21,7 @@ use crate::format;
   ocx provider add anthropic                 Uses ANTHROPIC_API_KEY
   ocx provider add deepseek --api-key -      Asks for the key, or reads standard input
   ocx provider add lab --base-url http://127.0.0.1:8000/v1
-  ocx provider test lab")]
+  ocx provider test lab --full")]
 pub struct Args {
     #[command(subcommand)]
     action: Option<Action>,
@@ -39,12 +44,7 @@ enum Action {
     /// Show one provider
     Show { name: String },
     /// Make a real streamed tool call, and say what failed
-    Test {
-        name: String,
-        /// In place of its default model
-        #[arg(long)]
-        model: Option<String>,
-    },
+    Test(probe::Args),
     /// Switch a provider back on
     Enable { name: String },
     /// Switch a provider off, and keep its settings
@@ -74,7 +74,7 @@ pub struct Settings {
     /// A preset to use under another name
     #[arg(long)]
     preset: Option<String>,
-    /// openai-chat, anthropic, google, openai-responses or azure-openai
+    /// openai-chat, anthropic, google, openai-responses, azure-openai or ollama
     #[arg(long)]
     adapter: Option<Adapter>,
     /// With or without /v1, or the full endpoint
@@ -92,6 +92,12 @@ pub struct Settings {
     /// Whether to read the provider's own model list
     #[arg(long, value_parser = switch)]
     live_models: Option<bool>,
+    /// full, or lean for a small window; - goes by each model's window
+    #[arg(long, value_parser = clearable::<ToolProfile>)]
+    tool_profile: Option<Field<ToolProfile>>,
+    /// Further requests wait their turn; - removes the limit
+    #[arg(long, value_parser = clearable::<u32>)]
+    max_concurrent_requests: Option<Field<u32>>,
     /// Send unknown model names to it
     #[arg(long)]
     set_default: bool,
@@ -104,20 +110,37 @@ pub struct Settings {
 
 impl Settings {
     pub fn named(name: String) -> Self {
-        Self { name, ..Self::default() }
+        Self {
+            name,
+            ..Self::default()
+        }
     }
 
     fn patch(self) -> Result<ProviderPatch> {
-        let api_key = self.api_key.map(|key| if key == "-" { read_secret("API key") } else { Ok(key) }).transpose()?;
+        let api_key = self
+            .api_key
+            .map(|key| {
+                if key == "-" {
+                    read_secret("API key")
+                } else {
+                    Ok(key)
+                }
+            })
+            .transpose()?;
         Ok(ProviderPatch {
             name: self.name,
             preset: self.preset.into(),
             adapter: self.adapter.into(),
             base_url: self.base_url.into(),
-            api_key: api_key.map(|key| key.trim().to_owned()).filter(|key| !key.is_empty()).into(),
+            api_key: api_key
+                .map(|key| key.trim().to_owned())
+                .filter(|key| !key.is_empty())
+                .into(),
             default_model: self.default_model.into(),
             models: self.models.into(),
             live_models: self.live_models.into(),
+            tool_profile: self.tool_profile.unwrap_or_default(),
+            max_concurrent_requests: self.max_concurrent_requests.unwrap_or_default(),
             set_default: self.set_default.then_some(true),
             ..ProviderPatch::default()
         })
@@ -126,36 +149,57 @@ impl Settings {
 
 pub fn list(providers: &[ProviderView]) -> String {
     if providers.is_empty() {
-        return Control::NO_MODELS.to_owned();
+        return no_models().to_string();
     }
     let row = |own: &ProviderView| {
         let sources: Vec<_> = own.keys.iter().map(|key| key.source.as_str()).collect();
-        let key = if sources.is_empty() { format::UNKNOWN.to_owned() } else { sources.join(", ") };
+        let key = if sources.is_empty() {
+            format::UNKNOWN.to_owned()
+        } else {
+            sources.join(", ")
+        };
         vec![
             own.name.clone(),
             own.adapter.clone(),
             own.base_url.clone(),
             key,
             own.models.to_string(),
-            own.state.clone(),
+            own.state.to_string(),
         ]
     };
-    let problems = providers.iter().filter_map(|own| Some(format!("\n{}: {}", own.name, own.problem.as_ref()?)));
-    table(&["PROVIDER", "ADAPTER", "URL", "KEY", "MODELS", "STATE"], providers.iter().map(row))
-        + &problems.collect::<String>()
+    let problems = providers
+        .iter()
+        .filter_map(|own| Some(format!("\n{}: {}", own.name, own.problem.as_ref()?)));
+    table(
+        &["PROVIDER", "ADAPTER", "URL", "KEY", "MODELS", "STATE"],
+        providers.iter().map(row),
+    ) + &problems.collect::<String>()
 }
 
 pub async fn add(control: &Control, settings: Settings, force: bool, out: Output) -> Result<()> {
     let patch = settings.patch()?;
     let mut reply = control.add_provider(&patch, Trust::CommandLine, force)?;
-    with_progress("Listing models", control.discover_within(Freshness::Cached, std::time::Duration::from_secs(5)))
-        .await;
-    reply["catalogRefresh"] = json!(control.sync().ok());
-    let view = control.providers().into_iter().find(|view| view.name == patch.name);
-    let first = control.available_models().into_iter().find(|model| model.starts_with(&format!("{}/", patch.name)));
-    let next = first.map_or(format!("Add one with `ocx models add {} ID`.", patch.name), |model| {
-        format!("Try `ocx codex -m {model}`.")
-    });
+    with_progress(
+        "Listing models",
+        control
+            .providers
+            .discovery
+            .discover_within(Freshness::Cached, std::time::Duration::from_secs(5)),
+    )
+    .await;
+    reply.catalog_refresh = control.sync().ok().or(reply.catalog_refresh);
+    let view = control
+        .providers()
+        .into_iter()
+        .find(|view| view.name == patch.name);
+    let first = control
+        .available_models()
+        .into_iter()
+        .find(|model| model.starts_with(&format!("{}/", patch.name)));
+    let next = first.map_or(
+        format!("Add one with `ocx models add {} ID`.", patch.name),
+        |model| format!("Try `ocx codex -m {model}`."),
+    );
     out.reply(
         &reply,
         format!(
@@ -164,25 +208,10 @@ pub async fn add(control: &Control, settings: Settings, force: bool, out: Output
             format::plural(view.as_ref().map_or(0, |view| view.models), "model")
         ),
     );
-    view.filter(|view| view.state != "no key")
+    view.filter(|view| view.state != ProviderState::NoKey)
         .and_then(|view| view.problem)
         .inspect(|problem| note(format!("warning: {problem}")));
     Ok(())
-}
-
-pub async fn test(control: &Control, name: &str, model: Option<&str>, out: Output) -> Result<bool> {
-    let probe = with_progress(&format!("Calling {name}"), control.test_provider(name, model)).await?;
-    control.ledger.flush();
-    out.show(&probe, || match probe.failed_step {
-        None => format!(
-            "{} works ({}). {}",
-            format::or_dash(&probe.model),
-            format::duration(probe.duration_ms as i64),
-            probe.message
-        ),
-        Some(step) => format!("{name} failed at the {step} step: {}", probe.message),
-    });
-    Ok(probe.ok)
 }
 
 pub async fn run(args: Args, out: Output) -> Result<i32> {
@@ -192,35 +221,65 @@ pub async fn run(args: Args, out: Output) -> Result<i32> {
         anyhow::Ok(())
     };
     match args.action.unwrap_or(Action::List) {
-        Action::Add { settings, force } => add(&open_with_providers().await?, settings, force, out).await?,
-        Action::Edit(settings) => edit(settings.patch()?)?,
-        Action::Enable { name } => edit(ProviderPatch { name, disabled: Field::Clear, ..Default::default() })?,
-        Action::Disable { name } => edit(ProviderPatch { name, disabled: Field::Set(true), ..Default::default() })?,
-        Action::SetDefault { name } => edit(ProviderPatch { name, set_default: Some(true), ..Default::default() })?,
-        Action::Selected { name, set } => {
-            edit(ProviderPatch { name, selected_models: Field::Set(set), ..Default::default() })?
+        Action::Add { settings, force } => {
+            add(&open_with_providers().await?, settings, force, out).await?
         }
+        Action::Edit(settings) => edit(settings.patch()?)?,
+        Action::Enable { name } => edit(ProviderPatch {
+            name,
+            disabled: Field::Clear,
+            ..Default::default()
+        })?,
+        Action::Disable { name } => edit(ProviderPatch {
+            name,
+            disabled: Field::Set(true),
+            ..Default::default()
+        })?,
+        Action::SetDefault { name } => edit(ProviderPatch {
+            name,
+            set_default: Some(true),
+            ..Default::default()
+        })?,
+        Action::Selected { name, set } => edit(ProviderPatch {
+            name,
+            selected_models: Field::Set(set),
+            ..Default::default()
+        })?,
         Action::List => {
             let providers = proxy::status(&open_with_providers().await?).await.providers;
             out.show(&json!({"providers": providers}), || list(&providers));
         }
         Action::Show { name } => {
+            let view = proxy::status(&open_with_providers().await?)
+                .await
+                .providers
+                .into_iter()
+                .find(|view| view.name == name);
             let view =
-                proxy::status(&open_with_providers().await?).await.providers.into_iter().find(|view| view.name == name);
-            let view = view.ok_or_else(|| Error::NotFound(format!("no provider is named `{name}`")))?;
+                view.ok_or_else(|| Error::NotFound(format!("no provider is named `{name}`")))?;
             out.show(&view, || list(std::slice::from_ref(&view)));
         }
-        Action::Test { name, model } => {
-            return Ok(i32::from(!test(&open_with_providers().await?, &name, model.as_deref(), out).await?));
+        Action::Test(args) => return probe::run(&open_with_providers().await?, args, out).await,
+        Action::Remove { name, .. } => {
+            out.reply(&open()?.remove_provider(&name)?, format!("Removed {name}."))
         }
-        Action::Remove { name, .. } => out.reply(&open()?.remove_provider(&name)?, format!("Removed {name}.")),
         Action::Presets => {
             let presets = Control::presets();
-            let row = |preset: &serde_json::Value| {
-                ["name", "adapter", "keyEnv", "baseUrl"].map(|key| plain(&preset[key]).replace("(unset)", "")).to_vec()
+            let row = |preset: &PresetView| {
+                [
+                    preset.name,
+                    preset.adapter.as_str(),
+                    preset.key_env.unwrap_or_default(),
+                    preset.base_url,
+                ]
+                .map(str::to_owned)
+                .to_vec()
             };
             out.show(&json!({"presets": presets}), || {
-                table(&["PRESET", "ADAPTER", "KEY", "URL"], presets.iter().map(row))
+                table(
+                    &["PRESET", "ADAPTER", "KEY", "URL"],
+                    presets.iter().map(row),
+                )
             });
         }
     }

@@ -8,14 +8,15 @@ use ocx_codex::files;
 use ocx_codex::wiring::TOKEN_HEADER;
 use ocx_engine::Error;
 use ocx_engine::control::{Control, Status};
-use ocx_engine::paths::Paths;
-use ocx_engine::runtime::{self, Running, Token};
+use ocx_engine::home::paths::Paths;
+use ocx_engine::home::runtime::{self, Running, Token};
 use serde_json::{Value, json};
 
-use crate::server::guard::detached_ocx;
+use crate::guard::detached_ocx;
 
 const START_TIMEOUT: Duration = Duration::from_secs(30);
 
+/// The proxy of this home, as a command reaches it.
 pub struct Proxy {
     pub running: Running,
     paths: Paths,
@@ -23,19 +24,28 @@ pub struct Proxy {
 
 impl Proxy {
     pub fn find(paths: &Paths) -> Option<Self> {
-        runtime::running(paths).map(|running| Self { running, paths: paths.clone() })
+        runtime::running(paths).map(|running| Self {
+            running,
+            paths: paths.clone(),
+        })
     }
 
     pub async fn text(&self, method: Method, path: &str) -> Result<String> {
-        let mut request =
-            ocx_engine::loopback_client().map_err(Error::Failed)?.request(method.clone(), self.running.url(path));
+        let mut request = ocx_engine::providers::loopback_client()
+            .map_err(Error::Failed)?
+            .request(method.clone(), self.running.url(path));
         if method != Method::GET {
             request = request.json(&json!({}));
         }
-        let request = request.header(TOKEN_HEADER, Token::Admin.stored(&self.paths)?).timeout(Duration::from_secs(60));
-        let response =
-            request.send().await.with_context(|| format!("the proxy (pid {}) does not answer", self.running.pid))?;
-        let (status, text) = (response.status().as_u16(), response.text().await?);
+        let request = request
+            .header(TOKEN_HEADER, Token::Admin.stored(&self.paths)?)
+            .timeout(Duration::from_secs(60));
+        let response = request
+            .send()
+            .await
+            .with_context(|| format!("the proxy (pid {}) does not answer", self.running.pid))?;
+        let status = response.status().as_u16();
+        let text = response.text().await?;
         let cause = || {
             serde_json::from_str::<Value>(&text)
                 .ok()
@@ -62,9 +72,13 @@ impl Proxy {
         // It must not keep the working directory in use, so relative homes are made absolute.
         command
             .env("OCX_HOME", &paths.home)
-            .env("CODEX_HOME", ocx_engine::paths::codex_home()?.0)
+            .env("CODEX_HOME", ocx_engine::home::paths::codex_home()?.0)
             .current_dir(&paths.home);
-        let mut child = command.args(arguments).stderr(log).spawn().context("cannot start the proxy")?;
+        let mut child = command
+            .args(arguments)
+            .stderr(log)
+            .spawn()
+            .context("cannot start the proxy")?;
         let started = Instant::now();
         while started.elapsed() < START_TIMEOUT {
             if let Some(proxy) = Self::find(paths)
@@ -76,18 +90,32 @@ impl Proxy {
             if child.try_wait()?.is_some() && !runtime::is_claimed(paths) {
                 let said = files::read(&paths.log())?.unwrap_or_default();
                 let said = said.get(logged..).unwrap_or_default();
-                bail!("{}", said.rsplit_once("ocx: ").map_or(said, |(_, error)| error).trim());
+                bail!(
+                    "{}",
+                    said.rsplit_once("ocx: ")
+                        .map_or(said, |(_, error)| error)
+                        .trim()
+                );
             }
             tokio::time::sleep(Duration::from_millis(10)).await;
         }
-        bail!("the proxy did not become ready; see {}", paths.log().display())
+        bail!(
+            "the proxy did not become ready; see {}",
+            paths.log().display()
+        )
     }
 }
 
 /// Only the running proxy knows how providers have fared. Asking it also writes out its ledger.
 pub async fn status(control: &Control) -> Status {
     let asked = async {
-        serde_json::from_value(Proxy::find(&control.paths)?.call(Method::GET, "/api/status").await.ok()?).ok()
+        serde_json::from_value(
+            Proxy::find(&control.home.paths)?
+                .call(Method::GET, "/api/status")
+                .await
+                .ok()?,
+        )
+        .ok()
     };
     asked.await.unwrap_or_else(|| control.status())
 }

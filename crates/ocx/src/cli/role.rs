@@ -13,7 +13,7 @@ use ocx_engine::control::{Control, RolePatch, RoleView, SpawnQuery};
 use serde_json::json;
 
 use super::output::{Output, can_ask, note, plain, table};
-use super::switch;
+use super::values::switch;
 use crate::format::or_dash;
 
 #[derive(clap::Args)]
@@ -136,8 +136,17 @@ fn named_switch(text: &str) -> Result<(String, bool), String> {
 fn problems(roles: &[RoleView]) -> Vec<String> {
     let lines = roles.iter().flat_map(|RoleView { role, .. }| {
         role.problems.iter().map(move |found| {
-            let effect = if found.skipped { " Codex skips this role." } else { "" };
-            format!("{}: {}.{effect}\n  fix: {}", role.path.display(), found.problem.trim_end_matches('.'), found.fix)
+            let effect = if found.skipped {
+                " Codex skips this role."
+            } else {
+                ""
+            };
+            format!(
+                "{}: {}.{effect}\n  fix: {}",
+                role.path.display(),
+                found.problem.trim_end_matches('.'),
+                found.fix
+            )
         })
     });
     lines.collect()
@@ -150,21 +159,39 @@ fn list(roles: &[RoleView]) -> String {
             (_, false) => "has problems",
             _ => "ok",
         };
-        let (scope, model) =
-            (if role.project { "project" } else { "user" }, role.model.as_deref().unwrap_or("(parent's)"));
-        [&role.name, scope, model, or_dash(&role.effort), state, or_dash(&role.description)].map(str::to_owned).to_vec()
+        let scope = if role.project { "project" } else { "user" };
+        let model = role.model.as_deref().unwrap_or("(parent's)");
+        [
+            &role.name,
+            scope,
+            model,
+            or_dash(&role.effort),
+            state,
+            or_dash(&role.description),
+        ]
+        .map(str::to_owned)
+        .to_vec()
     };
-    let kept = BUILT_IN
-        .iter()
-        .map(|role| role.name)
-        .filter(|name| roles.iter().all(|view| view.role.name != *name || !view.role.is_loaded()));
-    let kept = kept.map(|name| [name, "built-in", "(parent's)", "–", "ok", ""].map(str::to_owned).to_vec());
-    table(&["ROLE", "FROM", "MODEL", "EFFORT", "STATE", "DESCRIPTION"], roles.iter().map(row).chain(kept))
+    let kept = BUILT_IN.iter().map(|role| role.name).filter(|name| {
+        roles
+            .iter()
+            .all(|view| view.role.name != *name || !view.role.is_loaded())
+    });
+    let kept = kept.map(|name| {
+        [name, "built-in", "(parent's)", "–", "ok", ""]
+            .map(str::to_owned)
+            .to_vec()
+    });
+    table(
+        &["ROLE", "FROM", "MODEL", "EFFORT", "STATE", "DESCRIPTION"],
+        roles.iter().map(row).chain(kept),
+    )
 }
 
 impl Set {
     fn patch(self) -> RolePatch {
-        let clearable = |text: Option<String>| text.map(|text| if text == "-" { String::new() } else { text });
+        let clearable =
+            |text: Option<String>| text.map(|text| if text == "-" { String::new() } else { text });
         let edit = RoleEdit {
             description: self.description,
             instructions: self.instructions,
@@ -180,7 +207,9 @@ impl Set {
         RolePatch {
             name: self.name,
             edit,
-            fallback: self.fallback.map(|chain| if chain == ["-"] { Vec::new() } else { chain }),
+            fallback: self
+                .fallback
+                .map(|chain| if chain == ["-"] { Vec::new() } else { chain }),
         }
     }
 }
@@ -188,34 +217,70 @@ impl Set {
 pub fn run(control: &Control, args: Args, out: Output) -> Result<i32> {
     let here = current_dir()?;
     let target = args.project.then(|| project::root(&here));
-    let roles =
-        || control.roles(Some(&here)).into_iter().filter(|view| view.role.project || !args.project).collect::<Vec<_>>();
+    let roles = || {
+        control
+            .roles(Some(&here))
+            .into_iter()
+            .filter(|view| view.role.project || !args.project)
+            .collect::<Vec<_>>()
+    };
     match args.action.unwrap_or(Action::List) {
         Action::List => out.show(&json!({"roles": roles()}), || list(&roles())),
         Action::Show { name } => {
             let view = roles().into_iter().rfind(|view| view.role.name == name);
-            let view = view.ok_or_else(|| Error::NotFound(format!("there is no role file for `{name}`")))?;
-            let text = ocx_codex::files::read(&view.role.path)?.unwrap_or_default().replace('\r', "");
-            let (path, found) = (view.role.path.display(), problems(std::slice::from_ref(&view)).join("\n"));
+            let view =
+                view.ok_or_else(|| Error::NotFound(format!("there is no role file for `{name}`")))?;
+            let text = ocx_codex::files::read(&view.role.path)?
+                .unwrap_or_default()
+                .replace('\r', "");
+            let path = view.role.path.display();
+            let found = problems(std::slice::from_ref(&view)).join("\n");
             out.show(&view, || {
-                format!("# {path}\n{}\n\nfallback: {}\n{found}", text.trim_end(), plain(&json!(view.fallback)))
-                    .trim_end()
-                    .to_owned()
+                format!(
+                    "# {path}\n{}\n\nfallback: {}\n{found}",
+                    text.trim_end(),
+                    plain(&json!(view.fallback))
+                )
+                .trim_end()
+                .to_owned()
             });
         }
         Action::Set(set) => {
             let reply = control.set_role(&set.patch(), target)?;
-            out.reply(&reply, format!("Saved {}.", plain(&reply["role"]["path"])));
+            let path = reply
+                .state
+                .role
+                .as_ref()
+                .map(|view| view.role.path.clone())
+                .unwrap_or_default();
+            out.reply(&reply, format!("Saved {}.", path.display()));
         }
-        Action::Remove { name, .. } => out.reply(&control.remove_role(&name, target)?, format!("Removed {name}.")),
+        Action::Remove { name, .. } => out.reply(
+            &control.remove_role(&name, target)?,
+            format!("Removed {name}."),
+        ),
         Action::Check { fix } => {
-            for name in if fix { control.move_legacy_fallbacks(Some(&here))? } else { Vec::new() } {
-                note(format!("Moved the fallback chain of {name} into ocx's config."));
+            for name in if fix {
+                control.move_legacy_fallbacks(Some(&here))?
+            } else {
+                Vec::new()
+            } {
+                note(format!(
+                    "Moved the fallback chain of {name} into ocx's config."
+                ));
             }
-            let (roles, found) = (roles(), problems(&roles()));
-            let clean = format!("No problems in {}.", crate::format::plural(roles.len(), "role file"));
+            let roles = roles();
+            let found = problems(&roles);
+            let clean = format!(
+                "No problems in {}.",
+                crate::format::plural(roles.len(), "role file")
+            );
             out.show(&json!({"ok": found.is_empty(), "roles": roles}), || {
-                if found.is_empty() { clean } else { found.join("\n") }
+                if found.is_empty() {
+                    clean
+                } else {
+                    found.join("\n")
+                }
             });
             return Ok(i32::from(!found.is_empty()));
         }
@@ -224,53 +289,101 @@ pub fn run(control: &Control, args: Args, out: Output) -> Result<i32> {
 }
 
 pub fn team(control: &Control, args: TeamArgs, out: Output) -> Result<()> {
-    let TeamAction::Install { team, model: given, project, force } = args.action;
+    let TeamAction::Install {
+        team,
+        model: given,
+        project,
+        force,
+    } = args.action;
     let own = given
         .iter()
         .filter_map(|pair| pair.split_once('='))
         .map(|(member, model)| (member.to_owned(), model.to_owned()));
     let mut models: HashMap<_, _> = own.collect();
     let offered = control.available_models();
-    for member in TEAMS.iter().filter(|known| known.name == team).flat_map(|team| &team.members) {
-        let mut chosen = models.get(member.name).or(given.iter().rfind(|model| !model.contains('='))).cloned();
+    for member in TEAMS
+        .iter()
+        .filter(|known| known.name == team)
+        .flat_map(|team| &team.members)
+    {
+        let mut chosen = models
+            .get(member.name)
+            .or(given.iter().rfind(|model| !model.contains('=')))
+            .cloned();
         if chosen.is_none() && can_ask() {
-            let menu =
-                dialoguer::Select::new().with_prompt(format!("Model for {}", member.name)).max_length(12).default(0);
-            chosen = offered.get(menu.items(&offered).item("(the parent's)").interact()?).cloned();
+            let menu = dialoguer::Select::new()
+                .with_prompt(format!("Model for {}", member.name))
+                .max_length(12)
+                .default(0);
+            chosen = offered
+                .get(menu.items(&offered).item("(the parent's)").interact()?)
+                .cloned();
         }
         models.extend(chosen.map(|model| (member.name.to_owned(), model)));
     }
     let here = current_dir()?;
-    let reply = control.install_team(&team, &models, project.then(|| project::root(&here)), force)?;
-    let written = reply["roles"].as_array().into_iter().flatten();
-    let written = written.map(|role| {
-        format!("Wrote {} on {}\n", plain(&role["path"]), role["model"].as_str().unwrap_or("the parent's model"))
+    let reply =
+        control.install_team(&team, &models, project.then(|| project::root(&here)), force)?;
+    let written = reply.state.roles.iter().map(|RoleView { role, .. }| {
+        let model = role.model.as_deref().unwrap_or("the parent's model");
+        format!("Wrote {} on {model}\n", role.path.display())
     });
     out.reply(
         &reply,
         format!(
             "{}\nTry this prompt:\n  {}\n\n{}",
             written.collect::<String>(),
-            plain(&reply["prompt"]),
-            plain(&reply["server"])
+            reply.state.prompt,
+            reply.state.server
         ),
     );
     Ok(())
 }
 
 pub fn explain(control: &Control, args: Explain, out: Output) -> Result<()> {
-    let Explain { role, parent, parent_effort, model, effort } = args;
-    let found =
-        control.explain_spawn(&SpawnQuery { role, parent, parent_effort, model, effort }, Some(&current_dir()?))?;
+    let Explain {
+        role,
+        parent,
+        parent_effort,
+        model,
+        effort,
+    } = args;
+    let found = control.explain_spawn(
+        &SpawnQuery {
+            role,
+            parent,
+            parent_effort,
+            model,
+            effort,
+        },
+        Some(&current_dir()?),
+    )?;
     let rows = [
-        ["model", or_dash(&found.model), &format!("from: {}", found.model_source)],
-        ["effort", or_dash(&found.effort), &format!("from: {}", found.effort_source)],
+        [
+            "model",
+            or_dash(&found.model),
+            &format!("from: {}", found.model_source),
+        ],
+        [
+            "effort",
+            or_dash(&found.effort),
+            &format!("from: {}", found.effort_source),
+        ],
         ["effort cap", or_dash(&found.effort_cap), ""],
-        ["effort sent", or_dash(&found.sent_effort), "after the cap and the model's own ladder"],
+        [
+            "effort sent",
+            or_dash(&found.sent_effort),
+            "after the cap and the model's own ladder",
+        ],
         ["fallback", &plain(&json!(found.fallback)), ""],
     ];
-    let refusal =
-        found.refused.as_ref().map(|why| format!("\nCodex would refuse this spawn: {why}.")).unwrap_or_default();
-    out.show(&found, || table(&[], rows.map(|row| row.map(str::to_owned).to_vec())) + &refusal);
+    let refusal = found
+        .refused
+        .as_ref()
+        .map(|why| format!("\nCodex would refuse this spawn: {why}."))
+        .unwrap_or_default();
+    out.show(&found, || {
+        table(&[], rows.map(|row| row.map(str::to_owned).to_vec())) + &refusal
+    });
     Ok(())
 }

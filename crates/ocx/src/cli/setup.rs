@@ -3,14 +3,15 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, bail, ensure};
-use ocx_engine::control::{Finding, Level};
-use ocx_engine::paths::{self, Paths};
+use ocx_engine::control::{Depth, Finding, Level};
+use ocx_engine::home::paths::{self, Paths};
 use ocx_policy::presets::{self, PRESETS};
 use serde_json::json;
 
+use super::open::{open, open_with_providers};
 use super::output::{Output, ask, can_ask, confirm, note, plain, say, say_marked, with_progress};
-use super::{lifecycle, open, open_with_providers, provider, proxy, switch};
-use crate::service;
+use super::values::switch;
+use super::{lifecycle, probe, provider, proxy, service};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  ocx init\n  ocx init --provider anthropic --start off")]
@@ -64,77 +65,160 @@ pub struct Uninstall {
 }
 
 fn line(prompt: &str) -> Result<String> {
-    Ok(dialoguer::Input::<String>::new().with_prompt(prompt).interact_text()?.trim().to_owned())
+    Ok(dialoguer::Input::<String>::new()
+        .with_prompt(prompt)
+        .interact_text()?
+        .trim()
+        .to_owned())
 }
 
 pub async fn init(args: Init, out: Output) -> Result<()> {
-    let (control, asking) = (open_with_providers().await?, can_ask() && !args.yes);
-    let found = control.state().detected.first().map(|(name, _)| name.clone());
+    let control = open_with_providers().await?;
+    let asking = can_ask() && !args.yes;
+    let found = control
+        .state()
+        .detected
+        .first()
+        .map(|(name, _)| name.clone());
     let name = match (args.provider, &found) {
         (Some(name), _) => name,
         (None, _) if asking => {
-            let usual = PRESETS.iter().position(|preset| Some(preset.name) == found.as_deref()).unwrap_or(0);
-            let menu =
-                dialoguer::Select::new().with_prompt("Provider").items(PRESETS.iter().map(|preset| preset.label));
-            let chosen = PRESETS.get(menu.item("Another server").default(usual).max_length(12).interact()?);
-            chosen.map_or_else(|| line("A short name for it"), |preset| Ok(preset.name.to_owned()))?
+            let usual = PRESETS
+                .iter()
+                .position(|preset| Some(preset.name) == found.as_deref())
+                .unwrap_or(0);
+            let menu = dialoguer::Select::new()
+                .with_prompt("Provider")
+                .items(PRESETS.iter().map(|preset| preset.label));
+            let chosen = PRESETS.get(
+                menu.item("Another server")
+                    .default(usual)
+                    .max_length(12)
+                    .interact()?,
+            );
+            chosen.map_or_else(
+                || line("A short name for it"),
+                |preset| Ok(preset.name.to_owned()),
+            )?
         }
         (None, Some(name)) => name.clone(),
         (None, None) => bail!("name a provider with --provider; `ocx provider presets` lists them"),
     };
-    let (preset, mut settings) = (presets::named(&name), provider::Settings::named(name.clone()));
-    (settings.base_url, settings.api_key, settings.default_model) = (args.base_url, args.api_key, args.model);
-    if asking && settings.base_url.is_none() && preset.is_none_or(|preset| preset.base_url.is_empty()) {
+    let preset = presets::named(&name);
+    let mut settings = provider::Settings::named(name.clone());
+    settings.base_url = args.base_url;
+    settings.api_key = args.api_key;
+    settings.default_model = args.model;
+    if asking
+        && settings.base_url.is_none()
+        && preset.is_none_or(|preset| preset.base_url.is_empty())
+    {
         settings.base_url = Some(line("Base URL")?);
     }
-    let has_key = preset
-        .is_some_and(|preset| preset.local || preset.key_env.iter().any(|name| ocx_engine::variable(name).is_some()));
-    settings.api_key = settings.api_key.or((asking && !has_key).then(|| "-".to_owned()));
+    let has_key = preset.is_some_and(|preset| {
+        preset.local
+            || preset
+                .key_env
+                .iter()
+                .any(|name| ocx_engine::variable(name).is_some())
+    });
+    settings.api_key = settings
+        .api_key
+        .or((asking && !has_key).then(|| "-".to_owned()));
     provider::add(&control, settings, false, out).await?;
 
-    let wants =
-        |flag: Option<bool>, question: &str| flag.map_or_else(|| Ok(asking && ask(question, false)?), anyhow::Ok);
+    let wants = |flag: Option<bool>, question: &str| {
+        flag.map_or_else(|| Ok(asking && ask(question, false)?), anyhow::Ok)
+    };
     if wants(args.test, "Test it now, with one small request?")? {
         ensure!(
-            provider::test(&control, &name, None, out).await?,
+            probe::test(&control, &name, None, Depth::Quick, out).await?,
             "the provider was saved; correct it with `ocx provider edit {name}`"
         );
     }
-    if wants(args.start, "Send plain `codex`, the IDE extension and the app through ocx too?")? {
-        lifecycle::start(lifecycle::Start { port: None, background: true }).await?;
+    if wants(
+        args.start,
+        "Send plain `codex`, the IDE extension and the app through ocx too?",
+    )? {
+        lifecycle::start(lifecycle::Start {
+            port: None,
+            background: true,
+        })
+        .await?;
     }
     Ok(())
 }
 
 pub fn import(args: Import, out: Output) -> Result<()> {
-    let source = args.path.map_or_else(|| paths::folder("OPENCODEX_HOME", ".opencodex"), Ok)?;
-    let source = if source.is_dir() || source.extension().is_none() { source.join("config.json") } else { source };
+    let source = args
+        .path
+        .map_or_else(|| paths::folder("OPENCODEX_HOME", ".opencodex"), Ok)?;
+    let source = if source.is_dir() || source.extension().is_none() {
+        source.join("config.json")
+    } else {
+        source
+    };
     let reply = open()?.import(&source, args.force, args.dry_run)?;
-    let left: String =
-        reply["notCarriedOver"].as_array().into_iter().flatten().map(|line| format!("\n  {}", plain(line))).collect();
-    let verb = if args.dry_run { "Would import" } else { "Imported" };
+    let left: String = reply
+        .state
+        .not_carried_over
+        .iter()
+        .map(|line| format!("\n  {line}"))
+        .collect();
+    let verb = if args.dry_run {
+        "Would import"
+    } else {
+        "Imported"
+    };
     let summary = format!(
         "{verb} {}\nproviders: {}\ncombos: {}",
         source.display(),
-        plain(&reply["providers"]),
-        plain(&reply["combos"])
+        plain(&json!(reply.state.providers)),
+        plain(&json!(reply.state.combos))
     );
-    out.reply(&reply, if left.is_empty() { summary } else { format!("{summary}\nNot carried over:{left}") });
+    out.reply(
+        &reply,
+        if left.is_empty() {
+            summary
+        } else {
+            format!("{summary}\nNot carried over:{left}")
+        },
+    );
     Ok(())
 }
 
 async fn findings(live: bool) -> Result<Vec<Finding>> {
     let control = open()?;
-    with_progress("Listing models", control.discover(ocx_engine::Freshness::Now)).await;
+    with_progress(
+        "Listing models",
+        control
+            .providers
+            .discovery
+            .discover(ocx_engine::providers::Freshness::Now),
+    )
+    .await;
     let status = proxy::status(&control).await;
     let mut findings = control.doctor(&status, Some(&std::env::current_dir()?));
     findings.extend(control.catalog_finding());
-    for provider in status.providers.iter().filter(|provider| live && !provider.disabled) {
-        let probe =
-            with_progress(&format!("Calling {}", provider.name), control.test_provider(&provider.name, None)).await?;
-        let fix = (!probe.ok).then(|| format!("Correct it with `ocx provider edit {}`.", provider.name));
+    for provider in status
+        .providers
+        .iter()
+        .filter(|provider| live && !provider.disabled)
+    {
+        let probe = with_progress(
+            &format!("Calling {}", provider.name),
+            control.test_provider(&provider.name, None, Depth::Quick),
+        )
+        .await?;
+        let fix =
+            (!probe.ok).then(|| format!("Correct it with `ocx provider edit {}`.", provider.name));
         let level = if probe.ok { Level::Ok } else { Level::Error };
-        findings.push(Finding { check: format!("live {}", provider.name), level, message: probe.message, fix });
+        findings.push(Finding {
+            check: format!("live {}", provider.name),
+            level,
+            message: probe.message,
+            fix,
+        });
     }
     control.ledger.flush();
     Ok(findings)
@@ -155,7 +239,13 @@ pub async fn doctor(live: bool, out: Output) -> Result<i32> {
         out.show(&json!({"ok": sound, "findings": findings}), String::new);
         return Ok(i32::from(!sound));
     }
-    for Finding { check, level, message, fix } in &findings {
+    for Finding {
+        check,
+        level,
+        message,
+        fix,
+    } in &findings
+    {
         let (word, colour) = match level {
             Level::Ok => ("ok   ", 2),
             Level::Warning => ("warn ", 3),
@@ -164,7 +254,12 @@ pub async fn doctor(live: bool, out: Output) -> Result<i32> {
         say_marked(
             word,
             colour,
-            format!("{check}: {message}{}", fix.as_ref().map(|fix| format!("\n      fix: {fix}")).unwrap_or_default()),
+            format!(
+                "{check}: {message}{}",
+                fix.as_ref()
+                    .map(|fix| format!("\n      fix: {fix}"))
+                    .unwrap_or_default()
+            ),
         );
     }
     Ok(i32::from(!sound))
@@ -173,10 +268,20 @@ pub async fn doctor(live: bool, out: Output) -> Result<i32> {
 pub async fn uninstall(args: Uninstall) -> Result<()> {
     let paths = Paths::from_env()?;
     if args.purge {
-        confirm(&format!("Delete the keys, logins and records in {}?", paths.home.display()), args.yes)?;
+        confirm(
+            &format!(
+                "Delete the keys, logins and records in {}?",
+                paths.home.display()
+            ),
+            args.yes,
+        )?;
     }
     // Routing comes out first, and each later step runs whether or not an earlier one failed.
-    let steps = [lifecycle::restore(true), service::uninstall(&paths), lifecycle::halt().await];
+    let steps = [
+        lifecycle::restore(true),
+        service::uninstall(&paths),
+        lifecycle::halt().await,
+    ];
     if let Ok(control) = open() {
         for role in control.roles_needing_ocx(Some(&std::env::current_dir()?)) {
             let pinned = format!(
@@ -186,18 +291,29 @@ pub async fn uninstall(args: Uninstall) -> Result<()> {
             );
             if args.unpin_roles || ask(&format!("{pinned} Take that model out?"), true)? {
                 control.unpin_role(&role)?;
-                say(format!("The role `{}` now uses its parent's model.", role.name));
+                say(format!(
+                    "The role `{}` now uses its parent's model.",
+                    role.name
+                ));
             } else {
-                note(format!("warning: {pinned} `ocx uninstall --unpin-roles` takes it out."));
+                note(format!(
+                    "warning: {pinned} `ocx uninstall --unpin-roles` takes it out."
+                ));
             }
         }
         if args.purge && steps.iter().all(Result::is_ok) {
-            control.forget_keyring().iter().for_each(|cause| note(format!("warning: {cause}")));
+            control
+                .forget_keyring()
+                .iter()
+                .for_each(|cause| note(format!("warning: {cause}")));
         }
     }
     steps.into_iter().collect::<Result<()>>()?;
     if !args.purge {
-        say(format!("Keys, logins and records stay in {}; --purge deletes them.", paths.home.display()));
+        say(format!(
+            "Keys, logins and records stay in {}; --purge deletes them.",
+            paths.home.display()
+        ));
         return Ok(());
     }
     // Only what ocx made is deleted, in case the home is a folder that holds more.

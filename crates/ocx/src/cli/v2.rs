@@ -3,12 +3,16 @@
 use anyhow::{Context, Result, anyhow};
 use clap::Subcommand;
 use ocx_engine::control::{Field, SurfacePatch};
+use serde_json::json;
 
+use super::open::open;
 use super::output::{Output, fields};
-use super::{open, switch};
+use super::values::switch;
 
 #[derive(clap::Args)]
-#[command(after_help = "Examples:\n  ocx v2 mode v2\n  ocx v2 keep-native-v1 on\n  ocx v2 threads 8")]
+#[command(
+    after_help = "Examples:\n  ocx v2 mode v2\n  ocx v2 keep-native-v1 on\n  ocx v2 threads 8"
+)]
 pub struct Args {
     #[command(subcommand)]
     action: Option<Action>,
@@ -54,33 +58,51 @@ pub const LINES: [(&str, &str); 8] = [
     ("max_threads", "maxConcurrentThreadsPerSession"),
     ("agents.enabled", "agentsEnabled"),
     ("agents.max_depth", "agentsMaxDepth"),
-    ("subagent_developer_instructions", "subagentDeveloperInstructions"),
+    (
+        "subagent_developer_instructions",
+        "subagentDeveloperInstructions",
+    ),
     ("multi_agent_mode_hint_text", "multiAgentModeHintText"),
 ];
 
 pub async fn run(args: Args, out: Output) -> Result<()> {
-    let (control, mut patch) = (open()?, SurfacePatch::default());
+    let control = open()?;
+    let mut patch = SurfacePatch::default();
     let action = args.action.unwrap_or(Action::Status);
     match &action {
         Action::Status => {}
         Action::On => patch.enabled = Field::Set(true),
         Action::Off => patch.enabled = Field::Set(false),
         Action::Mode { mode } => {
-            patch.multi_agent_mode = Field::Set(mode.parse().map_err(|cause: String| anyhow!(cause))?)
+            patch.multi_agent_mode =
+                Field::Set(mode.parse().map_err(|cause: String| anyhow!(cause))?)
         }
         Action::KeepNativeV1 { keep } => {
             patch.keep_native_on_v1 = Field::Set(switch(keep).map_err(|cause| anyhow!(cause))?)
         }
         Action::Threads { count } => {
-            patch.max_concurrent_threads_per_session =
-                Field::Set(count.parse().ok().context("the limit must be a whole number from 1")?);
+            patch.max_concurrent_threads_per_session = Field::Set(
+                count
+                    .parse()
+                    .ok()
+                    .context("the limit must be a whole number from 1")?,
+            );
         }
         Action::ModeHint { text, .. } => {
             patch.multi_agent_mode_hint_text = text.clone().map_or(Field::Clear, Field::Set)
         }
     }
-    control.inspect_codex().await;
-    let view = if matches!(action, Action::Status) { control.surface() } else { control.set_surface(&patch) }?;
-    out.reply(&view, fields(&view, &LINES).replace("multi_agent_mode: default", "multi_agent_mode: default (base)"));
+    control.providers.discovery.inspect_codex().await;
+    let view = match action {
+        Action::Status => json!(control.surface()?),
+        _ => json!(control.set_surface(&patch)?),
+    };
+    out.reply(
+        &view,
+        fields(&view, &LINES).replace(
+            "multi_agent_mode: default",
+            "multi_agent_mode: default (base)",
+        ),
+    );
     Ok(())
 }

@@ -7,7 +7,7 @@ use ocx_engine::ledger::{Agent, RequestFilter, Session};
 use serde::Deserialize;
 
 use super::chart::{Span, Timeline};
-use super::{field, tone};
+use super::view::{field, tone};
 use crate::format;
 
 #[derive(Default, Deserialize)]
@@ -43,22 +43,43 @@ struct Agents<'a> {
 }
 
 fn trace<'a>(control: &Control, session: &'a Session, show: &str) -> Result<Trace<'a>> {
-    let (state, totals) = (control.state(), &session.totals);
-    let line = Timeline { start_ms: totals.started_ms, length_ms: totals.ended_ms - totals.started_ms };
-    let filter = RequestFilter { session: Some(session.id.clone()), limit: Some(u32::MAX), ..Default::default() };
+    let state = control.state();
+    let totals = &session.totals;
+    let line = Timeline {
+        start_ms: totals.started_ms,
+        length_ms: totals.ended_ms - totals.started_ms,
+    };
+    let filter = RequestFilter {
+        session: Some(session.id.clone()),
+        limit: Some(u32::MAX),
+        ..Default::default()
+    };
     let requests = control.ledger.requests(&filter)?;
     let row = |(depth, agent): (usize, &'a Agent)| {
-        let own = requests.iter().filter(|request| request.thread_id.as_ref() == Some(&agent.thread_id));
-        let (lived, budget) = (agent.ended_ms() - agent.started_ms, state.config().budget_for(Some(&agent.role)));
+        let own = requests
+            .iter()
+            .filter(|request| request.thread_id.as_ref() == Some(&agent.thread_id));
+        let lived = agent.ended_ms() - agent.started_ms;
+        let budget = state.config().budget_for(Some(&agent.role));
         Row {
             agent,
             depth,
-            budget: if depth == 0 { String::new() } else { format::budget(&budget) },
-            life: line.span(agent.started_ms, lived, tone(&agent.status), format::duration(lived)),
+            budget: if depth == 0 {
+                String::new()
+            } else {
+                format::budget(&budget)
+            },
+            life: line.span(
+                agent.started_ms,
+                lived,
+                tone(agent.status),
+                format::duration(lived),
+            ),
             attempts: own.flat_map(|request| line.attempts(request)).collect(),
         }
     };
-    let shown = |(_, agent): &(usize, &Agent)| show != if agent.is_active() { "done" } else { "active" };
+    let shown =
+        |(_, agent): &(usize, &Agent)| show != if agent.is_active() { "done" } else { "active" };
     let tabs = [
         ("", "All", totals.agents),
         ("active", "Active", totals.active),
@@ -68,13 +89,29 @@ fn trace<'a>(control: &Control, session: &'a Session, show: &str) -> Result<Trac
         session,
         tabs,
         ticks: line.ticks(),
-        rows: session.root.walk().into_iter().filter(shown).map(row).collect(),
+        rows: session
+            .root
+            .walk()
+            .into_iter()
+            .filter(shown)
+            .map(row)
+            .collect(),
     })
 }
 
 pub fn render(control: &Control, choice: Choice) -> Result<String> {
     let sessions = control.ledger.sessions(30)?;
-    let chosen = choice.session.map(|id| control.ledger.session(&id)).transpose()?;
-    let trace = chosen.as_ref().or(sessions.first()).map(|session| trace(control, session, &choice.show));
-    super::html(&Agents { sessions: &sessions, trace: trace.transpose()?, show: &choice.show })
+    let chosen = choice
+        .session
+        .map(|id| control.ledger.session(&id))
+        .transpose()?;
+    let trace = chosen
+        .as_ref()
+        .or(sessions.first())
+        .map(|session| trace(control, session, &choice.show));
+    super::view::html(&Agents {
+        sessions: &sessions,
+        trace: trace.transpose()?,
+        show: &choice.show,
+    })
 }

@@ -1,6 +1,6 @@
 //! Geometry for the SVG charts. The security policy allows no inline style, so sizes are attributes.
 
-use ocx_engine::ledger::Request;
+use ocx_engine::ledger::{AttemptOutcome, Request};
 
 use crate::format;
 
@@ -13,9 +13,17 @@ pub struct Span {
 }
 
 pub fn percent(part: f64, whole: f64) -> String {
-    format!("{:.2}%", if whole > 0.0 { part / whole * 100.0 } else { 0.0 })
+    format!(
+        "{:.2}%",
+        if whole > 0.0 {
+            part / whole * 100.0
+        } else {
+            0.0
+        }
+    )
 }
 
+/// A stretch of time, drawn as one line.
 pub struct Timeline {
     pub start_ms: i64,
     pub length_ms: i64,
@@ -26,16 +34,37 @@ impl Timeline {
         let whole = self.length_ms.max(1) as f64;
         // A span too short to see is widened, and kept inside the line.
         let length = (length_ms as f64).max(whole / 200.0);
-        let x = ((at_ms - self.start_ms) as f64).min(whole - length).max(0.0);
-        Span { x: percent(x, whole), width: percent(length, whole), tone, title }
+        let x = ((at_ms - self.start_ms) as f64)
+            .min(whole - length)
+            .max(0.0);
+        Span {
+            x: percent(x, whole),
+            width: percent(length, whole),
+            tone,
+            title,
+        }
     }
 
     /// One span for each attempt of a request, in their order.
     pub fn attempts(&self, request: &Request) -> Vec<Span> {
         let spans = request.attempts.iter().map(|attempt| {
-            let title = format!("{}: {}, {}", attempt.model, attempt.outcome, format::duration(attempt.duration_ms));
-            let tone = if attempt.outcome == "served" { "live" } else { super::tone(&attempt.outcome) };
-            self.span(request.started_ms + attempt.started_ms, attempt.duration_ms, tone, title)
+            let title = format!(
+                "{}: {}, {}",
+                attempt.model,
+                attempt.outcome,
+                format::duration(attempt.duration_ms)
+            );
+            let tone = if attempt.outcome == AttemptOutcome::Served {
+                "live"
+            } else {
+                super::view::tone(attempt.outcome)
+            };
+            self.span(
+                request.started_ms + attempt.started_ms,
+                attempt.duration_ms,
+                tone,
+                title,
+            )
         });
         spans.collect()
     }

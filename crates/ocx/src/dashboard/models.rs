@@ -7,7 +7,7 @@ use ocx_policy::config::{Combo, Config, Effort, Strategy};
 use ocx_policy::snapshot::{Kind, Visibility};
 use serde::Deserialize;
 
-use super::field;
+use super::view::field;
 use crate::format;
 
 #[derive(Default, Deserialize)]
@@ -29,23 +29,39 @@ struct Models<'a> {
 
 /// A combo's targets as its form takes them.
 fn targets(combo: &Combo) -> String {
-    let weight = |weight: Option<u32>| weight.map(|weight| format!(":{weight}")).unwrap_or_default();
-    combo.targets.iter().map(|target| target.name() + &weight(target.weight)).collect::<Vec<_>>().join(", ")
+    let weight = |weight: Option<u32>| {
+        weight
+            .map(|weight| format!(":{weight}"))
+            .unwrap_or_default()
+    };
+    combo
+        .targets
+        .iter()
+        .map(|target| target.name() + &weight(target.weight))
+        .collect::<Vec<_>>()
+        .join(", ")
 }
 
 pub fn render(control: &Control, Search { q }: Search) -> Result<String> {
-    let (state, mut models, words) = (control.state(), control.models(), q.to_lowercase());
+    let state = control.state();
+    let mut models = control.models();
+    let words = q.to_lowercase();
     models.retain(|model| {
         let names = format!("{} {}", model.entry.slug, model.entry.display_name).to_lowercase();
         words.split_whitespace().all(|word| names.contains(word))
     });
-    let (config, providers) = (state.config(), &state.snapshot.providers);
-    super::html(&Models {
+    let config = state.config();
+    let providers = &state.snapshot.providers;
+    super::view::html(&Models {
         config,
         search: &q,
-        groups: models.chunk_by(|a, b| a.entry.provider == b.entry.provider).collect(),
+        groups: models
+            .chunk_by(|a, b| a.entry.provider == b.entry.provider)
+            .collect(),
         all_capped: !providers.is_empty()
-            && providers.keys().all(|name| config.provider_context_caps.contains_key(name)),
+            && providers
+                .keys()
+                .all(|name| config.provider_context_caps.contains_key(name)),
         blank: Combo::default(),
     })
 }

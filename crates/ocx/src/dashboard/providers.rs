@@ -6,7 +6,7 @@ use ocx_engine::control::{AccountView, Control, ProviderView};
 use ocx_policy::config::Adapter;
 use ocx_policy::presets::PRESETS;
 
-use super::{field, tone};
+use super::view::{field, tone};
 use crate::format;
 
 #[derive(Template)]
@@ -17,5 +17,8 @@ struct Providers {
 }
 
 pub fn render(control: &Control) -> Result<String> {
-    super::html(&Providers { providers: control.providers(), accounts: control.accounts() })
+    super::view::html(&Providers {
+        providers: control.providers(),
+        accounts: control.accounts(),
+    })
 }

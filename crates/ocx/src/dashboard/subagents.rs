@@ -8,7 +8,7 @@ use ocx_policy::config::{Budget, Config, Effort, MAX_ROSTER};
 use ocx_policy::guidance::{self, BUDGET};
 use ocx_policy::offer::LeftOut;
 
-use super::field;
+use super::view::field;
 
 /// A model in an ordered list, and why it will be passed over.
 type Ranked = (String, Option<&'static str>);
@@ -31,30 +31,49 @@ struct Subagents<'a> {
 
 pub fn render(control: &Control) -> Result<String> {
     let state = control.state();
-    let (config, offer) = (state.config(), state.offer());
+    let config = state.config();
+    let offer = state.offer();
     let ranked = |chain: &[String]| {
         chain
             .iter()
-            .map(|name| (name.clone(), offer.usable(name).is_none().then(|| LeftOut::Missing.explain())))
+            .map(|name| {
+                (
+                    name.clone(),
+                    offer
+                        .usable(name)
+                        .is_none()
+                        .then(|| LeftOut::Missing.explain()),
+                )
+            })
             .collect()
     };
-    let (surface, mut warnings) = (control.surface(), control.delegation_warnings(None));
+    let surface = control.surface();
+    let mut warnings = control.delegation_warnings(None);
     warnings.extend(surface.as_ref().err().map(ToString::to_string));
-    super::html(&Subagents {
+    super::view::html(&Subagents {
         config,
         models: control.available_models(),
-        roster: control.roster_status().into_iter().map(|row| (row.model, row.detail)).collect(),
+        roster: control
+            .roster_status()
+            .into_iter()
+            .map(|row| (row.model, row.detail))
+            .collect(),
         fallback: ranked(&config.subagent_model_fallback),
         chains: config
             .subagent_model_fallback_by_model
             .iter()
             .map(|(model, chain)| (&**model, ranked(chain)))
             .collect(),
-        thread_limit: surface.ok().and_then(|surface| surface["maxConcurrentThreadsPerSession"].as_i64()),
+        thread_limit: surface
+            .ok()
+            .and_then(|surface| surface.max_concurrent_threads_per_session),
         preview: guidance::for_v2(&offer, None),
         roles: control.roles(None),
         warnings,
-        blank_role: RoleView { role: Role::default(), fallback: Vec::new() },
+        blank_role: RoleView {
+            role: Role::default(),
+            fallback: Vec::new(),
+        },
         blank_budget: Budget::default(),
     })
 }

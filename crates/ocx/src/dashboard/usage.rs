@@ -42,29 +42,52 @@ impl Chart {
             cost: percent(row.cost_usd.unwrap_or(0.0), most_cost.unwrap_or(0.0)),
             row,
         };
-        Self { bars: rows.into_iter().map(bar).collect(), most_tokens, most_cost }
+        Self {
+            bars: rows.into_iter().map(bar).collect(),
+            most_tokens,
+            most_cost,
+        }
     }
 }
 
 pub fn render(control: &Control, query: UsageQuery) -> Result<String> {
-    let by = |by| control.ledger.usage(&UsageQuery { by, ..query.clone() });
+    let by = |by| {
+        control.ledger.usage(&UsageQuery {
+            by,
+            ..query.clone()
+        })
+    };
     let breakdown = |grouping| {
         let mut rows = by(grouping)?;
         if rows.len() > MAX_BARS {
             let rest = rows.split_off(MAX_BARS - 1);
-            rows.push(UsageRow { key: format!("{} others", rest.len()), ..UsageRow::total(&rest) });
+            rows.push(UsageRow {
+                key: format!("{} others", rest.len()),
+                ..UsageRow::total(&rest)
+            });
         }
         Result::Ok(Chart::new(rows))
     };
     let used = by(Grouping::Day)?;
     let day = |ago: i64| {
         let key = day_of(now_ms() - ago * 86_400_000);
-        used.iter().find(|row| row.key == key).cloned().unwrap_or(UsageRow { key, ..UsageRow::default() })
+        used.iter()
+            .find(|row| row.key == key)
+            .cloned()
+            .unwrap_or(UsageRow {
+                key,
+                ..UsageRow::default()
+            })
     };
-    super::html(&Usage {
+    super::view::html(&Usage {
         range: query.range.as_deref().unwrap_or("7d"),
         total: UsageRow::total(&used),
-        days: Chart::new((0..query.days()?.unwrap_or(MAX_DAYS).min(MAX_DAYS)).rev().map(day).collect()),
+        days: Chart::new(
+            (0..query.days()?.unwrap_or(MAX_DAYS).min(MAX_DAYS))
+                .rev()
+                .map(day)
+                .collect(),
+        ),
         breakdowns: [
             ("Model", breakdown(Grouping::Model)?),
             ("Provider", breakdown(Grouping::Provider)?),

@@ -1,32 +1,48 @@
 //! Accepts connections and serves each until it closes or the proxy stops.
 
 use std::pin::pin;
+use std::time::Duration;
 
 use axum::Router;
-use axum::serve::Listener;
+
 use hyper::server::conn::http1;
 use hyper::service::{Service, service_fn};
 use hyper_util::rt::TokioIo;
 use hyper_util::service::TowerToHyperService;
-use tokio::net::{TcpListener, TcpStream};
+use ocx_engine::base::is_out_of_descriptors;
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::task::JoinSet;
+use tokio_io_timeout::TimeoutWriter;
 use tokio_util::sync::CancellationToken;
 
-use super::peer::Peer;
+use super::peer::{Owner, Peer};
 
 /// A connection keeps its buffer for life, and `axum::serve` would let it grow to 400 KB. It also bounds the headers.
 const BUFFER_BYTES: usize = 64 << 10;
+/// A client that reads nothing for this long is dropped, which frees its provider's slot.
+const WRITE_PATIENCE: Duration = Duration::from_secs(30);
+const ACCEPT_PAUSE: Duration = Duration::from_millis(20);
 
-pub async fn serve(mut listener: TcpListener, router: Router, stop: CancellationToken) {
+pub async fn serve(listener: TcpListener, router: Router, stop: CancellationToken) {
     let mut open = JoinSet::new();
+    // Given up when descriptors run out, so that one more client can be told so.
+    let mut spare = TcpSocket::new_v4().ok();
     loop {
-        tokio::select! {
-            (stream, client) = Listener::accept(&mut listener) => {
+        let accepted = tokio::select! {
+            accepted = listener.accept() => accepted,
+            Some(_) = open.join_next() => {
+                spare = spare.or_else(|| TcpSocket::new_v4().ok());
+                continue;
+            }
+            () = stop.cancelled() => break,
+        };
+        match accepted {
+            Ok((stream, client)) => {
                 let peer = Peer::of(&stream, client);
                 open.spawn(connection(stream, peer, router.clone(), stop.clone()));
             }
-            Some(_) = open.join_next() => {}
-            () = stop.cancelled() => break,
+            Err(error) if is_out_of_descriptors(&error) && spare.is_some() => spare = None,
+            Err(_) => tokio::time::sleep(ACCEPT_PAUSE).await,
         }
     }
     drop(listener);
@@ -40,7 +56,12 @@ async fn connection(stream: TcpStream, peer: Peer, router: Router, stop: Cancell
         request.extensions_mut().insert(peer);
         router.call(request)
     });
-    let served = http1::Builder::new().max_buf_size(BUFFER_BYTES).serve_connection(TokioIo::new(stream), service);
+    let mut stream = TimeoutWriter::new(stream);
+    stream.set_timeout(Some(WRITE_PATIENCE));
+    let served = http1::Builder::new()
+        .max_buf_size(BUFFER_BYTES)
+        .keep_alive(peer.owner != Owner::Unchecked)
+        .serve_connection(TokioIo::new(Box::pin(stream)), service);
     let mut served = pin!(served.with_upgrades());
     if stop.run_until_cancelled(served.as_mut()).await.is_none() {
         served.as_mut().graceful_shutdown();

@@ -6,12 +6,12 @@ use axum::extract::{Query, State};
 use axum::http::header::{AUTHORIZATION, CONTENT_TYPE, ETAG, IF_NONE_MATCH};
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
-use ocx_engine::Freshness;
+use ocx_engine::providers::Freshness;
 use ocx_policy::offer::Offer;
 use serde::Deserialize;
 
-use super::Shared;
-use super::admission::refuse;
+use crate::app::Shared;
+use crate::web::refusal::refuse;
 
 /// Codex gives up on this request after five seconds.
 const PATIENCE: Duration = Duration::from_secs(3);
@@ -25,25 +25,59 @@ pub struct Wanted {
     include: Option<String>,
 }
 
-pub async fn list(State(app): Shared, Query(wanted): Query<Wanted>, headers: HeaderMap) -> Response {
-    let (control, version) = (&app.control, wanted.client_version.as_deref());
-    let live = async { control.read_live_natives(&headers, version?).await };
-    tokio::join!(control.discover_within(Freshness::Cached, PATIENCE), live);
-    let state = control.reload();
+pub async fn list(
+    State(app): Shared,
+    Query(wanted): Query<Wanted>,
+    headers: HeaderMap,
+) -> Response {
+    let control = &app.control;
+    let version = wanted.client_version.as_deref();
+    let live = async {
+        control
+            .providers
+            .discovery
+            .read_live_natives(&headers, version?)
+            .await
+    };
+    tokio::join!(
+        control
+            .providers
+            .discovery
+            .discover_within(Freshness::Cached, PATIENCE),
+        live
+    );
+    let state = ocx_engine::offload(true, || control.reload());
     let brings_login = version.is_some() && headers.contains_key(AUTHORIZATION);
     if headers.contains_key("chatgpt-account-id") && state.snapshot.known.natives.is_empty() {
         // Codex then keeps its bundled list, which is better than ours without its own models.
-        return refuse("/v1", StatusCode::BAD_GATEWAY, "The account's model list could not be fetched.");
+        return refuse(
+            "/v1",
+            StatusCode::BAD_GATEWAY,
+            "The account's model list could not be fetched.",
+        );
     }
-    let etag = control.catalog_etag(&state);
-    if headers.get(IF_NONE_MATCH).is_some_and(|known| *known == etag) {
+    let etag = control.providers.discovery.catalog_etag(&state);
+    if headers
+        .get(IF_NONE_MATCH)
+        .is_some_and(|known| *known == etag)
+    {
         return (StatusCode::NOT_MODIFIED, [(ETAG, etag)]).into_response();
     }
     let offer = Offer {
         snapshot: &state.snapshot,
-        signed_in: wanted.native.unwrap_or(brings_login || state.offer().signed_in),
+        signed_in: wanted
+            .native
+            .unwrap_or(brings_login || state.offer().signed_in),
     };
-    let also: Vec<_> = wanted.include.iter().flat_map(|names| names.split(',')).map(str::to_owned).collect();
-    ([(ETAG, etag), (CONTENT_TYPE, "application/json".to_owned())], control.catalog(&offer, &also, version.is_none()))
+    let also: Vec<_> = wanted
+        .include
+        .iter()
+        .flat_map(|names| names.split(','))
+        .map(str::to_owned)
+        .collect();
+    (
+        [(ETAG, etag), (CONTENT_TYPE, "application/json".to_owned())],
+        control.catalog(&offer, &also, version.is_none()),
+    )
         .into_response()
 }

@@ -4,29 +4,48 @@ use std::net::SocketAddr;
 
 use tokio::net::TcpStream;
 
+/// Whose socket the client has.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Owner {
+    /// This user's or root's, as far as this system can tell.
+    Ours,
+    Other,
+    /// Looking it up takes a file descriptor, and there was none.
+    Unchecked,
+}
+
+/// The client of one connection.
 #[derive(Clone, Copy)]
 pub struct Peer {
     pub local: bool,
-    /// The socket belongs to this user or to root, as far as this system can tell.
-    pub trusted: bool,
+    pub owner: Owner,
 }
 
 impl Peer {
     pub fn of(stream: &TcpStream, client: SocketAddr) -> Self {
         let local = client.ip().to_canonical().is_loopback();
-        Self { local, trusted: local && stream.local_addr().is_ok_and(|server| is_ours(client, server)) }
+        let server = stream.local_addr().ok().filter(|_| local);
+        Self {
+            local,
+            owner: server.map_or(Owner::Other, |server| owner(client, server)),
+        }
     }
 }
 
 #[cfg(not(target_os = "linux"))]
-fn is_ours(_: SocketAddr, _: SocketAddr) -> bool {
-    true
+fn owner(_: SocketAddr, _: SocketAddr) -> Owner {
+    Owner::Ours
 }
 
 #[cfg(target_os = "linux")]
-fn is_ours(client: SocketAddr, server: SocketAddr) -> bool {
-    let owner = linux::asked_owner(client, server).or_else(|| linux::listed_owner(client, server));
-    owner.is_some_and(|uid| uid == 0 || uid == rustix::process::geteuid().as_raw())
+fn owner(client: SocketAddr, server: SocketAddr) -> Owner {
+    let found = linux::asked_owner(client, server)
+        .map_or_else(|| linux::listed_owner(client, server), |uid| Ok(Some(uid)));
+    match found {
+        Ok(Some(uid)) if uid == 0 || uid == rustix::process::geteuid().as_raw() => Owner::Ours,
+        Err(error) if ocx_engine::base::is_out_of_descriptors(&error) => Owner::Unchecked,
+        _ => Owner::Other,
+    }
 }
 
 /// A socket that its process has closed shows as root's, so only one that still has an inode is believed.
@@ -47,14 +66,37 @@ mod linux {
 
     /// One `sock_diag` lookup, which costs microseconds however many sockets there are.
     pub fn asked_owner(client: SocketAddr, server: SocketAddr) -> Option<u32> {
-        let family = if client.is_ipv4() { AddressFamily::INET } else { AddressFamily::INET6 };
-        let padded = |address| octets(address).into_iter().chain([0; 12]).take(16).collect::<Vec<_>>();
-        let header =
-            [&72u32.to_ne_bytes()[..], &SOCK_DIAG_BY_FAMILY.to_ne_bytes(), &1u16.to_ne_bytes(), &[0; 8]].concat();
+        let family = if client.is_ipv4() {
+            AddressFamily::INET
+        } else {
+            AddressFamily::INET6
+        };
+        let padded = |address| {
+            octets(address)
+                .into_iter()
+                .chain([0; 12])
+                .take(16)
+                .collect::<Vec<_>>()
+        };
+        let header = [
+            &72u32.to_ne_bytes()[..],
+            &SOCK_DIAG_BY_FAMILY.to_ne_bytes(),
+            &1u16.to_ne_bytes(),
+            &[0; 8],
+        ]
+        .concat();
         let tcp_in_any_state = [family.as_raw() as u8, 6, 0, 0, 255, 255, 255, 255];
         let ports = [client.port().to_be_bytes(), server.port().to_be_bytes()].concat();
-        let request =
-            [&header[..], &tcp_in_any_state, &ports, &padded(client), &padded(server), &[0; 4], &[255; 8]].concat();
+        let request = [
+            &header[..],
+            &tcp_in_any_state,
+            &ports,
+            &padded(client),
+            &padded(server),
+            &[0; 4],
+            &[255; 8],
+        ]
+        .concat();
 
         let socket = rustix::net::socket_with(
             AddressFamily::NETLINK,
@@ -66,29 +108,42 @@ mod linux {
         rustix::net::send(&socket, &request, SendFlags::empty()).ok()?;
         let mut reply = [0; 512];
         rustix::net::recv(&socket, &mut reply[..], RecvFlags::DONTWAIT).ok()?;
-        let word = |at: usize| u32::from_ne_bytes([reply[at], reply[at + 1], reply[at + 2], reply[at + 3]]);
-        (reply[4..6] == SOCK_DIAG_BY_FAMILY.to_ne_bytes() && reply[20..24] == ports[..] && word(84) != 0)
+        let word = |at: usize| {
+            u32::from_ne_bytes([reply[at], reply[at + 1], reply[at + 2], reply[at + 3]])
+        };
+        (reply[4..6] == SOCK_DIAG_BY_FAMILY.to_ne_bytes()
+            && reply[20..24] == ports[..]
+            && word(84) != 0)
             .then(|| word(80))
     }
 
     /// For kernels and sandboxes without `sock_diag`.
-    pub fn listed_owner(client: SocketAddr, server: SocketAddr) -> Option<u32> {
+    pub fn listed_owner(client: SocketAddr, server: SocketAddr) -> std::io::Result<Option<u32>> {
         let listed = |address: SocketAddr| {
             let bytes = octets(address);
-            let words = bytes.as_chunks().0.iter().map(|word| format!("{:08X}", u32::from_ne_bytes(*word)));
+            let words = bytes
+                .as_chunks()
+                .0
+                .iter()
+                .map(|word| format!("{:08X}", u32::from_ne_bytes(*word)));
             format!("{}:{:04X}", words.collect::<String>(), address.port())
         };
-        let (client, server) = (listed(client), listed(server));
-        let tables =
-            ["/proc/net/tcp", "/proc/net/tcp6"].map(|path| std::fs::read_to_string(path).unwrap_or_default()).concat();
-        tables.lines().find_map(|line| match line.split_whitespace().collect::<Vec<_>>()[..] {
-            [_, own, other, _, _, _, _, uid, _, inode, ..]
-                if own.ends_with(&client) && other.ends_with(&server) && inode != "0" =>
-            {
-                uid.parse().ok()
-            }
-            _ => None,
-        })
+        let client = listed(client);
+        let server = listed(server);
+        let tables = std::fs::read_to_string("/proc/net/tcp")?
+            + &std::fs::read_to_string("/proc/net/tcp6").unwrap_or_default();
+        let owner =
+            tables.lines().find_map(
+                |line| match line.split_whitespace().collect::<Vec<_>>()[..] {
+                    [_, own, other, _, _, _, _, uid, _, inode, ..]
+                        if own.ends_with(&client) && other.ends_with(&server) && inode != "0" =>
+                    {
+                        uid.parse().ok()
+                    }
+                    _ => None,
+                },
+            );
+        Ok(owner)
     }
 
     #[test]
@@ -96,9 +151,22 @@ mod linux {
         let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
         let server = listener.local_addr().unwrap();
         let client = std::net::TcpStream::connect(server).unwrap();
-        let (address, own) = (client.local_addr().unwrap(), Some(rustix::process::geteuid().as_raw()));
-        assert_eq!((asked_owner(address, server), listed_owner(address, server)), (own, own));
+        let address = client.local_addr().unwrap();
+        let own = Some(rustix::process::geteuid().as_raw());
+        assert_eq!(
+            (
+                asked_owner(address, server),
+                listed_owner(address, server).unwrap()
+            ),
+            (own, own)
+        );
         drop(client);
-        assert_eq!((asked_owner(address, server), listed_owner(address, server)), (None, None));
+        assert_eq!(
+            (
+                asked_owner(address, server),
+                listed_owner(address, server).unwrap()
+            ),
+            (None, None)
+        );
     }
 }

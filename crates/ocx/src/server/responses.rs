@@ -10,9 +10,10 @@ use axum::response::{IntoResponse, Response};
 use futures_util::StreamExt;
 use ocx_engine::gateway::{Answer, Collected, Incoming, Rejection};
 
-use super::admission::refuse;
 use super::peer::Peer;
-use super::{Shared, body};
+use crate::app::{App, Shared};
+use crate::web::body;
+use crate::web::refusal::refuse;
 
 const JSON: [(axum::http::HeaderName, &str); 1] = [(CONTENT_TYPE, "application/json")];
 /// The families of OpenAI's routes that Codex calls beside `/responses`.
@@ -22,8 +23,10 @@ fn rejected(rejection: Rejection) -> Response {
     (rejection.status, JSON, rejection.headers, rejection.body).into_response()
 }
 
-async fn read(headers: HeaderMap, body: Body, peer: Peer) -> Result<Incoming, Response> {
-    body::incoming(headers, body, peer.local).await.map_err(|(status, message)| refuse("/v1", status, &message))
+async fn read(app: &App, headers: HeaderMap, body: Body, peer: Peer) -> Result<Incoming, Response> {
+    body::incoming(&app.room, headers, body, peer.local)
+        .await
+        .map_err(|(status, message)| refuse("/v1", status, &message))
 }
 
 pub async fn create(
@@ -32,14 +35,28 @@ pub async fn create(
     headers: HeaderMap,
     body: Body,
 ) -> Result<Response, Response> {
-    match app.control.respond(read(headers, body, peer).await?).await {
-        Answer::Events { headers, streamed: true, events } => {
+    match app
+        .control
+        .gateway
+        .respond(read(&app, headers, body, peer).await?)
+        .await
+    {
+        Answer::Events {
+            headers,
+            streamed: true,
+            events,
+        } => {
             let stream = [
                 (CONTENT_TYPE.as_str(), "text/event-stream"),
                 (CACHE_CONTROL.as_str(), "no-cache"),
                 ("x-accel-buffering", "no"),
             ];
-            Ok((stream, headers, Body::from_stream(events.map(Ok::<_, Infallible>))).into_response())
+            Ok((
+                stream,
+                headers,
+                Body::from_stream(events.map(Ok::<_, Infallible>)),
+            )
+                .into_response())
         }
         answer => {
             let (headers, response) = Collected::whole(answer).await.map_err(rejected)?;
@@ -54,7 +71,12 @@ pub async fn compact(
     headers: HeaderMap,
     body: Body,
 ) -> Result<Response, Response> {
-    let (status, headers, body) = app.control.compact(read(headers, body, peer).await?).await.map_err(rejected)?;
+    let (status, headers, body) = app
+        .control
+        .gateway
+        .compact(read(&app, headers, body, peer).await?)
+        .await
+        .map_err(rejected)?;
     Ok((status, JSON, headers, body).into_response())
 }
 
@@ -65,11 +87,28 @@ pub async fn side(
     headers: HeaderMap,
     body: Body,
 ) -> Result<Response, Response> {
-    if !SIDE_ROUTES.contains(&family.as_str()) || !rest.chars().all(|c| c.is_ascii_alphanumeric() || "/_-".contains(c))
+    if !SIDE_ROUTES.contains(&family.as_str())
+        || !rest
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || "/_-".contains(c))
     {
-        return Err(refuse("/v1", StatusCode::NOT_FOUND, "ocx serves the Responses API, at /v1/responses."));
+        return Err(refuse(
+            "/v1",
+            StatusCode::NOT_FOUND,
+            "ocx serves the Responses API, at /v1/responses.",
+        ));
     }
-    let incoming = read(headers, body, peer).await?;
-    let relayed = app.control.relay_side(&format!("{family}/{rest}"), &incoming.headers, incoming.body).await;
-    Ok(relayed.map_err(|failure| rejected((&failure).into()))?.into_response())
+    let incoming = read(&app, headers, body, peer).await?;
+    let relayed = app
+        .control
+        .gateway
+        .relay_side(
+            &format!("{family}/{rest}"),
+            &incoming.headers,
+            incoming.body,
+        )
+        .await;
+    Ok(relayed
+        .map_err(|failure| rejected((&failure).into()))?
+        .into_response())
 }

@@ -20,17 +20,24 @@ impl Signals {
     }
 
     pub async fn next(&mut self) {
-        futures_util::future::select_all(self.0.iter_mut().map(|signal| Box::pin(signal.recv()))).await;
+        futures_util::future::select_all(self.0.iter_mut().map(|signal| Box::pin(signal.recv())))
+            .await;
     }
 }
 
 #[cfg(windows)]
-pub struct Signals(tokio::signal::windows::CtrlC, tokio::signal::windows::CtrlClose);
+pub struct Signals(
+    tokio::signal::windows::CtrlC,
+    tokio::signal::windows::CtrlClose,
+);
 
 #[cfg(windows)]
 impl Signals {
     pub fn new() -> std::io::Result<Self> {
-        Ok(Self(tokio::signal::windows::ctrl_c()?, tokio::signal::windows::ctrl_close()?))
+        Ok(Self(
+            tokio::signal::windows::ctrl_c()?,
+            tokio::signal::windows::ctrl_close()?,
+        ))
     }
 
     pub async fn next(&mut self) {

@@ -1,5 +1,6 @@
 //! `/v1/responses` over WebSocket. Each frame is rebuilt into a whole request, which takes the ordinary path.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 
 use axum::extract::ws::{Message, Utf8Bytes, WebSocket, WebSocketUpgrade};
@@ -7,20 +8,25 @@ use axum::extract::{Extension, State};
 use axum::http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
 use futures_util::{SinkExt, StreamExt};
-use ocx_engine::gateway::{Answer, Collected, Incoming, Rejection};
-use ocx_wire::emitter::{Emitter, Header};
+use ocx_engine::gateway::{Answer, Collected, Incoming, REASONING_INCLUDED, Rejection};
+use ocx_engine::offload;
+use ocx_wire::client::responses::{Emitter, message};
 use ocx_wire::event::{Finish, Usage};
 use ocx_wire::json::{Json, Object};
 use ocx_wire::{object, sse};
 use serde_json::{Value, json};
 use tokio::sync::OwnedSemaphorePermit;
 
-use super::body::MAX_BODY_BYTES;
 use super::peer::Peer;
-use super::{App, Shared};
+use crate::app::{App, Shared};
+use crate::web::body::MAX_BODY_BYTES;
 
 /// For the histories of all sockets together. Past it a client is asked for its whole input again.
 pub const MAX_HISTORY_BYTES: usize = 512 << 20;
+/// With this much waiting its turn, a socket is not read further.
+const MAX_WAITING_FRAMES: usize = 64;
+const MAX_WAITING_BYTES: usize = 16 << 20;
+const SLOW_BYTES: usize = 1 << 20;
 
 /// The last response, and the items that led up to it and came of it, as JSON joined by commas.
 struct History {
@@ -35,8 +41,8 @@ struct Connection {
     handshake: HeaderMap,
     local: bool,
     history: Option<History>,
-    /// A request that arrived while another was being answered.
-    waiting: Option<Utf8Bytes>,
+    /// Requests that arrived while another was being answered.
+    waiting: VecDeque<Utf8Bytes>,
 }
 
 pub async fn upgrade(
@@ -45,29 +51,64 @@ pub async fn upgrade(
     handshake: HeaderMap,
     upgrade: WebSocketUpgrade,
 ) -> Response {
-    let etag = [("x-models-etag", app.control.catalog_etag(&app.control.state()))];
-    let upgrade = upgrade.max_message_size(MAX_BODY_BYTES).max_frame_size(MAX_BODY_BYTES).read_buffer_size(16 << 10);
-    let serve =
-        move |socket| Connection { app, socket, handshake, local: peer.local, history: None, waiting: None }.serve();
-    (etag, upgrade.on_upgrade(serve)).into_response()
+    let etag = [(
+        "x-models-etag",
+        app.control
+            .providers
+            .discovery
+            .catalog_etag(&app.control.state()),
+    )];
+    let upgrade = upgrade
+        .max_message_size(MAX_BODY_BYTES)
+        .max_frame_size(MAX_BODY_BYTES)
+        .read_buffer_size(16 << 10);
+    let serve = move |socket| {
+        Connection {
+            app,
+            socket,
+            handshake,
+            local: peer.local,
+            history: None,
+            waiting: VecDeque::new(),
+        }
+        .serve()
+    };
+    (etag, [REASONING_INCLUDED], upgrade.on_upgrade(serve)).into_response()
 }
 
 fn append(items: &mut String, more: &str) {
-    items.extend([if items.is_empty() || more.is_empty() { "" } else { "," }, more]);
+    items.extend([
+        if items.is_empty() || more.is_empty() {
+            ""
+        } else {
+            ","
+        },
+        more,
+    ]);
 }
 
 fn error(status: StatusCode, code: &str, message: &str) -> Rejection {
-    let body = json!({"error": {"type": "invalid_request_error", "code": code, "message": message}});
-    Rejection { status, headers: HeaderMap::new(), body: body.to_string().into() }
+    let body =
+        json!({"error": {"type": "invalid_request_error", "code": code, "message": message}});
+    Rejection {
+        status,
+        headers: HeaderMap::new(),
+        body: body.to_string().into(),
+    }
 }
 
 fn as_json(headers: &HeaderMap) -> Value {
-    headers.iter().filter_map(|(name, value)| Some((name.as_str(), value.to_str().ok()?))).collect()
+    headers
+        .iter()
+        .filter_map(|(name, value)| Some((name.as_str(), value.to_str().ok()?)))
+        .collect()
 }
 
 /// What HTTP says in `x-codex-*` headers, a socket says in this event.
 fn rate_limits(headers: &HeaderMap) -> Option<Value> {
-    let number = |name: String| serde_json::from_slice::<serde_json::Number>(headers.get(name)?.as_bytes()).ok();
+    let number = |name: String| {
+        serde_json::from_slice::<serde_json::Number>(headers.get(name)?.as_bytes()).ok()
+    };
     let window = |name: &str| {
         let field = |field: &str| number(format!("x-codex-{name}-{field}"));
         Some(
@@ -90,20 +131,25 @@ impl Connection {
     }
 
     async fn next_frame(&mut self) -> Option<Utf8Bytes> {
-        while self.waiting.is_none() {
+        while self.waiting.is_empty() {
             tokio::select! {
                 () = self.app.stop.cancelled() => return None,
                 message = self.socket.recv() => self.take(message)?,
             }
         }
-        self.waiting.take()
+        self.waiting.pop_front()
+    }
+
+    fn can_queue(&self) -> bool {
+        let bytes: usize = self.waiting.iter().map(|frame| frame.len()).sum();
+        self.waiting.len() < MAX_WAITING_FRAMES && bytes < MAX_WAITING_BYTES
     }
 
     /// None when the socket has closed.
     fn take(&mut self, message: Option<Result<Message, axum::Error>>) -> Option<()> {
         match message?.ok()? {
             Message::Close(_) => return None,
-            Message::Text(frame) => self.waiting = Some(frame),
+            Message::Text(frame) => self.waiting.push_back(frame),
             _ => {}
         }
         Some(())
@@ -122,8 +168,10 @@ impl Connection {
 
     async fn reject(&mut self, rejection: Rejection) -> Option<()> {
         let body: Value = serde_json::from_slice(&rejection.body).unwrap_or_default();
-        let error =
-            body.get("error").cloned().unwrap_or_else(|| json!({"message": String::from_utf8_lossy(&rejection.body)}));
+        let error = body
+            .get("error")
+            .cloned()
+            .unwrap_or_else(|| json!({"message": String::from_utf8_lossy(&rejection.body)}));
         let status = rejection.status.as_u16();
         self.send(&json!({"type": "error", "status": status, "error": error, "headers": as_json(&rejection.headers)}))
             .await?;
@@ -133,14 +181,24 @@ impl Connection {
 
     fn remember(&mut self, response_id: String, items: String) {
         self.history = None;
-        let room = self.app.history_room.clone().try_acquire_many_owned(items.len() as u32).ok();
-        self.history = room.map(|room| History { response_id, items, _room: room });
+        let room = self
+            .app
+            .history_room
+            .clone()
+            .try_acquire_many_owned(items.len() as u32)
+            .ok();
+        self.history = room.map(|room| History {
+            response_id,
+            items,
+            _room: room,
+        });
     }
 
     /// The request's fields, and its whole input.
     fn rebuild<'f>(&mut self, frame: &'f str) -> Result<(Object<'f>, String), Rejection> {
-        let malformed = |message| error(StatusCode::BAD_REQUEST, "invalid_request", message);
-        let mut fields = Object::parse(frame).ok_or_else(|| malformed("A frame must be a JSON object."))?;
+        let malformed = |cause| error(StatusCode::BAD_REQUEST, "invalid_request", cause);
+        let mut fields =
+            Object::parse(frame).ok_or_else(|| malformed("A frame must be a JSON object."))?;
         if fields.word("type") != "response.create" {
             return Err(malformed("A frame's type must be `response.create`."));
         }
@@ -156,15 +214,23 @@ impl Connection {
             }
         };
         match fields.remove("input") {
-            Some(Json::Raw(list)) if list.starts_with('[') => append(&mut items, list[1..list.len() - 1].trim()),
-            Some(Json::Text(text)) => append(&mut items, &ocx_wire::turn::message("user", text).encoded()),
+            Some(Json::Raw(list)) if list.starts_with('[') => {
+                append(&mut items, list[1..list.len() - 1].trim())
+            }
+            Some(Json::Text(text)) => append(&mut items, &message("user", text).encoded()),
             None => {}
             Some(_) => return Err(malformed("`input` must be a list of items.")),
         }
         if items.len() > MAX_BODY_BYTES {
-            return Err(error(StatusCode::PAYLOAD_TOO_LARGE, "payload_too_large", "The input is larger than 128 MiB."));
+            return Err(error(
+                StatusCode::PAYLOAD_TOO_LARGE,
+                "payload_too_large",
+                "The input is larger than 128 MiB.",
+            ));
         }
-        fields.0.retain(|(key, _)| key != "type" && key != "previous_response_id");
+        fields
+            .0
+            .retain(|(key, _)| key != "type" && key != "previous_response_id");
         fields.set("stream", true);
         Ok((fields, items))
     }
@@ -173,37 +239,77 @@ impl Connection {
     fn headers(&self, fields: &Object<'_>) -> HeaderMap {
         let mut headers = self.handshake.clone();
         for (key, value) in &fields.object("client_metadata").unwrap_or_default().0 {
-            let name = key.strip_prefix("ws_request_header_").map_or(key.to_string(), |name| name.replace('_', "-"));
-            let value = value.text().and_then(|text| HeaderValue::from_str(&text.decode()).ok());
-            headers.extend(HeaderName::try_from(name).ok().filter(|name| name.as_str().starts_with("x-")).zip(value));
+            let name = key
+                .strip_prefix("ws_request_header_")
+                .map_or(key.to_string(), |name| name.replace('_', "-"));
+            let value = value
+                .text()
+                .and_then(|text| HeaderValue::from_str(&text.decode()).ok());
+            headers.extend(
+                HeaderName::try_from(name)
+                    .ok()
+                    .filter(|name| name.as_str().starts_with("x-"))
+                    .zip(value),
+            );
         }
         headers
     }
 
     async fn answer(&mut self, frame: Utf8Bytes) -> Option<()> {
-        let (mut fields, mut items) = match self.rebuild(&frame) {
-            Ok(rebuilt) => rebuilt,
-            Err(rejection) => return self.reject(rejection).await,
-        };
+        let (mut fields, mut items) =
+            match offload(frame.len() > SLOW_BYTES, || self.rebuild(&frame)) {
+                Ok(rebuilt) => rebuilt,
+                Err(rejection) => return self.reject(rejection).await,
+            };
         let mut collected = Collected::default();
-        if fields.remove("generate").is_some_and(|generate| generate.is("false")) {
-            let header = Header::new(fields.word("model"));
-            let mut emitter = Emitter::new(header.clone());
-            header.write_created(&mut emitter.out);
+        if fields
+            .remove("generate")
+            .is_some_and(|generate| generate.is("false"))
+        {
+            let mut emitter = Emitter::new(fields.word("model"));
             emitter.complete(Finish::Stop, &Usage::default());
-            collected.read(&emitter.out);
-            self.send_events(&emitter.out).await?;
+            let events = emitter.take();
+            collected.read(&events);
+            self.send_events(&events).await?;
         } else {
-            let (headers, head) = (self.headers(&fields), fields.encoded());
-            let body = [&head[..head.len() - 1], ",\"input\":[", &items, "]}"].concat().into();
+            let headers = self.headers(&fields);
+            let head = fields.encoded();
             drop(fields);
             drop(frame);
-            self.stream(Incoming { headers, body, compressed: None, local: self.local }, &mut collected).await?;
+            let parts = [&head[..head.len() - 1], ",\"input\":[", &items, "]}"];
+            let size = parts.iter().map(|part| part.len()).sum();
+            let mut body = match self.app.room.hold(size).await {
+                Ok(body) => body,
+                Err((status, cause)) => {
+                    return self.reject(error(status, "proxy_saturated", &cause)).await;
+                }
+            };
+            offload(size > SLOW_BYTES, || {
+                parts
+                    .iter()
+                    .for_each(|part| body.bytes.extend(part.as_bytes()))
+            });
+            let body = body.into();
+            self.stream(
+                Incoming {
+                    headers,
+                    body,
+                    compressed: None,
+                    local: self.local,
+                },
+                &mut collected,
+            )
+            .await?;
         }
-        if let Some(id) =
-            collected.response.filter(|response| response.get("error").is_none()).and_then(|done| done.string("id"))
+        if let Some(id) = collected
+            .response
+            .filter(|response| response.get("error").is_none())
+            .and_then(|done| done.string("id"))
         {
-            collected.items.iter().for_each(|item| append(&mut items, item));
+            collected
+                .items
+                .iter()
+                .for_each(|item| append(&mut items, item));
             self.remember(id, items);
         }
         Some(())
@@ -211,19 +317,22 @@ impl Connection {
 
     /// Reads the socket all along, so that a hang-up cancels the upstream call.
     async fn stream(&mut self, incoming: Incoming, collected: &mut Collected) -> Option<()> {
-        let control = self.app.control.clone();
-        let mut answering = std::pin::pin!(control.respond(incoming));
+        let gateway = self.app.control.gateway.clone();
+        let mut answering = std::pin::pin!(gateway.respond(incoming));
         let answer = loop {
             tokio::select! {
                 answer = &mut answering => break answer,
-                message = self.socket.recv() => self.take(message)?,
+                message = self.socket.recv(), if self.can_queue() => self.take(message)?,
             }
         };
         let (headers, mut events) = match answer {
-            Answer::Events { headers, events, .. } => (headers, events),
+            Answer::Events {
+                headers, events, ..
+            } => (headers, events),
             Answer::Rejected(rejection) => return self.reject(rejection).await,
         };
-        let mut metadata = Some(object! {"type": "response.metadata", "headers": &as_json(&headers)}.encoded());
+        let mut metadata =
+            Some(object! {"type": "response.metadata", "headers": &as_json(&headers)}.encoded());
         if let Some(limits) = rate_limits(&headers) {
             self.send(&limits).await?;
         }
@@ -239,7 +348,7 @@ impl Connection {
                     }
                     self.send_events(&next).await?;
                 }
-                message = self.socket.recv() => self.take(message)?,
+                message = self.socket.recv(), if self.can_queue() => self.take(message)?,
             }
         }
     }

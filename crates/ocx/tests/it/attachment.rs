@@ -44,7 +44,8 @@ fn serve_touches_nothing_and_restore_needs_no_stop() {
 fn after_a_reboot_any_command_restores_even_with_a_broken_config_of_ours() {
     let (_provider, rig, original) = ready();
     let proxy = rig.start();
-    let left = [CONFIG, "ocx/attach/journal.json", "ocx/run/proxy.json"].map(|file| (file, rig.read(file)));
+    let left = [CONFIG, "ocx/attach/journal.json", "ocx/run/proxy.json"]
+        .map(|file| (file, rig.read(file)));
     rig.ocx("stop").ok();
     drop(proxy);
     for line in ["--version", "models list", "restore", "stop"] {
@@ -89,9 +90,13 @@ fn the_v2_flag_is_held_off_reversibly_and_a_named_setting_outlasts_stop() {
     let (_provider, rig, _) = ready();
     rig.write(CONFIG, "[features]\nmulti_agent_v2 = true\n");
     let _proxy = rig.start();
-    for (line, flag) in
-        [("mode v1", false), ("mode base", true), ("mode v2", true), ("keep-native-v1 on", false), ("threads 3", false)]
-    {
+    for (line, flag) in [
+        ("mode v1", false),
+        ("mode base", true),
+        ("mode v2", true),
+        ("keep-native-v1 on", false),
+        ("threads 3", false),
+    ] {
         rig.ocx(&format!("v2 {line}")).ok();
         assert_has(rig.read(CONFIG), &format!("multi_agent_v2 = {flag}"));
     }
@@ -106,11 +111,20 @@ fn the_v2_flag_is_held_off_reversibly_and_a_named_setting_outlasts_stop() {
 fn synced_defaults_come_and_go_and_never_replace_the_users() {
     let (_provider, rig, original) = ready();
     rig.ocx("models add d other").ok();
-    assert_has(rig.ocx(&format!("agent injection set --model {DEEPSEEK} --effort high")).ok(), "has no effect");
+    assert_has(
+        rig.ocx(&format!(
+            "agent injection set --model {DEEPSEEK} --effort high"
+        ))
+        .ok(),
+        "has no effect",
+    );
     rig.ocx("agent injection set --sync on").ok();
     assert_eq!(rig.read(CONFIG), original);
     let _proxy = rig.start();
-    assert_has(rig.read(CONFIG), "default_subagent_reasoning_effort = \"high\" # set by ocx");
+    assert_has(
+        rig.read(CONFIG),
+        "default_subagent_reasoning_effort = \"high\" # set by ocx",
+    );
     rig.ocx(&format!("models disable {DEEPSEEK}")).ok();
     assert_lacks(rig.read(CONFIG), "default_subagent");
     rig.ocx("agent settings --default-effort low").ok();
@@ -146,17 +160,31 @@ fn the_service_finds_its_keys_without_a_shell_and_uninstall_keeps_them() {
     rig.set_env("THE_KEY", "sk-from-the-shell");
     rig.program("systemctl", "echo \"$*\" >> \"$HOME/calls\"");
     rig.ocx("service install").ok();
-    assert_has(rig.read("calls"), "--user enable ocx.service\n--user start ocx.service");
+    assert_has(
+        rig.read("calls"),
+        "--user enable ocx.service\n--user start ocx.service",
+    );
     let unit = rig.read(".config/systemd/user/ocx.service");
     let mut as_systemd_would = rig.command(
         "/bin/sh",
-        &["-c", &format!("exec {}", unit.lines().find_map(|line| line.strip_prefix("ExecStart=")).unwrap())],
+        &[
+            "-c",
+            &format!(
+                "exec {}",
+                unit.lines()
+                    .find_map(|line| line.strip_prefix("ExecStart="))
+                    .unwrap()
+            ),
+        ],
     );
     as_systemd_would.env_clear().env("HOME", rig.path("."));
     let proxy = rig.launch(as_systemd_would, rig.port);
     proxy.ask(&ocx_testkit::client::Ask::new(DEEPSEEK)).text();
     assert_eq!(
-        (provider.last().key(), &rig.ocx("service status --json").json()["active"]),
+        (
+            provider.last().key(),
+            &rig.ocx("service status --json").json()["active"]
+        ),
         ("sk-from-the-shell", &json!(true))
     );
 
@@ -195,7 +223,10 @@ fn start_right_after_a_run_of_codex_stays_and_a_profile_needs_no_model() {
     let provider = Provider::saying(Wire::Chat, Reply::text("ROUTED"));
     let rig = crate::rig(&[("d", &provider)]).with_codex("codex");
     rig.write(CONFIG, "model = 'gpt-5.5'\n");
-    rig.write("codex/work.config.toml", "model_reasoning_effort = 'high'\n");
+    rig.write(
+        "codex/work.config.toml",
+        "model_reasoning_effort = 'high'\n",
+    );
     assert_has(rig.ocx("codex exec -p work go").ok(), "ROUTED");
     rig.ocx("start --background").ok();
     assert_has(rig.codex("exec go").ok(), "ROUTED");

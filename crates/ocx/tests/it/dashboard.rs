@@ -15,13 +15,21 @@ fn browse(journey: &str, url: &str, arguments: &[&str]) {
         .args(arguments)
         .output()
         .unwrap();
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    assert!(
+        output.status.success(),
+        "{}",
+        String::from_utf8_lossy(&output.stderr)
+    );
 }
 
 #[test]
 fn a_newcomer_is_led_to_add_a_provider() {
     let provider = Provider::new(Wire::Chat, |seen| {
-        if seen.results().is_empty() { Reply::call("ping", json!({})) } else { Reply::text("pong") }
+        if seen.results().is_empty() {
+            Reply::call("ping", json!({}))
+        } else {
+            Reply::text("pong")
+        }
     });
     let rig = rig(&[]).with_codex("codex");
     browse("firstRun", &rig.serve().url, &[&provider.url, KEY]);
@@ -38,21 +46,39 @@ fn every_setting_can_be_changed() {
 #[test]
 fn a_real_runs_children_appear_and_one_is_stopped() {
     let parent = Provider::new(Wire::Anthropic, |seen| match seen.results().len() {
-        0 => ["quick", "stuck"].iter().fold(Reply::text("Go."), |reply, name| {
-            spawn(reply, seen, name, &format!("TASK-{name}"), json!({"model": "d/deepseek-flash"}))
-        }),
+        0 => ["quick", "stuck"]
+            .iter()
+            .fold(Reply::text("Go."), |reply, name| {
+                spawn(
+                    reply,
+                    seen,
+                    name,
+                    &format!("TASK-{name}"),
+                    json!({"model": "d/deepseek-flash"}),
+                )
+            }),
         _ if answers(seen) < 2 => wait(seen),
         _ => Reply::text("PARENT-DONE"),
     });
     let children = Provider::new(Wire::Chat, |seen| {
-        Reply::text("Working on it").fault(if seen.has("TASK-stuck") { Fault::Stall(3) } else { Fault::None })
+        Reply::text("Working on it").fault(if seen.has("TASK-stuck") {
+            Fault::Stall(3)
+        } else {
+            Fault::None
+        })
     });
-    let rig = rig(&[("a", &parent), ("d", &children)]).with_codex("codex").with(json!({"multiAgentMode": "v2"}));
-    let (proxy, watching) = (rig.serve(), rig.path("watching"));
+    let rig = rig(&[("a", &parent), ("d", &children)])
+        .with_codex("codex")
+        .with(json!({"multiAgentMode": "v2"}));
+    let proxy = rig.serve();
+    let watching = rig.path("watching");
     std::thread::scope(|scope| {
         scope.spawn(|| browse("liveAgents", &proxy.url, &[watching.to_str().unwrap()]));
         ocx_testkit::eventually("the page is open", || watching.exists());
-        assert_has(Rig::finish(rig.ocx_command(&["codex", "exec", "go"]).spawn().unwrap()).ok(), "PARENT-DONE");
+        assert_has(
+            Rig::finish(rig.ocx_command(&["codex", "exec", "go"]).spawn().unwrap()).ok(),
+            "PARENT-DONE",
+        );
     });
     assert_has(parent.last().text, "Stopped by the user");
 }
@@ -87,5 +113,9 @@ fn tasks_names_and_errors_stay_text() {
 #[test]
 fn ocx_gui_signs_a_browser_in_once() {
     let rig = rig(&[]).with(json!({"requireToken": true}));
-    browse("signIn", &rig.url(), &[rig.ocx("gui --no-open").ok().stdout.trim()]);
+    browse(
+        "signIn",
+        &rig.url(),
+        &[rig.ocx("gui --no-open").ok().stdout.trim()],
+    );
 }

@@ -1,7 +1,9 @@
 //! A bad day, on every dialect and both transports. The client checks that each reply has exactly one terminal event.
 
 use ocx_testkit::client::{Answer, Ask, Socket};
-use ocx_testkit::{Fault, Provider, Proxy, Reply, Rig, Wire, assert_has, assert_lacks, block_on, each, eventually};
+use ocx_testkit::{
+    Fault, Provider, Proxy, Reply, Rig, Wire, assert_has, assert_lacks, block_on, each, eventually,
+};
 use serde_json::json;
 
 use crate::{rig, slug};
@@ -21,20 +23,33 @@ fn everywhere(settings: serde_json::Value, test: impl Fn(&Case) + Sync) {
         let name = if wire == Wire::Native { "openai" } else { "p" };
         let rig = rig(&[(name, &provider)]).with(settings.clone());
         let ask = Ask::new(&slug(name, &provider)).chatgpt("own").thread("t");
-        test(&Case { proxy: rig.serve(), rig, provider, ask, over_socket });
+        test(&Case {
+            proxy: rig.serve(),
+            rig,
+            provider,
+            ask,
+            over_socket,
+        });
     };
     std::thread::scope(|scope| {
-        for (wire, over_socket) in
-            Wire::ROUTED.into_iter().chain([Wire::Native]).flat_map(|wire| [(wire, false), (wire, true)])
+        for (wire, over_socket) in Wire::ROUTED
+            .into_iter()
+            .chain([Wire::Native])
+            .flat_map(|wire| [(wire, false), (wire, true)])
         {
-            let named = std::thread::Builder::new().name(format!("{wire:?}, socket: {over_socket}"));
-            named.spawn_scoped(scope, move || run(wire, over_socket)).unwrap();
+            let named =
+                std::thread::Builder::new().name(format!("{wire:?}, socket: {over_socket}"));
+            named
+                .spawn_scoped(scope, move || run(wire, over_socket))
+                .unwrap();
         }
     });
 }
 
 fn reply() -> Reply {
-    Reply::text("Removing it now.").thinking("Hm.").and_call("shell", json!({"cmd": "rm -rf build/old"}))
+    Reply::text("Removing it now.")
+        .thinking("Hm.")
+        .and_call("shell", json!({"cmd": "rm -rf build/old"}))
 }
 
 impl Case {
@@ -50,7 +65,8 @@ impl Case {
     fn begin(&self) -> Box<dyn Send> {
         block_on(async {
             if !self.over_socket {
-                return Box::new(self.ask.request(&self.proxy.url).send().await.unwrap()) as Box<dyn Send>;
+                return Box::new(self.ask.request(&self.proxy.url).send().await.unwrap())
+                    as Box<dyn Send>;
             }
             let mut socket = Socket::connect(&self.proxy.url, &self.ask).await;
             socket.start(&self.ask).await;
@@ -62,7 +78,8 @@ impl Case {
     fn settles_as(&self, outcome: &str) {
         eventually("the upstream call ends and is recorded", || {
             self.provider.open() == 0
-                && each(&self.proxy.get("/api/logs?limit=1000")["requests"]).len() == self.provider.seen().len()
+                && each(&self.proxy.get("/api/logs?limit=1000&after=0")["requests"]).len()
+                    == self.provider.seen().len()
         });
         assert_eq!(self.proxy.last_request()["outcome"], outcome);
     }
@@ -85,7 +102,10 @@ fn a_stream_that_breaks_at_any_event_fails_truthfully() {
     everywhere(json!({}), |case| {
         case.answer();
         let events = reply().events(&case.provider.last());
-        let mut faults: Vec<_> = (0..events.iter().filter(|event| !event.contains("[DONE]")).count())
+        let mut faults: Vec<_> = (0..events
+            .iter()
+            .filter(|event| !event.contains("[DONE]"))
+            .count())
             .flat_map(|count| {
                 [
                     (Fault::Cut(count), "before the reply was complete"),
@@ -95,7 +115,9 @@ fn a_stream_that_breaks_at_any_event_fails_truthfully() {
             })
             .collect();
         fastrand::Rng::with_seed(1).shuffle(&mut faults);
-        faults.into_iter().for_each(|(fault, cause)| case.fails_on(fault, cause));
+        faults
+            .into_iter()
+            .for_each(|(fault, cause)| case.fails_on(fault, cause));
         case.provider.say(reply());
         assert!(case.answer().completed());
         case.settles_as("completed");
@@ -115,7 +137,8 @@ fn stalls_end_at_the_limit() {
 fn an_endless_event_and_an_html_502_are_named() {
     everywhere(json!({}), |case| {
         case.fails_on(Fault::Endless, "32 MiB");
-        case.provider.say(Reply::raw(502, "<html><title>Bad gateway</title></html>"));
+        case.provider
+            .say(Reply::raw(502, "<html><title>Bad gateway</title></html>"));
         assert_has(case.answer().raw, "Bad gateway");
         case.settles_as("failed");
     });
@@ -146,7 +169,8 @@ fn a_reader_slower_than_the_stall_limit_gets_everything() {
             pause();
             block_on(socket.answer())
         } else {
-            let response = block_on(async { case.ask.request(&case.proxy.url).send().await }).unwrap();
+            let response =
+                block_on(async { case.ask.request(&case.proxy.url).send().await }).unwrap();
             pause();
             Answer::read(200, Default::default(), block_on(response.text()).unwrap())
         };
@@ -183,11 +207,18 @@ fn a_config_edit_does_not_touch_an_open_stream() {
 fn sigterm_drains_what_can_end_and_fails_what_cannot() {
     for (fault, outcome) in [(Fault::Pause(4), "completed"), (Fault::Stall(4), "failed")] {
         everywhere(json!({}), |case| {
-            assert_eq!(during(case, fault.clone(), || case.proxy.signal("TERM")).completed(), outcome == "completed");
+            assert_eq!(
+                during(case, fault.clone(), || case.proxy.signal("TERM")).completed(),
+                outcome == "completed"
+            );
             eventually("the proxy is gone", || {
-                case.provider.open() == 0 && case.rig.ocx("status --json").json()["running"] == false
+                case.provider.open() == 0
+                    && case.rig.ocx("status --json").json()["running"] == false
             });
-            assert_eq!(case.rig.ocx("logs --json").json()["requests"][0]["outcome"], outcome);
+            assert_eq!(
+                case.rig.ocx("logs --json").json()["requests"][0]["outcome"],
+                outcome
+            );
         });
     }
 }

@@ -10,7 +10,9 @@ use crate::{CLAUDE, World};
 
 #[test]
 fn web_pages_are_kept_out() {
-    let World { proxy, claude, rig, .. } = &World::new(json!({}));
+    let World {
+        proxy, claude, rig, ..
+    } = &World::new(json!({}));
     let foreign = [
         ("origin", "https://example.com"),
         ("origin", "null"),
@@ -18,23 +20,55 @@ fn web_pages_are_kept_out() {
         ("host", "example.com"),
         ("sec-fetch-site", "cross-site"),
     ];
-    for (method, path) in
-        [("POST", "/v1/responses"), ("GET", "/v1/responses"), ("PUT", "/api/v2"), ("GET", "/api/logs"), ("GET", "/")]
-    {
+    for (method, path) in [
+        ("POST", "/v1/responses"),
+        ("GET", "/v1/responses"),
+        ("PUT", "/api/v2"),
+        ("GET", "/api/logs"),
+        ("GET", "/"),
+    ] {
         for (name, value) in foreign {
             assert_eq!(
-                proxy.send(proxy.request(method, path).header(name, value).json(&Ask::new(CLAUDE).body)).status,
+                proxy
+                    .send(
+                        proxy
+                            .request(method, path)
+                            .header(name, value)
+                            .json(&Ask::new(CLAUDE).body)
+                    )
+                    .status,
                 403,
                 "{path} {value}"
             );
         }
     }
-    for kind in ["text/plain", "application/x-www-form-urlencoded", "multipart/form-data"] {
-        assert_eq!(proxy.send(proxy.request("POST", "/api/stop").header("content-type", kind).body("{}")).status, 415);
+    for kind in [
+        "text/plain",
+        "application/x-www-form-urlencoded",
+        "multipart/form-data",
+    ] {
+        assert_eq!(
+            proxy
+                .send(
+                    proxy
+                        .request("POST", "/api/stop")
+                        .header("content-type", kind)
+                        .body("{}")
+                )
+                .status,
+            415
+        );
     }
     assert!(claude.seen().is_empty());
-    let as_documented = proxy.request("PUT", "/api/v2").header("host", format!("localhost:{}", rig.port));
-    assert_eq!(proxy.send(as_documented.json(&json!({"multiAgentMode": "v2"}))).status, 200);
+    let as_documented = proxy
+        .request("PUT", "/api/v2")
+        .header("host", format!("localhost:{}", rig.port));
+    assert_eq!(
+        proxy
+            .send(as_documented.json(&json!({"multiAgentMode": "v2"})))
+            .status,
+        200
+    );
 }
 
 #[test]
@@ -49,7 +83,9 @@ fn oversized_and_malformed_bodies_are_refused() {
                 .body(body),
         )
     };
-    let bomb = zstd::encode_all(&[b' '; 1 << 20][..], 1).unwrap().repeat(4096);
+    let bomb = zstd::encode_all(&[b' '; 1 << 20][..], 1)
+        .unwrap()
+        .repeat(4096);
     assert_eq!(
         [
             post(bomb, "zstd"),
@@ -61,7 +97,11 @@ fn oversized_and_malformed_bodies_are_refused() {
         [413, 400, 415, 400]
     );
     #[cfg(target_os = "linux")]
-    assert!(proxy.kilobytes("VmHWM") < 100_000, "the bomb took {} KB", proxy.kilobytes("VmHWM"));
+    assert!(
+        proxy.kilobytes("VmHWM") < 100_000,
+        "the bomb took {} KB",
+        proxy.kilobytes("VmHWM")
+    );
 
     let mut stream = std::net::TcpStream::connect(("127.0.0.1", rig.port)).unwrap();
     write!(stream, "POST /v1/responses HTTP/1.1\r\nhost: localhost\r\ncontent-type: application/json\r\ncontent-length: {}\r\n\r\n", (128 << 20) + 1).unwrap();
@@ -72,50 +112,74 @@ fn oversized_and_malformed_bodies_are_refused() {
 
 #[test]
 fn a_key_reaches_no_client_log_ledger_or_other_host() {
-    let World { proxy, claude, deepseek, .. } = &World::new(json!({}));
-    let in_stream = format!("data: {}\n\n", json!({"type": "error", "error": {"message": KEY}}));
-    let redirect = Reply::raw(307, "").header("location", &format!("{}/v1/chat/completions", deepseek.url));
-    for reply in
-        [Reply::error(401, &format!("bad key {KEY}")), Reply::raw(500, KEY), Reply::raw(200, in_stream), redirect]
-    {
+    let World {
+        proxy,
+        claude,
+        deepseek,
+        ..
+    } = &World::new(json!({}));
+    let in_stream = format!(
+        "data: {}\n\n",
+        json!({"type": "error", "error": {"message": KEY}})
+    );
+    let redirect =
+        Reply::raw(307, "").header("location", &format!("{}/v1/chat/completions", deepseek.url));
+    for reply in [
+        Reply::error(401, &format!("bad key {KEY}")),
+        Reply::raw(500, KEY),
+        Reply::raw(200, in_stream),
+        redirect,
+    ] {
         claude.say(reply);
         let answer = proxy.ask(&Ask::new(CLAUDE).chatgpt("own"));
         assert_has(answer.error().1, CLAUDE);
         assert_lacks(
-            format!("{} {} {} {}", answer.raw, proxy.get("/api/logs"), proxy.get("/api/status"), proxy.log()),
+            format!(
+                "{} {} {} {}",
+                answer.raw,
+                proxy.get("/api/logs"),
+                proxy.get("/api/status"),
+                proxy.log()
+            ),
             KEY,
         );
     }
     assert!(
-        deepseek.seen().is_empty() && claude.seen().iter().all(|seen| !format!("{:?}", seen.headers).contains("own"))
+        deepseek.seen().is_empty()
+            && claude
+                .seen()
+                .iter()
+                .all(|seen| !format!("{:?}", seen.headers).contains("own"))
     );
 }
 
 #[test]
 fn require_token_demands_it_everywhere_and_the_commands_still_work() {
     let provider = ocx_testkit::Provider::saying(ocx_testkit::Wire::Chat, Reply::text("ANSWER"));
-    let rig = crate::rig(&[("p", &provider)]).with_codex("codex").with(json!({"requireToken": true}));
+    let rig = crate::rig(&[("p", &provider)])
+        .with_codex("codex")
+        .with(json!({"requireToken": true}));
     let proxy = rig.start();
     assert_has(rig.codex("exec go").ok(), "ANSWER");
     assert_has(rig.ocx("codex exec go").ok(), "ANSWER");
     let token = rig.read("ocx/admin-api-token");
     for path in ["/api/v2", "/v1/models", "/metrics", "/providers"] {
         assert_eq!(
-            ["wrong", &token].map(|token| proxy.send(proxy.request("GET", path).bearer_auth(token)).status),
+            ["wrong", &token].map(|token| proxy
+                .send(proxy.request("GET", path).bearer_auth(token))
+                .status),
             [401, 200],
             "{path}"
         );
     }
 }
 
-/// Only root can act as another user.
 #[cfg(target_os = "linux")]
 #[test]
-fn another_user_of_the_machine_is_kept_out() {
+#[ignore = "needs root, to act as another user"]
+fn as_root_another_user_of_the_machine_is_kept_out() {
     use std::os::unix::process::CommandExt;
-    if !rustix::process::geteuid().is_root() {
-        return;
-    }
+
     let world = World::new(json!({}));
     for path in ["/api/v2", "/v1/models"] {
         let script = format!(

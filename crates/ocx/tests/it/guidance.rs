@@ -9,18 +9,23 @@ use crate::{CLAUDE, DEEPSEEK, World};
 /// What was added to the system text of a request to Claude.
 fn added(world: &World, ask: Ask) -> String {
     world.who(ask);
-    each(&world.claude.last().body["system"])[1..].iter().map(|block| block["text"].as_str().unwrap()).collect()
+    each(&world.claude.last().body["system"])[1..]
+        .iter()
+        .map(|block| block["text"].as_str().unwrap())
+        .collect()
 }
 
 fn on_v2(settings: Value) -> String {
     let text = added(&World::new(settings), Ask::new(CLAUDE).v2());
-    text.replace("<ocx_subagent_guidance>", "").replace("</ocx_subagent_guidance>", "")
+    text.replace("<ocx_subagent_guidance>", "")
+        .replace("</ocx_subagent_guidance>", "")
 }
 
 #[test]
 fn built_in_guidance_names_the_model_a_fitting_effort_and_the_roster() {
-    let text =
-        on_v2(json!({"injectionModel": "gpt-5.5", "injectionEffort": "max", "subagentModels": ["gpt-5.5", "gpt-one"]}));
+    let text = on_v2(
+        json!({"injectionModel": "gpt-5.5", "injectionEffort": "max", "subagentModels": ["gpt-5.5", "gpt-one"]}),
+    );
     [
         "model \"gpt-5.5\" with reasoning_effort \"xhigh\"",
         "gpt-5.5 (low/medium/high/xhigh)",
@@ -36,9 +41,18 @@ fn built_in_guidance_names_the_model_a_fitting_effort_and_the_roster() {
 fn it_is_sent_only_when_something_resolves() {
     for (settings, sent) in [
         (json!({}), false),
-        (json!({"injectionEffort": "high", "injectionPrompt": "Mine."}), false),
-        (json!({"injectionModel": "d/gone", "subagentModels": ["gpt-one"]}), false),
-        (json!({"injectionModel": DEEPSEEK, "multiAgentGuidanceEnabled": false}), false),
+        (
+            json!({"injectionEffort": "high", "injectionPrompt": "Mine."}),
+            false,
+        ),
+        (
+            json!({"injectionModel": "d/gone", "subagentModels": ["gpt-one"]}),
+            false,
+        ),
+        (
+            json!({"injectionModel": DEEPSEEK, "multiAgentGuidanceEnabled": false}),
+            false,
+        ),
         (json!({"subagentModels": ["gpt-two"]}), true),
         (json!({"subagentModelFallback": [DEEPSEEK]}), true),
     ] {
@@ -48,11 +62,18 @@ fn it_is_sent_only_when_something_resolves() {
 
 #[test]
 fn over_its_budget_the_roster_goes_and_the_spawn_instruction_stays() {
-    let ids: Vec<_> = (0..5).map(|n| format!("deepseek-flash-{n}-{}", "x".repeat(60))).collect();
+    let ids: Vec<_> = (0..5)
+        .map(|n| format!("deepseek-flash-{n}-{}", "x".repeat(60)))
+        .collect();
     let roster: Vec<_> = ids.iter().map(|id| format!("d/{id}")).collect();
-    let text = on_v2(json!({"providers": {"d": {"models": ids}}, "subagentModels": roster, "injectionModel": CLAUDE}));
+    let text = on_v2(
+        json!({"providers": {"d": {"models": ids}}, "subagentModels": roster, "injectionModel": CLAUDE}),
+    );
     assert!(
-        text.len() <= 700 && text.contains(CLAUDE) && text.contains("self-contained task.") && !text.contains("xxx"),
+        text.len() <= 700
+            && text.contains(CLAUDE)
+            && text.contains("self-contained task.")
+            && !text.contains("xxx"),
         "{text}"
     );
 }
@@ -64,7 +85,10 @@ fn a_custom_prompt_fills_its_placeholders() {
             json!({"injectionModel": DEEPSEEK, "injectionEffort": "low", "subagentModelFallback": [CLAUDE]}),
             "d/deepseek-flash|low||a/claude-sonnet-5",
         ),
-        (json!({"subagentModels": ["gpt-5.5"]}), "||gpt-5.5 (low/medium/high/xhigh)|"),
+        (
+            json!({"subagentModels": ["gpt-5.5"]}),
+            "||gpt-5.5 (low/medium/high/xhigh)|",
+        ),
         (json!({"injectionModel": "gpt-gone"}), "|||"),
         (json!({"injectionModel": "x/{{roster}}"}), "x/{{roster}}|||"),
     ] {
@@ -75,11 +99,16 @@ fn a_custom_prompt_fills_its_placeholders() {
 
 #[test]
 fn v1_gets_only_proactive_text_and_only_at_the_top_efforts() {
-    let world = World::new(json!({"injectionModel": DEEPSEEK, "injectionEffort": "low", "injectionPrompt": "Mine."}));
+    let world = World::new(
+        json!({"injectionModel": DEEPSEEK, "injectionEffort": "low", "injectionPrompt": "Mine."}),
+    );
     assert_eq!(added(&world, Ask::new(CLAUDE).v1().effort("xhigh")), "");
     assert_eq!(added(&world, Ask::new(CLAUDE).effort("max")), "");
     for effort in ["max", "ultra"] {
-        assert_eq!(added(&world, Ask::new(CLAUDE).v1().effort(effort)), ocx_policy::guidance::PROACTIVE);
+        assert_eq!(
+            added(&world, Ask::new(CLAUDE).v1().effort(effort)),
+            ocx_policy::guidance::PROACTIVE
+        );
         assert_eq!(world.claude.last().effort(), Some("max"));
     }
     world.rig.ocx("agent injection set --guidance off").ok();
@@ -88,7 +117,8 @@ fn v1_gets_only_proactive_text_and_only_at_the_top_efforts() {
 
 #[test]
 fn the_surface_is_found_wherever_the_tools_are_on_both_transports() {
-    let (world, tools) = (World::new(json!({"injectionModel": DEEPSEEK})), Ask::new("").v2().body["tools"].take());
+    let world = World::new(json!({"injectionModel": DEEPSEEK}));
+    let tools = Ask::new("").v2().body["tools"].take();
     for ask in [
         Ask::new("gpt-two").item(json!({"type": "additional_tools", "tools": tools})),
         Ask::new("gpt-two").item(json!({"type": "tool_search_output", "call_id": "s", "tools": tools})),
@@ -110,14 +140,28 @@ fn a_session_keeps_its_bytes_when_the_settings_change() {
     let world = World::new(json!({"injectionModel": DEEPSEEK}));
     let first = added(&world, Ask::new(CLAUDE).v2().thread("old"));
     world.rig.ocx("agent injection set --model gpt-two").ok();
-    assert_eq!(added(&world, Ask::new(CLAUDE).v2().thread("old").item(message("user", "More."))), first);
-    assert_has(added(&world, Ask::new(CLAUDE).v2().thread("new")), "gpt-two");
+    assert_eq!(
+        added(
+            &world,
+            Ask::new(CLAUDE)
+                .v2()
+                .thread("old")
+                .item(message("user", "More."))
+        ),
+        first
+    );
+    assert_has(
+        added(&world, Ask::new(CLAUDE).v2().thread("new")),
+        "gpt-two",
+    );
 }
 
 #[test]
 fn a_bare_native_model_is_qualified_only_by_the_requests_own_account() {
     let world = World::new(json!({"injectionModel": "gpt-5.5", "injectionPrompt": "[{{model}}]"}));
-    world.rig.write("ocx/accounts/work/auth.json", &backend::login("work", 3600));
+    world
+        .rig
+        .write("ocx/accounts/work/auth.json", &backend::login("work", 3600));
     for (model, expected) in [("work/gpt-two", "[work/gpt-5.5]"), ("gpt-two", "[gpt-5.5]")] {
         world.who(Ask::new(model).v2());
         assert_has(world.openai.last().text, expected);

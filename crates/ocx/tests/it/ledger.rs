@@ -12,20 +12,40 @@ const FILE: &str = "ocx/ledger/ledger.sqlite";
 fn costs_add_up_and_an_unknown_one_stays_unknown() {
     let prices = json!({"a": {"modelCosts": {"claude-sonnet-5": {"input": 10, "cacheRead": 1, "output": 100}}}});
     let world = World::new(json!({"providers": prices}));
-    for ask in [Ask::new(CLAUDE).thread("root"), Ask::new(CLAUDE).thread("root"), child(DEEPSEEK, "c")] {
+    for ask in [
+        Ask::new(CLAUDE).thread("root"),
+        Ask::new(CLAUDE).thread("root"),
+        child(DEEPSEEK, "c"),
+    ] {
         world.who(ask);
     }
     let usage = world.rig.ocx("usage --by role --json").json();
     assert_eq!(usage, world.proxy.get("/api/usage?by=role"));
     let rows: Vec<_> = each(&usage["rows"])
         .iter()
-        .map(|row| json!([row["key"], row["tokens"], row["cachedTokens"], row["costUsd"]]))
+        .map(|row| {
+            json!([
+                row["key"],
+                row["tokens"],
+                row["cachedTokens"],
+                row["costUsd"]
+            ])
+        })
         .collect();
-    assert_eq!(rows, [json!(["main", 2100, 800, 0.0228]), json!(["default", 1050, 400, null])]);
+    assert_eq!(
+        rows,
+        [
+            json!(["main", 2100, 800, 0.0228]),
+            json!(["default", 1050, 400, null])
+        ]
+    );
     assert_has(world.rig.ocx("agent tree").ok(), "≥$0.0228");
     assert_has(world.rig.ocx("logs explain 3").ok(), "unknown");
     world.who(Ask::new("gpt-5.5"));
-    assert!(world.proxy.last_request()["costUsd"].as_f64().unwrap() > 0.0, "the published price was not used");
+    assert!(
+        world.proxy.last_request()["costUsd"].as_f64().unwrap() > 0.0,
+        "the published price was not used"
+    );
 }
 
 #[test]
@@ -38,22 +58,38 @@ fn only_the_start_of_a_plain_task_is_recorded_and_it_stays_text() {
     world.who(child(CLAUDE, "private").item(message("user", "PRIVATE")));
     let root = world.proxy.get("/api/agents")["sessions"][0]["root"].take();
     let task_of = |thread: &str| {
-        each(&root["children"]).iter().find(|agent| agent["threadId"] == thread).unwrap()["task"].clone()
+        each(&root["children"])
+            .iter()
+            .find(|agent| agent["threadId"] == thread)
+            .unwrap()["task"]
+            .clone()
     };
     assert_eq!(
         json!(["plain", "sealed", "private"].map(task_of)),
-        json!([task.chars().take(200).collect::<String>(), "[encrypted]", null])
+        json!([
+            task.chars().take(200).collect::<String>(),
+            "[encrypted]",
+            null
+        ])
     );
     world.claude.say(Reply::error(400, &task));
-    world.proxy.ask(&Ask::new(&format!("a/{}", &task[..10])).thread("root"));
-    ["logs", "logs explain 4", "agent tree"].iter().for_each(|line| assert_lacks(world.rig.ocx(line).ok(), "\x1b"));
+    world
+        .proxy
+        .ask(&Ask::new(&format!("a/{}", &task[..10])).thread("root"));
+    ["logs", "logs explain 4", "agent tree"]
+        .iter()
+        .for_each(|line| assert_lacks(world.rig.ocx(line).ok(), "\x1b"));
 }
 
 #[test]
 fn logs_can_be_followed() {
     use std::io::BufRead;
     let world = World::new(json!({}));
-    let mut following = world.rig.ocx_command(&["logs", "--follow", "--json"]).spawn().unwrap();
+    let mut following = world
+        .rig
+        .ocx_command(&["logs", "--follow", "--json"])
+        .spawn()
+        .unwrap();
     let mut lines = std::io::BufReader::new(following.stdout.take().unwrap()).lines();
     for model in [CLAUDE, DEEPSEEK] {
         world.who(Ask::new(model));
@@ -78,12 +114,28 @@ fn a_full_disk_fails_no_turn_and_is_reported() {
     let mut world = World::new(json!({}));
     world.rig.ocx("stop").ok();
     world.proxy = world.rig.launch(
-        world.rig.command("/bin/sh", &["-c", "trap '' XFSZ; ulimit -f 8; exec \"$0\" serve", crate::OCX]),
+        world.rig.command(
+            "/bin/sh",
+            &[
+                "-c",
+                "trap '' XFSZ; ulimit -f 8; exec \"$0\" serve",
+                crate::OCX,
+            ],
+        ),
         world.rig.port,
     );
     let mut socket = ocx_testkit::client::Socket::open(&world.proxy.url, &Ask::new(""));
-    assert_eq!([world.who(Ask::new(CLAUDE)), socket.send(&Ask::new(CLAUDE)).text()], ["claude", "claude"]);
-    assert_has(&world.proxy.get("/api/status")["ledgerError"], "records were lost");
+    assert_eq!(
+        [
+            world.who(Ask::new(CLAUDE)),
+            socket.send(&Ask::new(CLAUDE)).text()
+        ],
+        ["claude", "claude"]
+    );
+    assert_has(
+        &world.proxy.get("/api/status")["ledgerError"],
+        "records were lost",
+    );
 }
 
 #[test]
@@ -96,13 +148,23 @@ fn the_first_database_format_opens_and_old_records_are_pruned() {
         .unwrap();
     let stored = world.proxy.last_request();
     assert_eq!(
-        json!([stored["servedModel"], stored["costUsd"], stored["attempts"][0]["outcome"]]),
+        json!([
+            stored["servedModel"],
+            stored["costUsd"],
+            stored["attempts"][0]["outcome"]
+        ]),
         json!(["p/m", 0.5, "served"])
     );
-    assert_eq!(world.proxy.get("/api/agents")["sessions"][0]["root"]["task"], "Count.");
+    assert_eq!(
+        world.proxy.get("/api/agents")["sessions"][0]["root"]["task"],
+        "Count."
+    );
     world.who(Ask::new(CLAUDE));
     assert_eq!(
-        (each(&world.proxy.get("/api/logs")["requests"]).len(), world.proxy.get("/api/agents")),
+        (
+            each(&world.proxy.get("/api/logs")["requests"]).len(),
+            world.proxy.get("/api/agents")
+        ),
         (1, json!({"sessions": []}))
     );
 }

@@ -50,18 +50,33 @@ struct World {
 
 impl World {
     fn new(settings: serde_json::Value) -> Self {
-        let [claude, deepseek, openai] =
-            [(Wire::Anthropic, "claude"), (Wire::Chat, "deepseek"), (Wire::Native, "openai")]
-                .map(|(wire, name)| Provider::saying(wire, Reply::text(name)));
-        let rig = rig(&[("a", &claude), ("d", &deepseek), ("openai", &openai)]).with_chatgpt_login().with(settings);
+        let [claude, deepseek, openai] = [
+            (Wire::Anthropic, "claude"),
+            (Wire::Chat, "deepseek"),
+            (Wire::Native, "openai"),
+        ]
+        .map(|(wire, name)| Provider::saying(wire, Reply::text(name)));
+        let rig = rig(&[("a", &claude), ("d", &deepseek), ("openai", &openai)])
+            .with_chatgpt_login()
+            .with(settings);
         let proxy = rig.serve();
         let login = Ask::new("").chatgpt("own").headers;
         let listing = proxy.request("GET", "/v1/models?client_version=0.177.3");
         assert_eq!(
-            proxy.send(login.iter().fold(listing, |request, (name, value)| request.header(*name, value))).status,
+            proxy
+                .send(login.iter().fold(listing, |request, (name, value)| {
+                    request.header(*name, value)
+                }))
+                .status,
             200
         );
-        Self { proxy, rig, claude, deepseek, openai }
+        Self {
+            proxy,
+            rig,
+            claude,
+            deepseek,
+            openai,
+        }
     }
 
     /// Who answers a request that carries the login.

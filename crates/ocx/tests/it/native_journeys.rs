@@ -7,7 +7,11 @@ use crate::journeys::{delegating, shell_then_patch};
 use crate::rig;
 
 fn signed_in(rig: Rig, login: &str) -> Rig {
-    if login == "chatgpt" { rig.with_chatgpt_login() } else { rig.with_api_key_login() }
+    if login == "chatgpt" {
+        rig.with_chatgpt_login()
+    } else {
+        rig.with_api_key_login()
+    }
 }
 
 /// Puts a proxy in front of ocx that refuses WebSocket upgrades, which makes Codex's built-in provider use HTTP.
@@ -24,12 +28,16 @@ fn without_websockets(port: u16) -> String {
                 .and(copy(&mut client, &mut std::io::sink()));
         }
         let mut server = std::net::TcpStream::connect(("127.0.0.1", port))?;
-        let (mut from_server, mut to_client) = (server.try_clone()?, client.try_clone()?);
+        let mut from_server = server.try_clone()?;
+        let mut to_client = client.try_clone()?;
         std::thread::spawn(move || copy(&mut from_server, &mut to_client));
         copy(&mut start.chain(client), &mut server)
     };
     std::thread::spawn(move || {
-        listener.incoming().flatten().for_each(|client| drop(std::thread::spawn(move || pass(client))))
+        listener
+            .incoming()
+            .flatten()
+            .for_each(|client| drop(std::thread::spawn(move || pass(client))))
     });
     url
 }
@@ -45,24 +53,47 @@ fn a_signed_in_codex_runs_switches_and_compacts_then_runs_alone_after_stop() {
         ("key", "codex-old", false),
     ];
     for (login, version, over_http) in cases {
-        let openai = Provider::saying(Wire::Native, Reply::text("NATIVE-ANSWER").thinking("Natively."));
+        let openai = Provider::saying(
+            Wire::Native,
+            Reply::text("NATIVE-ANSWER").thinking("Natively."),
+        );
         let claude = Provider::new(Wire::Anthropic, shell_then_patch);
-        let rig = signed_in(rig(&[("openai", &openai), ("a", &claude)]).with_codex(version), login);
-        let (config, auth) = (rig.read("codex/config.toml"), rig.read("codex/auth.json"));
+        let rig = signed_in(
+            rig(&[("openai", &openai), ("a", &claude)]).with_codex(version),
+            login,
+        );
+        let config = rig.read("codex/config.toml");
+        let auth = rig.read("codex/auth.json");
         let proxy = rig.start();
         assert_lacks(rig.read("codex/config.toml"), "model_provider");
-        let transport =
-            if over_http { format!("-c openai_base_url={}", without_websockets(rig.port)) } else { String::new() };
+        let transport = if over_http {
+            format!("-c openai_base_url={}", without_websockets(rig.port))
+        } else {
+            String::new()
+        };
         let turn = |line: &str| {
             let run = rig.codex(&format!("{transport} exec {line}")).ok();
             assert_lacks(&run, "metadata");
-            assert!(over_http || !run.to_string().to_lowercase().contains("websocket"), "{run}");
+            assert!(
+                over_http || !run.to_string().to_lowercase().contains("websocket"),
+                "{run}"
+            );
             run
         };
 
         assert_has(turn("-m gpt-5.5 first"), "NATIVE-ANSWER");
-        assert_has(openai.last().path, if login == "chatgpt" { "/codex/responses" } else { "/v1/responses" });
-        assert_has(turn("-m a/claude-sonnet-5 resume --last second"), "ALL-DONE");
+        assert_has(
+            openai.last().path,
+            if login == "chatgpt" {
+                "/codex/responses"
+            } else {
+                "/v1/responses"
+            },
+        );
+        assert_has(
+            turn("-m a/claude-sonnet-5 resume --last second"),
+            "ALL-DONE",
+        );
         assert_has(claude.last().text, "NATIVE-ANSWER");
         assert_lacks(format!("{:?}", claude.last()), strict::opaque(Wire::Native));
         assert!(claude.last().header("authorization").is_empty());
@@ -87,9 +118,22 @@ fn a_signed_in_codex_runs_switches_and_compacts_then_runs_alone_after_stop() {
 
         rig.ocx("stop").ok();
         drop(proxy);
-        assert_eq!((rig.read("codex/config.toml"), rig.read("codex/auth.json")), (config, auth));
-        let direct = format!("{}/{}", openai.url, if login == "chatgpt" { "codex" } else { "v1" });
-        assert_has(rig.codex(&format!("-c openai_base_url={direct} exec -m gpt-5.5 alone")).ok(), "NATIVE-ANSWER");
+        assert_eq!(
+            (rig.read("codex/config.toml"), rig.read("codex/auth.json")),
+            (config, auth)
+        );
+        let direct = format!(
+            "{}/{}",
+            openai.url,
+            if login == "chatgpt" { "codex" } else { "v1" }
+        );
+        assert_has(
+            rig.codex(&format!(
+                "-c openai_base_url={direct} exec -m gpt-5.5 alone"
+            ))
+            .ok(),
+            "NATIVE-ANSWER",
+        );
         assert_lacks(
             rig.codex("debug models --bundled").ok().stdout
                 + &std::fs::read_to_string(rig.path("codex/models_cache.json")).unwrap_or_default(),
@@ -104,11 +148,16 @@ fn a_lite_code_mode_model_passes_through_whole() {
         0 => Reply::call("exec", json!({"input": "text(6 * 7)"})),
         _ => Reply::text("NATIVE-ANSWER"),
     });
-    let rig = rig(&[("openai", &openai)]).with_codex("codex").with_api_key_login();
+    let rig = rig(&[("openai", &openai)])
+        .with_codex("codex")
+        .with_api_key_login();
     assert_has(rig.ocx("codex exec go").ok(), "NATIVE-ANSWER");
     let last = openai.last();
     assert_eq!(
-        (last.header("x-openai-internal-codex-responses-lite"), &last.body["input"][0]["type"]),
+        (
+            last.header("x-openai-internal-codex-responses-lite"),
+            &last.body["input"][0]["type"]
+        ),
         ("true", &json!("additional_tools"))
     );
     assert_has(&last.results()[0], "42");
@@ -117,11 +166,20 @@ fn a_lite_code_mode_model_passes_through_whole() {
 #[test]
 fn codex_renews_its_own_login_on_a_relayed_401() {
     let openai = Provider::saying(Wire::Native, Reply::text(""));
-    let mut rig = rig(&[("openai", &openai)]).with_codex("codex").with_chatgpt_login();
-    rig.set_env("CODEX_REFRESH_TOKEN_URL_OVERRIDE", &format!("{}/token", openai.url));
+    let mut rig = rig(&[("openai", &openai)])
+        .with_codex("codex")
+        .with_chatgpt_login();
+    rig.set_env(
+        "CODEX_REFRESH_TOKEN_URL_OVERRIDE",
+        &format!("{}/token", openai.url),
+    );
     let auth = rig.read("codex/auth.json");
     openai.script(move |seen| {
-        if auth.contains(seen.key()) { Reply::raw(401, r#"{"detail":"expired"}"#) } else { Reply::text("RENEWED") }
+        if auth.contains(seen.key()) {
+            Reply::raw(401, r#"{"detail":"expired"}"#)
+        } else {
+            Reply::text("RENEWED")
+        }
     });
     assert_has(rig.ocx("codex exec go").ok(), "RENEWED");
     assert_eq!(openai.refreshes(), 1);
@@ -132,12 +190,18 @@ fn without_an_account_plain_codex_works_and_its_threads_outlive_the_attachment()
     for version in ["codex", "codex-old"] {
         let provider = Provider::saying(Wire::Gemini, Reply::text("ROUTED-ANSWER"));
         let rig = rig(&[("p", &provider)]).with_codex(version);
-        rig.write("codex/config.toml", &format!("model = \"gpt-5.5\"\n{}", rig.read("codex/config.toml")));
+        rig.write(
+            "codex/config.toml",
+            &format!("model = \"gpt-5.5\"\n{}", rig.read("codex/config.toml")),
+        );
         rig.ocx("start --background").ok();
         assert_lacks(rig.codex("exec first").ok(), "metadata");
         let offered = rig.codex("debug models").json();
         assert_eq!(
-            each(&offered["models"]).iter().map(|entry| &entry["slug"]).collect::<Vec<_>>(),
+            each(&offered["models"])
+                .iter()
+                .map(|entry| &entry["slug"])
+                .collect::<Vec<_>>(),
             ["p/gemini-3.5-flash"]
         );
         rig.ocx("stop").ok();
@@ -148,10 +212,16 @@ fn without_an_account_plain_codex_works_and_its_threads_outlive_the_attachment()
 
 /// Runs one parent with one child. Returns what the parent read last, and what reached the child in the clear.
 fn pair(mode: &str, native_parent: bool, native_child: bool, settings: Value) -> (String, bool) {
-    let (parent, child) = (
-        if native_parent { "gpt-two" } else { "r/claude-sonnet-5" },
-        if native_child { "gpt-5.5" } else { "r/claude-haiku-4-5" },
-    );
+    let parent = if native_parent {
+        "gpt-two"
+    } else {
+        "r/claude-sonnet-5"
+    };
+    let child = if native_child {
+        "gpt-5.5"
+    } else {
+        "r/claude-haiku-4-5"
+    };
     let script = move |seen: &ocx_testkit::Seen| match seen.model() {
         _ if seen.body["tool_choice"]["name"] == "repeat_task" => Reply::call(
             "repeat_task",
@@ -160,29 +230,47 @@ fn pair(mode: &str, native_parent: bool, native_child: bool, settings: Value) ->
         "gpt-two" | "claude-sonnet-5" => delegating(json!({"model": child}))(seen),
         _ => Reply::text("CHILD-ANSWER"),
     };
-    let (openai, routed) = (Provider::new(Wire::Native, script), Provider::new(Wire::Anthropic, script));
-    let rig = rig(&[("openai", &openai), ("r", &routed)]).with_codex("codex").with_chatgpt_login();
+    let openai = Provider::new(Wire::Native, script);
+    let routed = Provider::new(Wire::Anthropic, script);
+    let rig = rig(&[("openai", &openai), ("r", &routed)])
+        .with_codex("codex")
+        .with_chatgpt_login();
     rig.configure(
         json!({"multiAgentMode": mode, "providers": {"r": {"models": ["claude-sonnet-5", "claude-haiku-4-5"]}}}),
     );
     rig.configure(settings);
     rig.ocx(&format!("codex exec -m {parent} go")).ok();
-    assert!(routed.seen().iter().all(|seen| !seen.has("gAAAA")), "ciphertext reached a routed provider");
+    assert!(
+        routed.seen().iter().all(|seen| !seen.has("gAAAA")),
+        "ciphertext reached a routed provider"
+    );
     let seen = [openai.seen(), routed.seen()].concat();
-    let last_of = |model: &str| seen.iter().rfind(|seen| model.ends_with(seen.model()) && !seen.has("repeat_task"));
-    (last_of(parent).unwrap().text.clone(), last_of(child).is_some_and(|seen| seen.has("CHILD-TASK")))
+    let last_of = |model: &str| {
+        seen.iter()
+            .rfind(|seen| model.ends_with(seen.model()) && !seen.has("repeat_task"))
+    };
+    (
+        last_of(parent).unwrap().text.clone(),
+        last_of(child).is_some_and(|seen| seen.has("CHILD-TASK")),
+    )
 }
 
 #[test]
 fn all_four_pairings_work_on_both_surfaces_but_for_the_encrypted_one() {
     for mode in ["v1", "v2"] {
-        for (native_parent, native_child) in [(true, true), (true, false), (false, true), (false, false)] {
+        for (native_parent, native_child) in
+            [(true, true), (true, false), (false, true), (false, false)]
+        {
             let (read, plain) = pair(mode, native_parent, native_child, json!({}));
             let encrypted = mode == "v2" && native_parent;
             assert_eq!(plain, !encrypted, "{mode} {native_parent} {native_child}");
             assert_has(
                 read,
-                if encrypted && !native_child { "unreadable_encrypted_agent_task" } else { "CHILD-ANSWER" },
+                if encrypted && !native_child {
+                    "unreadable_encrypted_agent_task"
+                } else {
+                    "CHILD-ANSWER"
+                },
             );
         }
     }
@@ -207,16 +295,30 @@ fn children_spawned_by_a_script_get_their_roles() {
         const spawned = [await tools.multi_agent_v1__spawn_agent({agent_type: 'worker', message: "Say \"one\"."})];
         for (const n of [2, 3]) spawned.push(await tools.multi_agent_v1__spawn_agent({message: `Say ${n}.`, agent_type: "explorer"}));
         for (const own of spawned) await tools.multi_agent_v1__wait_agent({targets: [own.agent_id]});"#;
-    let openai = Provider::new(Wire::Native, move |seen| match seen.header("x-openai-subagent") {
-        "" if seen.results().is_empty() => Reply::call("exec", json!({"input": script})),
-        _ => Reply::text("done"),
+    let openai = Provider::new(Wire::Native, move |seen| {
+        match seen.header("x-openai-subagent") {
+            "" if seen.results().is_empty() => Reply::call("exec", json!({"input": script})),
+            _ => Reply::text("done"),
+        }
     });
-    let rig =
-        rig(&[("openai", &openai)]).with_codex("codex").with_api_key_login().with(json!({"multiAgentMode": "v1"}));
+    let rig = rig(&[("openai", &openai)])
+        .with_codex("codex")
+        .with_api_key_login()
+        .with(json!({"multiAgentMode": "v1"}));
     rig.ocx("codex exec go").ok();
     let tree = rig.ocx("agent tree --json").json();
     let children = ocx_testkit::each(&tree["sessions"][0]["root"]["children"]);
-    let mut found: Vec<_> = children.iter().map(|child| format!("{} {}", child["role"], child["task"])).collect();
+    let mut found: Vec<_> = children
+        .iter()
+        .map(|child| format!("{} {}", child["role"], child["task"]))
+        .collect();
     found.sort();
-    assert_eq!(found, [r#""explorer" "Say 2.""#, r#""explorer" "Say 3.""#, r#""worker" "Say \"one\".""#]);
+    assert_eq!(
+        found,
+        [
+            r#""explorer" "Say 2.""#,
+            r#""explorer" "Say 3.""#,
+            r#""worker" "Say \"one\".""#
+        ]
+    );
 }

@@ -8,12 +8,20 @@ use crate::{DEEPSEEK, World, rig};
 #[test]
 fn init_runs_from_flags_alone() {
     let provider = Provider::new(Wire::Chat, |seen| {
-        if seen.results().is_empty() { Reply::call("ping", json!({})) } else { Reply::text("pong") }
+        if seen.results().is_empty() {
+            Reply::call("ping", json!({}))
+        } else {
+            Reply::text("pong")
+        }
     });
     let rig = rig(&[]);
     assert_has(rig.ocx("init"), "--provider");
     assert_has(
-        rig.ocx(&format!("init --provider lab --base-url {} --api-key {KEY} --test --start", provider.url)).ok(),
+        rig.ocx(&format!(
+            "init --provider lab --base-url {} --api-key {KEY} --test --start",
+            provider.url
+        ))
+        .ok(),
         "works",
     );
     assert_has(rig.read("codex/config.toml"), "lab/deepseek-flash");
@@ -31,26 +39,47 @@ fn import_keeps_what_it_can_lists_the_rest_and_leaves_the_source() {
     });
     rig.write(".opencodex/config.json", &source.to_string());
     let run = rig.ocx("import").ok();
-    ["providers.lab.fancy", "providers.other: left out", "sidecar", "effortCap: yours was kept"]
-        .iter()
-        .for_each(|line| assert_has(&run, line));
+    [
+        "providers.lab.fancy",
+        "providers.other: left out",
+        "sidecar",
+        "effortCap: yours was kept",
+    ]
+    .iter()
+    .for_each(|line| assert_has(&run, line));
     assert_eq!(rig.read(".opencodex/config.json"), source.to_string());
-    assert_has(&rig.ocx("agent injection --json").json()["preview"], "lab/org/m");
+    assert_has(
+        &rig.ocx("agent injection --json").json()["preview"],
+        "lab/org/m",
+    );
 }
 
 #[test]
-fn configs_that_opencodex_wrote_import_without_a_warning() {
-    let Some(folder) = recordings("opencodex-configs") else { return };
-    for file in std::fs::read_dir(folder).unwrap().map(|file| file.unwrap().path()) {
+#[ignore = "needs OCX_RECORDINGS"]
+fn recordings_of_opencodex_configs_import_without_a_warning() {
+    let folder = recordings("opencodex-configs");
+    for file in std::fs::read_dir(folder)
+        .unwrap()
+        .map(|file| file.unwrap().path())
+    {
         let rig = rig(&[]);
         rig.run(&["import", "--force", file.to_str().unwrap()]).ok();
-        let source: serde_json::Value = serde_json::from_slice(&std::fs::read(&file).unwrap()).unwrap();
+        let source: serde_json::Value =
+            serde_json::from_slice(&std::fs::read(&file).unwrap()).unwrap();
         for key in ["providers", "combos"] {
-            let names =
-                |config: &serde_json::Value| config[key].as_object().map(|all| all.keys().cloned().collect::<Vec<_>>());
+            let names = |config: &serde_json::Value| {
+                config[key]
+                    .as_object()
+                    .map(|all| all.keys().cloned().collect::<Vec<_>>())
+            };
             assert_eq!(names(&rig.config()), names(&source), "{file:?}");
         }
-        assert_eq!(ocx_policy::config::Loaded::new(&rig.config()).unwrap().warnings(), [""; 0]);
+        assert_eq!(
+            ocx_policy::load::Loaded::new(&rig.config())
+                .unwrap()
+                .warnings(),
+            [""; 0]
+        );
     }
 }
 
@@ -61,9 +90,15 @@ fn doctor_gives_a_fix_for_each_finding_and_calls_a_model_only_when_asked() {
     rig.write("codex/opencodex-catalog.json", "{}");
     rig.write("codex/agents/old.toml", "model_fallback = ['x']");
     let report = rig.ocx("doctor --json").json();
-    let found: Vec<_> = each(&report["findings"]).iter().filter(|finding| finding["level"] != "ok").collect();
+    let found: Vec<_> = each(&report["findings"])
+        .iter()
+        .filter(|finding| finding["level"] != "ok")
+        .collect();
     assert!(
-        report["ok"] == false && found.iter().all(|finding| finding["fix"].as_str().is_some_and(|fix| !fix.is_empty()))
+        report["ok"] == false
+            && found
+                .iter()
+                .all(|finding| finding["fix"].as_str().is_some_and(|fix| !fix.is_empty()))
     );
     for expected in [
         "not on PATH",
@@ -85,16 +120,28 @@ fn help_has_examples_and_completions_name_the_commands() {
     assert_has(rig.ocx("--help").ok(), "Examples:");
     ["bash", "zsh", "fish", "powershell"]
         .iter()
-        .for_each(|shell| assert_has(rig.ocx(&format!("completions {shell}")).ok(), "keep-native-v1"));
+        .for_each(|shell| {
+            assert_has(
+                rig.ocx(&format!("completions {shell}")).ok(),
+                "keep-native-v1",
+            )
+        });
 }
 
 #[test]
 fn every_setting_that_leads_to_an_unreadable_task_is_warned_of() {
     let combo = json!({"x": {"targets": [{"provider": "d", "model": "deepseek-flash"}]}});
     let World { rig, .. } = &World::new(json!({"combos": combo}));
-    let warns = || rig.ocx("doctor").to_string().contains("unreadable_encrypted_agent_task");
+    let warns = || {
+        rig.ocx("doctor")
+            .to_string()
+            .contains("unreadable_encrypted_agent_task")
+    };
     assert!(!warns());
-    rig.write("codex/config.toml", &format!("agents.default_subagent_model = '{DEEPSEEK}'"));
+    rig.write(
+        "codex/config.toml",
+        &format!("agents.default_subagent_model = '{DEEPSEEK}'"),
+    );
     assert!(warns());
     rig.configure(json!({"agentTaskRecovery": {"enabled": true}}));
     assert!(!warns());

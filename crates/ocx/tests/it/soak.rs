@@ -30,16 +30,29 @@ fn script(seen: &Seen) -> Reply {
 #[test]
 fn no_reply_is_wrong_or_crossed_and_memory_and_descriptors_stay_flat() {
     let limit = getrlimit(Resource::Nofile);
-    setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit }).unwrap();
-    let total: usize = std::env::var("OCX_SOAK_REQUESTS").map_or(10_000, |count| count.parse().unwrap());
+    setrlimit(
+        Resource::Nofile,
+        Rlimit {
+            current: limit.maximum,
+            ..limit
+        },
+    )
+    .unwrap();
+    let total: usize =
+        std::env::var("OCX_SOAK_REQUESTS").map_or(10_000, |count| count.parse().unwrap());
     let providers = Wire::ROUTED.map(|wire| (wire.adapter(), Provider::new(wire, script)));
-    providers.iter().for_each(|(_, provider)| provider.keep_no_requests());
-    let rig = rig(&providers.each_ref().map(|(name, provider)| (*name, provider)));
+    providers
+        .iter()
+        .for_each(|(_, provider)| provider.keep_no_requests());
+    let rig = rig(&providers
+        .each_ref()
+        .map(|(name, provider)| (*name, provider)));
     let proxy = rig.serve();
     let one = async |number: usize| {
-        let (name, provider) = &providers[number % 4];
-        let ask =
-            Ask::new(&slug(name, provider)).thread(&number.to_string()).item(message("user", &format!("#{number}#")));
+        let (name, provider) = &providers[number % providers.len()];
+        let ask = Ask::new(&slug(name, provider))
+            .thread(&number.to_string())
+            .item(message("user", &format!("#{number}#")));
         let answer = ask.header("connection", "close").answer(&proxy.url).await;
         assert_eq!(
             answer.completed().then(|| answer.text()),
@@ -52,20 +65,40 @@ fn no_reply_is_wrong_or_crossed_and_memory_and_descriptors_stay_flat() {
         let numbers = round * total / ROUNDS..(round + 1) * total / ROUNDS;
         block_on(futures_util::stream::iter(numbers).for_each_concurrent(AT_ONCE, one));
         // What stays open is the pool of idle upstream connections.
-        let descriptors = || std::fs::read_dir(format!("/proc/{}/fd", proxy.child.id())).unwrap().count();
-        eventually("descriptors are given back", || descriptors() < 4 * 64 + 40);
-        println!("round {round}: {} KB, {} descriptors", proxy.kilobytes("VmRSS"), descriptors());
+        let descriptors = || {
+            std::fs::read_dir(format!("/proc/{}/fd", proxy.child.id()))
+                .unwrap()
+                .count()
+        };
+        eventually("descriptors are given back", || {
+            descriptors() < providers.len() * 64 + 40
+        });
+        println!(
+            "round {round}: {} KB, {} descriptors",
+            proxy.kilobytes("VmRSS"),
+            descriptors()
+        );
         proxy.kilobytes("VmRSS")
     });
     let memory: Vec<_> = memory.collect();
-    assert!(memory[ROUNDS - 1] < memory[1] * 5 / 4 + 10_000, "memory grew: {memory:?}");
+    assert!(
+        memory[ROUNDS - 1] < memory[1] * 5 / 4 + 10_000,
+        "memory grew: {memory:?}"
+    );
     let count = |outcome: &str| -> usize {
         let database = rusqlite::Connection::open(rig.path("ocx/ledger/ledger.sqlite")).unwrap();
         database
-            .query_row("SELECT count(*) FROM requests WHERE outcome = ?", [outcome], |row| row.get::<_, u32>(0))
+            .query_row(
+                "SELECT count(*) FROM requests WHERE outcome = ?",
+                [outcome],
+                |row| row.get::<_, u32>(0),
+            )
             .unwrap() as usize
     };
     proxy.get("/api/status");
     let faulty = (0..total).filter(|number| is_faulty(*number)).count();
-    assert_eq!((count("completed"), count("failed")), (total - faulty, faulty));
+    assert_eq!(
+        (count("completed"), count("failed")),
+        (total - faulty, faulty)
+    );
 }

@@ -1,2 +1,4 @@
+//! Anthropic's Messages API.
+
 pub mod request;
 pub mod stream;

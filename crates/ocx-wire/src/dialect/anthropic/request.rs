@@ -3,11 +3,12 @@
 use serde_json::Value;
 
 use crate::caps::{CacheRetention, Options, StructuredOutput, Thinking, thinking_budget};
-use crate::conversation::{Block, Content, Conversation, Step, ToolChoice};
-use crate::image::Inline;
+use crate::conversation::{Block, Content, Conversation, Step};
+use crate::image::{ImageCache, Inline};
 use crate::json::{Json, Object};
-use crate::turn::Turn;
-use crate::{object, schema};
+use crate::object;
+use crate::tools::schema;
+use crate::turn::{ToolChoice, Turn};
 
 const DEFAULT_MAX_TOKENS: u64 = 32_000;
 const MIN_BUDGET: u64 = 1024;
@@ -16,58 +17,97 @@ pub fn encode<'a>(
     turn: &Turn<'a>,
     mut conversation: Conversation<'a>,
     options: &Options<'a>,
-    headers: &mut Vec<(&'static str, &'static str)>,
+    headers: &mut Vec<(&'static str, String)>,
 ) -> Object<'a> {
-    let max_tokens = options.max_output.unwrap_or(DEFAULT_MAX_TOKENS);
+    let max_tokens = conversation.max_output.unwrap_or(DEFAULT_MAX_TOKENS);
     let mut body = object! {"model": options.model, "max_tokens": max_tokens, "stream": true};
     let mut output_config = Object::default();
-    let forced = matches!(conversation.choice, ToolChoice::Required | ToolChoice::Named(_));
+    let forced = matches!(
+        conversation.choice,
+        ToolChoice::Required | ToolChoice::Named(_)
+    );
     match (options.effort, options.thinking) {
         (None, _) => {}
         (Some("none"), _) => body.set("thinking", object! {"type": "disabled"}),
         (Some(effort), Thinking::Level) => {
-            body.set("thinking", object! {"type": "adaptive", "display": "summarized"});
+            body.set(
+                "thinking",
+                object! {"type": "adaptive", "display": "summarized"},
+            );
             output_config.set("effort", effort);
         }
-        (Some(effort), Thinking::Budget) => {
+        (Some(effort), Thinking::Budget | Thinking::Switch) => {
             let budget = thinking_budget(effort).min(max_tokens / 2);
-            if budget >= MIN_BUDGET && !forced && open_loop_began_with_thinking(&conversation.steps) {
-                body.set("thinking", object! {"type": "enabled", "budget_tokens": budget});
-                headers.push(("anthropic-beta", "interleaved-thinking-2025-05-14"));
+            if budget >= MIN_BUDGET && !forced && open_loop_began_with_thinking(&conversation.steps)
+            {
+                body.set(
+                    "thinking",
+                    object! {"type": "enabled", "budget_tokens": budget},
+                );
+                headers.push(("anthropic-beta", "interleaved-thinking-2025-05-14".into()));
             }
         }
     }
-    if let Some(declared) = turn.output_format().and_then(|format| format.get("schema").cloned()) {
+    if let Some(declared) = turn.output_schema() {
         match (options.caps.structured_output, declared.to_value()) {
             (StructuredOutput::Schema, Value::Object(mut wanted)) => {
                 schema::closed(&mut wanted);
-                output_config.set("format", object! {"type": "json_schema", "schema": &Value::Object(wanted)});
+                output_config.set(
+                    "format",
+                    object! {"type": "json_schema", "schema": &Value::Object(wanted)},
+                );
             }
-            _ => conversation.ask_for_json(&declared),
+            _ => conversation.ask_for_json(declared),
         }
     }
-    body.set_some("output_config", Some(output_config).filter(|config| !config.0.is_empty()));
+    body.set_some(
+        "output_config",
+        Some(output_config).filter(|config| !config.0.is_empty()),
+    );
 
-    let Conversation { system, steps, functions, choice } = conversation;
-    let mut tools: Vec<_> = functions.into_iter().map(|function| function.declare("input_schema")).collect();
+    let Conversation {
+        system,
+        steps,
+        functions,
+        choice,
+        size,
+        ..
+    } = conversation;
+    let mut tools: Vec<_> = functions
+        .into_iter()
+        .map(|function| function.declare("input_schema"))
+        .collect();
     if !tools.is_empty() {
+        for tool in tools.iter_mut().filter(|_| options.caps.eager_tools) {
+            tool.set("eager_input_streaming", true);
+        }
         mark_last(&mut tools, options.cache);
         body.set("tools", tools);
         body.set("tool_choice", tool_choice(choice, turn));
     }
-    let mut system: Vec<_> = system.into_iter().map(|text| object! {"type": "text", "text": text}).collect();
+    let mut system: Vec<_> = system
+        .into_iter()
+        .map(|text| object! {"type": "text", "text": text})
+        .collect();
     mark_last(&mut system, options.cache);
     body.set_some("system", Some(system).filter(|system| !system.is_empty()));
-    body.set("messages", messages(steps, options.cache));
+    body.set("messages", messages(steps, size.images, options));
     body
 }
 
 /// With a thinking budget, a tool loop must have opened with a thinking block; one begun by another model has none.
 fn open_loop_began_with_thinking(steps: &[Step<'_>]) -> bool {
-    let in_loop = |step: &&Step<'_>| matches!(step, Step::Assistant { results, .. } if !results.is_empty());
+    let in_loop =
+        |step: &&Step<'_>| matches!(step, Step::Assistant { results, .. } if !results.is_empty());
     // Text that follows tool results shares their message, so it does not end the loop.
     let trailing_text = usize::from(matches!(steps.last(), Some(Step::User(_))));
-    match steps.iter().rev().skip(trailing_text).take_while(in_loop).last() {
+    match steps
+        .iter()
+        .rev()
+        .skip(trailing_text)
+        .take_while(in_loop)
+        .last()
+    {
         Some(Step::Assistant { blocks, .. }) => matches!(blocks.first(), Some(Block::State(_))),
         _ => true,
     }
@@ -80,19 +120,21 @@ fn tool_choice<'a>(choice: ToolChoice, turn: &Turn<'_>) -> Object<'a> {
         ToolChoice::Required => object! {"type": "any"},
         ToolChoice::Named(name) => object! {"type": "tool", "name": name},
     };
-    wire.set_some("disable_parallel_tool_use", (turn.flag("parallel_tool_calls") == Some(false)).then_some(true));
+    wire.set_some(
+        "disable_parallel_tool_use",
+        (turn.parallel_calls == Some(false)).then_some(true),
+    );
     wire
 }
 
-fn messages<'a>(steps: Vec<Step<'a>>, cache: CacheRetention) -> Vec<Object<'a>> {
-    let is_image = |content: &&Content<'_>| matches!(content, Content::Image(_));
-    let images = steps.iter().map(|step| match step {
-        Step::User(content) => content.iter().filter(is_image).count(),
-        Step::Assistant { results, .. } => results.iter().flat_map(|result| &result.content).filter(is_image).count(),
-        Step::Sealed(_) => 0,
-    });
-    let max_side = if images.sum::<usize>() > 20 { 2000 } else { 8000 };
-    let content = |content: Vec<Content<'a>>| content.into_iter().map(move |content| block(content, max_side));
+fn messages<'a>(steps: Vec<Step<'a>>, images: usize, options: &Options<'a>) -> Vec<Object<'a>> {
+    // A request with many images has a lower limit for each.
+    let max_side = if images > 20 { 2000 } else { 8000 };
+    let content = |content: Vec<Content<'a>>| {
+        content
+            .into_iter()
+            .map(|content| block(content, max_side, options.image_cache))
+    };
 
     let mut messages: Vec<(&str, Vec<Object<'a>>)> = Vec::new();
     for step in steps {
@@ -102,46 +144,72 @@ fn messages<'a>(steps: Vec<Step<'a>>, cache: CacheRetention) -> Vec<Object<'a>> 
                 _ => messages.push(("user", content(said).collect())),
             },
             Step::Assistant { blocks, results } => {
-                messages.push(("assistant", blocks.into_iter().filter_map(assistant_block).collect()));
+                messages.push((
+                    "assistant",
+                    blocks.into_iter().filter_map(assistant_block).collect(),
+                ));
                 let results = results.into_iter().map(|result| {
                     let output: Vec<_> = content(result.content).collect();
                     object! {"type": "tool_result", "tool_use_id": result.id, "content": output}
                 });
-                messages.extend(Some(("user", results.collect::<Vec<_>>())).filter(|(_, results)| !results.is_empty()));
+                messages.extend(
+                    Some(("user", results.collect::<Vec<_>>()))
+                        .filter(|(_, results)| !results.is_empty()),
+                );
             }
             Step::Sealed(_) => {}
         }
     }
     // The last mark writes the cache. The one before is where the previous request wrote, however many blocks ago.
-    for (_, blocks) in messages.iter_mut().rev().filter(|(role, _)| *role == "user").take(2) {
-        mark_last(blocks, cache);
+    for (_, blocks) in messages
+        .iter_mut()
+        .rev()
+        .filter(|(role, _)| *role == "user")
+        .take(2)
+    {
+        mark_last(blocks, options.cache);
     }
-    messages.into_iter().map(|(role, blocks)| object! {"role": role, "content": blocks}).collect()
+    messages
+        .into_iter()
+        .map(|(role, blocks)| object! {"role": role, "content": blocks})
+        .collect()
 }
 
 fn assistant_block(block: Block<'_>) -> Option<Object<'_>> {
     match block {
         Block::Text(text) => Some(object! {"type": "text", "text": text}),
         Block::State(state) => Json::from(&state).object(),
-        Block::Call { id, name, arguments } => {
+        Block::Call {
+            id,
+            name,
+            arguments,
+        } => {
             let input = Json::Raw(arguments.decode().into_owned().into());
             Some(object! {"type": "tool_use", "id": id, "name": name, "input": input})
         }
     }
 }
 
-fn block(content: Content<'_>, max_side: u32) -> Object<'_> {
+fn block<'a>(content: Content<'a>, max_side: u32, cache: Option<&ImageCache>) -> Object<'a> {
     let url = match content {
         Content::Text(text) => return object! {"type": "text", "text": text},
         Content::Image(url) => url,
     };
-    let source = match Inline::from_url(&url).map(|image| image.fit(max_side)) {
+    let source = match Inline::from_url(&url).map(|image| image.fit(max_side, cache)) {
         None => object! {"type": "url", "url": url},
-        Some(image) if matches!(&*image.media_type, "image/jpeg" | "image/png" | "image/gif" | "image/webp") => {
+        Some(image)
+            if matches!(
+                &*image.media_type,
+                "image/jpeg" | "image/png" | "image/gif" | "image/webp"
+            ) =>
+        {
             object! {"type": "base64", "media_type": image.media_type, "data": image.data}
         }
         Some(image) => {
-            let note = format!("[An image was here, but this model cannot read {}.]", image.media_type);
+            let note = format!(
+                "[An image was here, but this model cannot read {}.]",
+                image.media_type
+            );
             return object! {"type": "text", "text": note};
         }
     };

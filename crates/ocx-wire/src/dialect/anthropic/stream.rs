@@ -6,8 +6,8 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use crate::classify::classify;
-use crate::dialect::{Decoder, Sink};
-use crate::event::{Event, Finish, ToolCall, Usage, count};
+use crate::dialect::decoder::{Decoder, Sink};
+use crate::event::{Event, Finish, ToolCall, Usage, count, stated_cost};
 use crate::failure::{Failure, Kind};
 use crate::json::{Json, Object, Text};
 
@@ -32,10 +32,11 @@ enum Open {
         text: Text<'static>,
         signature: String,
     },
-    /// The call so far, and the input given whole at its start.
-    Call(ToolCall, String),
+    /// The call with any input given whole at its start, and the input that has streamed since.
+    Call(ToolCall, Text<'static>),
 }
 
+/// The state of one reply.
 #[derive(Default)]
 pub struct Stream {
     open: BTreeMap<u64, Open>,
@@ -53,13 +54,28 @@ impl Stream {
             "thinking" => {
                 let text = block.text("thinking").unwrap_or_default().into_owned();
                 sink(Event::Reasoning(text.borrowed()));
-                self.open.insert(index, Open::Thinking { text, signature: field("signature") });
+                self.open.insert(
+                    index,
+                    Open::Thinking {
+                        text,
+                        signature: field("signature"),
+                    },
+                );
             }
-            "redacted_thinking" => sink(Event::State(json!({"type": "redacted_thinking", "data": field("data")}))),
+            "redacted_thinking" => sink(Event::State(
+                json!({"type": "redacted_thinking", "data": field("data")}),
+            )),
             "tool_use" => {
-                let input = block.get("input").map(|input| input.encoded().into_owned()).unwrap_or_default();
-                let call = ToolCall { id: field("id"), name: field("name"), arguments: String::new() };
-                self.open.insert(index, Open::Call(call, input));
+                let input = block
+                    .get("input")
+                    .map(|input| input.encoded().into_owned())
+                    .unwrap_or_default();
+                let call = ToolCall {
+                    id: field("id"),
+                    name: field("name"),
+                    arguments: input,
+                };
+                self.open.insert(index, Open::Call(call, Text::default()));
             }
             _ => {}
         }
@@ -78,7 +94,9 @@ impl Stream {
             ("signature_delta", Some(Open::Thinking { signature, .. })) => {
                 signature.push_str(&text("signature").decode())
             }
-            ("input_json_delta", Some(Open::Call(call, _))) => call.arguments.push_str(&text("partial_json").decode()),
+            ("input_json_delta", Some(Open::Call(_, streamed))) => {
+                streamed.push(&text("partial_json"))
+            }
             _ => {}
         }
     }
@@ -86,7 +104,8 @@ impl Stream {
     /// Later figures are cumulative, and a null keeps the earlier one.
     fn note_usage(&mut self, usage: Option<Value>) {
         if let Some(Value::Object(usage)) = usage {
-            self.usage.extend(usage.into_iter().filter(|(_, value)| !value.is_null()));
+            self.usage
+                .extend(usage.into_iter().filter(|(_, value)| !value.is_null()));
         }
     }
 }
@@ -94,12 +113,15 @@ impl Stream {
 fn close(open: Open, sink: &mut Sink<'_>) {
     match open {
         Open::Thinking { text, signature } => {
-            sink(Event::State(json!({"type": "thinking", "thinking": text.decode(), "signature": signature})));
+            sink(Event::State(
+                json!({"type": "thinking", "thinking": text.decode(), "signature": signature}),
+            ));
         }
-        Open::Call(call, input) if call.arguments.is_empty() => {
-            sink(Event::Call(ToolCall { arguments: input, ..call }))
-        }
-        Open::Call(call, _) => sink(Event::Call(call)),
+        Open::Call(call, streamed) if streamed.is_empty() => sink(Event::Call(call)),
+        Open::Call(call, streamed) => sink(Event::Call(ToolCall {
+            arguments: streamed.decode().into_owned(),
+            ..call
+        })),
     }
 }
 
@@ -112,16 +134,30 @@ impl Decoder for Stream {
         let delta = frame.delta.unwrap_or_default();
         match frame.kind.escaped() {
             "content_block_delta" => self.delta(frame.index, &delta, sink),
-            "content_block_start" => self.start(frame.index, &frame.content_block.unwrap_or_default(), sink),
-            "content_block_stop" => self.open.remove(&frame.index).into_iter().for_each(|open| close(open, sink)),
-            "message_start" => self.note_usage(frame.message.and_then(|message| message.get("usage").cloned())),
+            "content_block_start" => {
+                self.start(frame.index, &frame.content_block.unwrap_or_default(), sink)
+            }
+            "content_block_stop" => self
+                .open
+                .remove(&frame.index)
+                .into_iter()
+                .for_each(|open| close(open, sink)),
+            "message_start" => self.note_usage(
+                frame
+                    .message
+                    .and_then(|message| message.get("usage").cloned()),
+            ),
             "message_delta" => {
                 self.stop_reason = delta.string("stop_reason").or(self.stop_reason.take());
-                self.explanation = delta.object("stop_details").and_then(|details| details.string("explanation"));
+                self.explanation = delta
+                    .object("stop_details")
+                    .and_then(|details| details.string("explanation"));
                 self.note_usage(frame.usage);
             }
             "message_stop" => self.done = true,
-            kind if kind == "error" || frame.error.is_some() => return Err(classify(None, None, payload)),
+            kind if kind == "error" || frame.error.is_some() => {
+                return Err(classify(None, None, payload));
+            }
             _ => {}
         }
         Ok(())
@@ -135,31 +171,47 @@ impl Decoder for Stream {
         if !self.done || self.stop_reason.is_none() && !self.open.is_empty() {
             return Err(Failure::cut());
         }
-        std::mem::take(&mut self.open).into_values().for_each(|open| close(open, sink));
+        std::mem::take(&mut self.open)
+            .into_values()
+            .for_each(|open| close(open, sink));
         match self.stop_reason.as_deref().unwrap_or_default() {
             "max_tokens" => Ok(Finish::OutputLimit),
             "pause_turn" | "server_timeout" => Ok(Finish::Continue),
             "refusal" => {
                 let why = self.explanation.as_deref().unwrap_or("no reason given");
-                Err(Failure::new(Kind::Refusal, format!("the model refused to answer: {why}")))
+                Err(Failure::new(
+                    Kind::Refusal,
+                    format!("the model refused to answer: {why}"),
+                ))
             }
-            "model_context_window_exceeded" => Err(Failure::new(Kind::Overflow, "the context window is full")),
-            "schema_enforcement_failed" => Err(Failure::new(Kind::Unavailable, "the reply did not match its schema")),
+            "model_context_window_exceeded" => {
+                Err(Failure::new(Kind::Overflow, "the context window is full"))
+            }
+            "schema_enforcement_failed" => Err(Failure::new(
+                Kind::Unavailable,
+                "the reply did not match its schema",
+            )),
             _ => Ok(Finish::Stop),
         }
     }
 
+    fn announced_calls(&self) -> bool {
+        self.stop_reason.as_deref() == Some("tool_use")
+    }
+
     fn usage(&self) -> Option<Usage> {
         let usage = Value::Object(self.usage.clone());
-        let (cached, cache_write) =
-            (count(&usage, &["/cache_read_input_tokens"]), count(&usage, &["/cache_creation_input_tokens"]));
+        let cached = count(&usage, &["/cache_read_input_tokens"]);
+        let cache_write = count(&usage, &["/cache_creation_input_tokens"]);
         (!self.usage.is_empty()).then(|| Usage {
             input: count(&usage, &["/input_tokens"]) + cached + cache_write,
             cached,
             cache_write,
             output: count(&usage, &["/output_tokens"]),
             reasoning: count(&usage, &["/output_tokens_details/thinking_tokens"]),
+            cache_write_1h: count(&usage, &["/cache_creation/ephemeral_1h_input_tokens"]),
             estimated: false,
+            cost_usd: stated_cost(&usage),
         })
     }
 }

@@ -1,3 +1,5 @@
+//! Chat Completions.
+
+mod calls;
 pub mod request;
 pub mod stream;
-mod think_tags;

@@ -1,2 +1,4 @@
+//! Google's `generateContent`.
+
 pub mod request;
 pub mod stream;

@@ -3,50 +3,70 @@
 use serde_json::Value;
 
 use crate::caps::{Options, Thinking, thinking_budget};
-use crate::conversation::{Block, Content, Conversation, Step, ToolChoice, ToolResult, split};
+use crate::conversation::{Block, Content, Conversation, Step, ToolResult, split};
 use crate::image::{Inline, media_type_by_name};
 use crate::json::{Json, Object, Text};
 use crate::object;
-use crate::turn::Turn;
+use crate::turn::{ToolChoice, Turn};
 
 /// Google's documented stand-in for the signature of a call that another model made.
 const FOREIGN_SIGNATURE: &str = "skip_thought_signature_validator";
 
-pub fn encode<'a>(turn: &Turn<'a>, mut conversation: Conversation<'a>, options: &Options<'a>) -> Object<'a> {
+pub fn encode<'a>(
+    turn: &Turn<'a>,
+    mut conversation: Conversation<'a>,
+    options: &Options<'a>,
+) -> Object<'a> {
     // The generation that thinks by budget also lacks call ids, images in results, and JSON output beside tools.
     let modern = options.thinking == Thinking::Level;
     let mut config = Object::default();
-    config.set_some("maxOutputTokens", options.max_output);
+    config.set_some("maxOutputTokens", conversation.max_output);
     config.set_some(
         "thinkingConfig",
         options.effort.map(|effort| match options.thinking {
             Thinking::Level => object! {"includeThoughts": true, "thinkingLevel": effort.to_uppercase()},
-            Thinking::Budget => {
+            Thinking::Budget | Thinking::Switch => {
                 object! {"includeThoughts": effort != "none", "thinkingBudget": thinking_budget(effort)}
             }
         }),
     );
-    if let Some(schema) = turn.output_format().and_then(|format| format.get("schema").cloned()) {
+    if let Some(schema) = turn.output_schema() {
         if modern || conversation.functions.is_empty() {
             config.set("responseMimeType", "application/json");
-            config.set("responseJsonSchema", schema);
+            config.set("responseJsonSchema", schema.clone());
         } else {
-            conversation.ask_for_json(&schema);
+            conversation.ask_for_json(schema);
         }
     }
 
     let mut body = Object::default();
     let system = conversation.system_text();
-    body.set_some("systemInstruction", system.map(|text| object! {"parts": vec![object! {"text": text}]}));
-    let Conversation { steps, functions, choice, .. } = conversation;
+    body.set_some(
+        "systemInstruction",
+        system.map(|text| object! {"parts": vec![object! {"text": text}]}),
+    );
+    let Conversation {
+        steps,
+        functions,
+        choice,
+        ..
+    } = conversation;
     if !functions.is_empty() {
-        let declarations: Vec<_> = functions.into_iter().map(|f| f.declare("parametersJsonSchema")).collect();
-        body.set("tools", vec![object! {"functionDeclarations": declarations}]);
+        let declarations: Vec<_> = functions
+            .into_iter()
+            .map(|f| f.declare("parametersJsonSchema"))
+            .collect();
+        body.set(
+            "tools",
+            vec![object! {"functionDeclarations": declarations}],
+        );
         let calling = match choice {
             ToolChoice::Auto => object! {"mode": "AUTO"},
             ToolChoice::None => object! {"mode": "NONE"},
             ToolChoice::Required => object! {"mode": "ANY"},
-            ToolChoice::Named(name) => object! {"mode": "ANY", "allowedFunctionNames": Json::Array(vec![name.into()])},
+            ToolChoice::Named(name) => {
+                object! {"mode": "ANY", "allowedFunctionNames": Json::Array(vec![name.into()])}
+            }
         };
         body.set("toolConfig", object! {"functionCallingConfig": calling});
     }
@@ -60,14 +80,24 @@ pub fn encode<'a>(turn: &Turn<'a>, mut conversation: Conversation<'a>, options: 
             Step::Assistant { blocks, results } => {
                 push("model", model_parts(blocks, modern));
                 let mut images_after = Vec::new();
-                push("user", results.into_iter().map(|result| response(result, modern, &mut images_after)).collect());
+                push(
+                    "user",
+                    results
+                        .into_iter()
+                        .map(|result| response(result, modern, &mut images_after))
+                        .collect(),
+                );
                 push("user", images_after);
             }
             Step::Sealed(_) => {}
         }
     }
     body.set("contents", contents);
-    body.set_some("generationConfig", Some(config).filter(|config| !config.0.is_empty()));
+    body.set_some("continuationToken", options.continuation);
+    body.set_some(
+        "generationConfig",
+        Some(config).filter(|config| !config.0.is_empty()),
+    );
     body
 }
 
@@ -75,7 +105,9 @@ fn part(content: Content<'_>) -> Object<'_> {
     match content {
         Content::Text(text) => object! {"text": text},
         Content::Image(url) => match Inline::from_url(&url) {
-            Some(image) => object! {"inlineData": object! {"mimeType": image.media_type, "data": image.data}},
+            Some(image) => {
+                object! {"inlineData": object! {"mimeType": image.media_type, "data": image.data}}
+            }
             None => {
                 let mut file = object! {"fileUri": url.clone()};
                 file.set_some("mimeType", media_type_by_name(&url));
@@ -85,10 +117,15 @@ fn part(content: Content<'_>) -> Object<'_> {
     }
 }
 
-fn response<'a>(result: ToolResult<'a>, modern: bool, images_after: &mut Vec<Object<'a>>) -> Object<'a> {
+fn response<'a>(
+    result: ToolResult<'a>,
+    modern: bool,
+    images_after: &mut Vec<Object<'a>>,
+) -> Object<'a> {
     let (text, images) = split(result.content);
     let images = images.into_iter().map(|url| part(Content::Image(url)));
-    let (inside, after): (Vec<_>, Vec<_>) = images.partition(|image| modern && image.get("inlineData").is_some());
+    let (inside, after): (Vec<_>, Vec<_>) =
+        images.partition(|image| modern && image.get("inlineData").is_some());
     images_after.extend(after);
     // Output stays a string: a `$ref` key inside `response` would be read as a reference to a part.
     let mut response = object! {"name": result.name, "response": object! {"output": text}};
@@ -105,17 +142,28 @@ fn model_parts(blocks: Vec<Block<'_>>, modern: bool) -> Vec<Object<'_>> {
     for block in blocks {
         match block {
             Block::Text(text) => parts.push(object! {"text": text}),
-            Block::State(state) if state["call"].is_string() => call_signature = Some(Json::from(&state["call"])),
-            Block::State(state) if state["part"].is_object() => parts.extend(Json::from(&state["part"]).object()),
+            Block::State(state) if state["call"].is_string() => {
+                call_signature = Some(Json::from(&state["call"]))
+            }
+            Block::State(state) if state["part"].is_object() => {
+                parts.extend(Json::from(&state["part"]).object())
+            }
             Block::State(state) => {
                 let unsigned = parts.pop_if(|last| last.0.len() == 1 && last.get("text").is_some());
-                let text = unsigned.and_then(|last| last.text("text")).unwrap_or_default();
+                let text = unsigned
+                    .and_then(|last| last.text("text"))
+                    .unwrap_or_default();
                 parts.extend(signed_text(&text, &state["spans"]));
             }
-            Block::Call { id, name, arguments } => {
+            Block::Call {
+                id,
+                name,
+                arguments,
+            } => {
                 let mut call = object! {"name": name, "args": Json::Raw(arguments.decode().into_owned().into())};
                 call.set_some("id", modern.then_some(id));
-                let stand_in = (std::mem::take(&mut first_call) && modern).then(|| FOREIGN_SIGNATURE.into());
+                let stand_in =
+                    (std::mem::take(&mut first_call) && modern).then(|| FOREIGN_SIGNATURE.into());
                 let mut part = object! {"functionCall": call};
                 part.set_some("thoughtSignature", call_signature.take().or(stand_in));
                 parts.push(part);
@@ -128,10 +176,15 @@ fn model_parts(blocks: Vec<Block<'_>>, modern: bool) -> Vec<Object<'_>> {
 /// Cuts a message back into its parts. Each span is `[start, end, signature]`, in bytes.
 fn signed_text(text: &Text<'_>, spans: &Value) -> Vec<Object<'static>> {
     let text = text.decode();
-    let (mut parts, mut done) = (Vec::new(), 0);
+    let mut parts = Vec::new();
+    let mut done = 0;
     for span in spans.as_array().into_iter().flatten() {
-        let offset = |index: usize| text.floor_char_boundary(span[index].as_u64().unwrap_or(0) as usize).max(done);
-        let (start, end) = (offset(0), offset(1).max(offset(0)));
+        let offset = |index: usize| {
+            text.floor_char_boundary(span[index].as_u64().unwrap_or(0) as usize)
+                .max(done)
+        };
+        let start = offset(0);
+        let end = offset(1).max(start);
         parts.extend((start > done).then(|| object! {"text": text[done..start].to_owned()}));
         parts.push(object! {"text": text[start..end].to_owned(), "thoughtSignature": &span[2]});
         done = end;

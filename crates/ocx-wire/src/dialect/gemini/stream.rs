@@ -3,10 +3,12 @@
 use serde_json::{Value, json};
 
 use crate::classify::classify;
-use crate::dialect::{Decoder, Sink};
+use crate::dialect::decoder::{Decoder, Sink};
 use crate::event::{Event, Finish, ToolCall, Usage, count};
 use crate::failure::{Failure, Kind};
+use crate::json::{Json, Object, PairJoiner};
 
+/// The state of one reply.
 #[derive(Default)]
 pub struct Stream {
     /// Bytes of the open message, and where its signed parts lie. They are sent when it ends, to keep it one item.
@@ -15,37 +17,58 @@ pub struct Stream {
     usage: Option<Value>,
     finish_reason: Option<String>,
     finish_message: String,
+    pairs: PairJoiner,
+    /// The latest token for going on, and the one that was last used.
+    continuation: Option<String>,
+    continued_with: Option<String>,
 }
 
 impl Stream {
-    fn part(&mut self, part: &Value, sink: &mut Sink<'_>) {
-        let signature = part["thoughtSignature"].as_str();
-        let left_out = part.get("inlineData").map(|_| "[The model sent an image or a file, which Codex cannot take.]");
-        let text = part["text"].as_str().or(left_out).unwrap_or_default();
-        if let Some(call) = part.get("functionCall") {
+    fn part(&mut self, part: &Object<'_>, sink: &mut Sink<'_>) {
+        let signature = part.string("thoughtSignature");
+        let left_out = part
+            .get("inlineData")
+            .map(|_| "[The model sent an image or a file, which Codex cannot take.]".into());
+        let text = self
+            .pairs
+            .pass(part.text("text").or(left_out).unwrap_or_default());
+        if let Some(call) = part.object("functionCall") {
             self.end_message(sink);
             if let Some(signature) = signature {
                 sink(Event::State(json!({"call": signature})));
             }
-            let field = |key: &str| call[key].as_str().unwrap_or_default().to_owned();
-            sink(Event::Call(ToolCall { id: field("id"), name: field("name"), arguments: call["args"].to_string() }));
-        } else if part["thought"] == true {
+            sink(Event::Call(ToolCall {
+                id: call.string("id").unwrap_or_default(),
+                name: call.string("name").unwrap_or_default(),
+                arguments: call
+                    .get("args")
+                    .map(Json::to_value)
+                    .unwrap_or_default()
+                    .to_string(),
+            }));
+        } else if part.get("thought").is_some_and(|flag| flag.is("true")) {
             self.end_message(sink);
-            sink(Event::Reasoning(text.into()));
+            sink(Event::Reasoning(text));
             if signature.is_some() {
-                sink(Event::State(json!({"part": part})));
+                sink(Event::State(
+                    json!({"part": Json::from(part.clone()).to_value()}),
+                ));
             }
         } else {
-            self.spans.extend(signature.map(|signature| json!([self.said, self.said + text.len(), signature])));
-            self.said += text.len();
-            sink(Event::Text(text.into()));
+            let start = self.said;
+            self.said += text.decode().len();
+            self.spans
+                .extend(signature.map(|signature| json!([start, self.said, signature])));
+            sink(Event::Text(text));
         }
     }
 
     fn end_message(&mut self, sink: &mut Sink<'_>) {
         self.said = 0;
         if !self.spans.is_empty() {
-            sink(Event::State(json!({"spans": std::mem::take(&mut self.spans)})));
+            sink(Event::State(
+                json!({"spans": std::mem::take(&mut self.spans)}),
+            ));
         }
     }
 }
@@ -55,21 +78,54 @@ impl Decoder for Stream {
         if payload == "[DONE]" {
             return Ok(());
         }
-        let chunk: Value = serde_json::from_str(payload).map_err(Failure::unreadable)?;
-        if !chunk["error"].is_null() || !chunk[0]["error"].is_null() {
+        // An error may come inside a list.
+        let chunk = match payload.starts_with('[') {
+            true => Json::Raw(payload.into())
+                .objects()
+                .into_iter()
+                .next()
+                .unwrap_or_default(),
+            false => serde_json::from_str(payload).map_err(Failure::unreadable)?,
+        };
+        if let Some(usage) = chunk.get("usageMetadata") {
+            self.usage = Some(usage.to_value());
+        }
+        if chunk.get("error").is_some() {
             return Err(classify(None, None, payload));
         }
-        if let Some(usage) = chunk.get("usageMetadata") {
-            self.usage = Some(usage.clone());
+        if let Some(reason) = chunk
+            .object("promptFeedback")
+            .and_then(|feedback| feedback.string("blockReason"))
+        {
+            return Err(Failure::new(
+                Kind::Refusal,
+                format!("the prompt was blocked ({reason})"),
+            ));
         }
-        if let Some(reason) = chunk["promptFeedback"]["blockReason"].as_str() {
-            return Err(Failure::new(Kind::Refusal, format!("the prompt was blocked ({reason})")));
+        let Some(candidate) = chunk.objects("candidates").into_iter().next() else {
+            return Ok(());
+        };
+        for part in candidate
+            .object("content")
+            .unwrap_or_default()
+            .objects("parts")
+        {
+            self.part(&part, sink);
         }
-        let candidate = &chunk["candidates"][0];
-        candidate["content"]["parts"].as_array().into_iter().flatten().for_each(|part| self.part(part, sink));
-        if let Some(reason) = candidate["finishReason"].as_str().filter(|r| *r != "FINISH_REASON_UNSPECIFIED") {
-            self.finish_reason = Some(reason.to_owned());
-            self.finish_message = candidate["finishMessage"].as_str().unwrap_or_default().chars().take(300).collect();
+        self.continuation = candidate
+            .string("continuationToken")
+            .or(self.continuation.take());
+        if let Some(reason) = candidate
+            .string("finishReason")
+            .filter(|reason| reason != "FINISH_REASON_UNSPECIFIED")
+        {
+            self.finish_reason = Some(reason);
+            self.finish_message = candidate
+                .str("finishMessage")
+                .unwrap_or_default()
+                .chars()
+                .take(300)
+                .collect();
         }
         Ok(())
     }
@@ -81,27 +137,52 @@ impl Decoder for Stream {
 
     fn finish(&mut self, sink: &mut Sink<'_>) -> Result<Finish, Failure> {
         let reason = self.finish_reason.clone().ok_or_else(Failure::cut)?;
-        let message = format!("the provider ended the reply with `{reason}` {}", self.finish_message);
+        let message = format!(
+            "the provider ended the reply with `{reason}` {}",
+            self.finish_message
+        );
         let finish = match reason.as_str() {
             "STOP" => Finish::Stop,
             "MAX_TOKENS" => Finish::OutputLimit,
             "CONTINUATION" => Finish::Continue,
-            "MISSING_THOUGHT_SIGNATURE" => return Err(Failure::new(Kind::StaleState, message.trim())),
-            "SAFETY" | "RECITATION" | "LANGUAGE" | "BLOCKLIST" | "PROHIBITED_CONTENT" | "SPII" | "ESCALATION" => {
+            "MISSING_THOUGHT_SIGNATURE" => {
+                return Err(Failure::new(Kind::StaleState, message.trim()));
+            }
+            "SAFETY" | "RECITATION" | "LANGUAGE" | "BLOCKLIST" | "PROHIBITED_CONTENT" | "SPII"
+            | "ESCALATION" => {
                 return Err(Failure::new(Kind::Refusal, message.trim()));
             }
-            other if other.starts_with("IMAGE_") => return Err(Failure::new(Kind::Refusal, message.trim())),
+            other if other.starts_with("IMAGE_") => {
+                return Err(Failure::new(Kind::Refusal, message.trim()));
+            }
             _ => return Err(Failure::new(Kind::Unavailable, message.trim())),
         };
         self.end_message(sink);
         Ok(finish)
     }
 
+    fn may_pause(&self) -> bool {
+        true
+    }
+
+    /// A token that has not changed would give the same piece again.
+    fn take_continuation(&mut self) -> Option<String> {
+        let is_paused = self.finish_reason.as_deref() == Some("CONTINUATION");
+        if !is_paused || self.continuation.is_none() || self.continuation == self.continued_with {
+            return None;
+        }
+        self.finish_reason = None;
+        self.usage = None;
+        self.continued_with = self.continuation.take();
+        self.continued_with.clone()
+    }
+
     fn usage(&self) -> Option<Usage> {
         let usage = self.usage.as_ref()?;
         let reasoning = count(usage, &["/thoughtsTokenCount"]);
         Some(Usage {
-            input: count(usage, &["/promptTokenCount"]) + count(usage, &["/toolUsePromptTokenCount"]),
+            input: count(usage, &["/promptTokenCount"])
+                + count(usage, &["/toolUsePromptTokenCount"]),
             cached: count(usage, &["/cachedContentTokenCount"]),
             output: count(usage, &["/candidatesTokenCount"]) + reasoning,
             reasoning,

@@ -1,2 +1,4 @@
+//! Responses servers.
+
 pub mod request;
 pub mod stream;

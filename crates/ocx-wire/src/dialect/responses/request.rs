@@ -1,35 +1,48 @@
 //! Requests to Responses servers other than Codex's own backend, in the portable form: plain functions only.
 
 use crate::caps::Options;
-use crate::conversation::{Block, Content, Conversation, Step, ToolChoice, split};
+use crate::client::responses::message;
+use crate::conversation::{Block, Content, Conversation, Step, split};
 use crate::json::{Json, Object};
 use crate::object;
-use crate::tools::declarations;
-use crate::turn::{Turn, message};
+use crate::turn::{ToolChoice, Turn};
 
-pub fn encode<'a>(turn: &Turn<'a>, mut conversation: Conversation<'a>, options: &Options<'a>) -> Object<'a> {
-    let extras = options.caps.openai_extras;
+pub fn encode<'a>(
+    turn: &Turn<'a>,
+    mut conversation: Conversation<'a>,
+    options: &Options<'a>,
+) -> Object<'a> {
     let mut body = object! {"model": options.model, "stream": true, "store": false};
     body.set_some("instructions", conversation.system_text());
-    body.set_some("max_output_tokens", options.max_output);
+    body.set_some("max_output_tokens", conversation.max_output);
     if let Some(effort) = options.effort {
         let mut reasoning = object! {"effort": effort};
-        reasoning.set_some("summary", turn.fields.object("reasoning").and_then(|asked| asked.text("summary")));
+        reasoning.set_some("summary", turn.reasoning_summary.clone());
         body.set("reasoning", reasoning);
-        body.set("include", Json::Array(vec!["reasoning.encrypted_content".into()]));
+        body.set(
+            "include",
+            Json::Array(vec!["reasoning.encrypted_content".into()]),
+        );
     }
-    body.set_some("text", turn.output_format().map(|format| object! {"format": format}));
-    body.set_some("prompt_cache_key", turn.fields.text("prompt_cache_key").filter(|_| extras));
+    if let Some(wanted) = &turn.output_format {
+        let mut format = object! {"type": "json_schema"};
+        format.0.extend(wanted.0.clone());
+        body.set("text", object! {"format": format});
+    }
 
-    let Conversation { steps, functions, choice, .. } = conversation;
+    let Conversation {
+        steps,
+        functions,
+        choice,
+        ..
+    } = conversation;
     let functions = functions.into_iter().map(|function| {
         let mut tool = function.declare("parameters");
         tool.set("type", "function");
         tool.set("strict", false);
         tool
     });
-    let hosted = if extras { declarations(turn) } else { Vec::new() };
-    let search = hosted.into_iter().map(|declared| declared.tool).find(|tool| tool.word("type") == "web_search");
+    let search = turn.web_search.clone().filter(|_| options.caps.web_search);
     let tools: Vec<_> = functions.chain(search).collect();
     if !tools.is_empty() {
         body.set("tools", tools);
@@ -42,31 +55,45 @@ pub fn encode<'a>(turn: &Turn<'a>, mut conversation: Conversation<'a>, options: 
                 ToolChoice::Named(name) => object! {"type": "function", "name": name}.into(),
             },
         );
-        body.set_some("parallel_tool_calls", turn.flag("parallel_tool_calls"));
+        body.set_some("parallel_tool_calls", turn.parallel_calls);
     }
-    body.set("input", steps.into_iter().flat_map(|step| items(step, extras)).collect::<Vec<_>>());
+    body.set(
+        "input",
+        steps
+            .into_iter()
+            .flat_map(|step| items(step, options.caps.message_phase))
+            .collect::<Vec<_>>(),
+    );
     body
 }
 
-fn items(step: Step<'_>, extras: bool) -> Vec<Object<'_>> {
+fn items(step: Step<'_>, with_phase: bool) -> Vec<Object<'_>> {
     let (mut blocks, results) = match step {
         Step::User(content) => return vec![user(content)],
         Step::Sealed(mut item) => {
-            item.0.retain(|(key, _)| matches!(&**key, "type" | "author" | "recipient" | "content"));
+            item.0
+                .retain(|(key, _)| matches!(&**key, "type" | "author" | "recipient" | "content"));
             return vec![item];
         }
         Step::Assistant { blocks, results } => (blocks, results),
     };
     // A reasoning item needs the item that followed it, and nothing may stand between calls and their outputs.
-    while blocks.pop_if(|block| matches!(block, Block::State(_))).is_some() {}
+    while blocks
+        .pop_if(|block| matches!(block, Block::State(_)))
+        .is_some()
+    {}
     blocks.sort_by_key(|block| matches!(block, Block::Call { .. }));
-    let phase = if results.is_empty() { "final_answer" } else { "commentary" };
+    let phase = if results.is_empty() {
+        "final_answer"
+    } else {
+        "commentary"
+    };
     let mut items: Vec<Object<'_>> = Vec::new();
     for block in blocks {
         items.extend(match block {
             Block::Text(text) => {
                 let mut said = message("assistant", text);
-                said.set_some("phase", extras.then_some(phase));
+                said.set_some("phase", with_phase.then_some(phase));
                 Some(said)
             }
             Block::State(state) => Json::from(&state).object(),
@@ -79,7 +106,11 @@ fn items(step: Step<'_>, extras: bool) -> Vec<Object<'_>> {
     let mut shown = Vec::new();
     for result in results {
         let (text, images) = split(result.content);
-        let text = if text.is_empty() { "[The image follows.]".into() } else { text };
+        let text = if text.is_empty() {
+            "[The image follows.]".into()
+        } else {
+            text
+        };
         items.push(object! {"type": "function_call_output", "call_id": result.id, "output": text});
         shown.extend(images.into_iter().map(Content::Image));
     }

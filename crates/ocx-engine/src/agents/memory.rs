@@ -1,0 +1,235 @@
+//! What the proxy remembers about live threads and sessions. It is bounded, and a thread can go on without it.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use lru::LruCache;
+use ocx_wire::collaboration::Surface;
+use ocx_wire::identity::Identity;
+use ocx_wire::item::Item;
+use ocx_wire::spawn::{self, Spawn};
+use ocx_wire::turn::Turn;
+use parking_lot::Mutex;
+
+use crate::base::lru;
+use crate::ledger::Naming;
+
+const MAX_THREADS: usize = 4096;
+const MAX_SPAWNS_PER_THREAD: usize = 256;
+
+/// The target that took a thread over, and why.
+#[derive(Clone)]
+pub struct Sticky {
+    pub requested: String,
+    pub served: String,
+    pub reason: Option<String>,
+}
+
+/// What a thread has been billed, failed rounds included.
+#[derive(Clone, Copy, Default)]
+pub struct Spent {
+    pub tokens: u64,
+    pub usd: f64,
+    pub requests: u64,
+}
+
+/// The tools of a thread's turns, which Codex leaves out when it asks for a summary.
+#[derive(Clone)]
+pub struct Toolbox {
+    pub declared: Arc<str>,
+    pub parallel_calls: Option<bool>,
+}
+
+/// One agent's conversation.
+#[derive(Clone, Default)]
+pub struct Thread {
+    pub introduced: bool,
+    pub role: Option<String>,
+    pub surface: Option<Surface>,
+    pub sticky: Option<Sticky>,
+    /// The provider refused the opaque state before this position of the history.
+    pub state_from: usize,
+    pub spent: Spent,
+    /// It has given its last report under a budget.
+    pub reported: bool,
+    pub stopped: bool,
+    pub toolbox: Option<Toolbox>,
+    /// How many of its requests in a row found the provider busy, and when the last one did.
+    pub busy: Option<(u32, Instant)>,
+}
+
+/// A main agent and all below it.
+#[derive(Clone, Default)]
+pub struct Session {
+    /// Whether guidance was on when the session began, and its v2 text once that was first needed.
+    pub guided: Option<bool>,
+    pub guidance: Option<Option<String>>,
+    pub account: Option<String>,
+    pub model: Option<String>,
+}
+
+struct Spawned {
+    spawn: Spawn,
+    child: Option<String>,
+    named: bool,
+}
+
+/// The latest threads and sessions.
+pub struct Agents {
+    /// Threads mostly share their tools, so each list is kept once.
+    tool_lists: Mutex<LruCache<Arc<str>, ()>>,
+    threads: Mutex<LruCache<String, Thread>>,
+    sessions: Mutex<LruCache<String, Session>>,
+    spawns: Mutex<LruCache<String, Vec<Spawned>>>,
+    combo_turns: Mutex<LruCache<String, u64>>,
+}
+
+impl Default for Agents {
+    fn default() -> Self {
+        Self {
+            threads: lru(MAX_THREADS),
+            sessions: lru(MAX_THREADS),
+            spawns: lru(1024),
+            combo_turns: lru(256),
+            tool_lists: lru(16),
+        }
+    }
+}
+
+/// A request with no id gets a record that nothing remembers.
+fn with<T: Default, R>(
+    cache: &Mutex<LruCache<String, T>>,
+    id: Option<&str>,
+    action: impl FnOnce(&mut T) -> R,
+) -> R {
+    match id {
+        Some(id) => action(cache.lock().get_or_insert_mut_ref(id, T::default)),
+        None => action(&mut T::default()),
+    }
+}
+
+impl Agents {
+    pub fn thread<R>(&self, id: Option<&str>, action: impl FnOnce(&mut Thread) -> R) -> R {
+        with(&self.threads, id, action)
+    }
+
+    pub fn session<R>(&self, id: Option<&str>, action: impl FnOnce(&mut Session) -> R) -> R {
+        with(&self.sessions, id, action)
+    }
+
+    pub fn shared_tool_list(&self, declared: &str) -> Arc<str> {
+        let mut lists = self.tool_lists.lock();
+        let known = lists
+            .iter()
+            .map(|(list, ())| list)
+            .find(|list| ***list == *declared)
+            .cloned();
+        known.unwrap_or_else(|| {
+            let list = Arc::<str>::from(declared);
+            lists.put(list.clone(), ());
+            list
+        })
+    }
+
+    pub fn next_turn(&self, combo: &str) -> u64 {
+        with(&self.combo_turns, Some(combo), |turn| {
+            std::mem::replace(turn, *turn + 1)
+        })
+    }
+
+    pub fn note_spawn(&self, parent: Option<&str>, spawn: Spawn) {
+        with(&self.spawns, parent, |known| {
+            if known.iter().all(|earlier| earlier.spawn != spawn) {
+                known.drain(..known.len().saturating_sub(MAX_SPAWNS_PER_THREAD - 1));
+                known.push(Spawned {
+                    spawn,
+                    child: None,
+                    named: false,
+                });
+            }
+        });
+    }
+
+    /// Reads the spawns in a parent's history. Their results give v1 children their thread ids and nicknames.
+    pub fn read_history(&self, parent: Option<&str>, turn: &Turn<'_>) -> Vec<Naming> {
+        let is_spawn = |item: &&Item<'_>| matches!(item, Item::Call(call) if call.name.escaped() == "spawn_agent");
+        let recent: Vec<_> = turn.items().rev().filter(is_spawn).take(16).collect();
+        let mut namings = Vec::new();
+        for item in recent.into_iter().rev() {
+            let Item::Call(call) = item else { continue };
+            let Some(spawn) = Spawn::in_call(call).pop() else {
+                continue;
+            };
+            let result = turn.items().rev().find_map(|item| match item {
+                Item::Output { call_id, parts } if *call_id == call.id => {
+                    spawn::spawned_agent(parts)
+                }
+                _ => None,
+            });
+            self.note_spawn(parent, spawn.clone());
+            let Some((thread, nickname)) = result else {
+                continue;
+            };
+            let first_time = with(&self.spawns, parent, |known| {
+                let Some(own) = known
+                    .iter_mut()
+                    .find(|own| own.spawn == spawn && !own.named)
+                else {
+                    return false;
+                };
+                own.child = Some(thread.clone());
+                own.named = true;
+                true
+            });
+            if first_time {
+                self.thread(Some(&thread), |child| child.role.clone_from(&spawn.role));
+                namings.push(Naming {
+                    thread,
+                    nickname,
+                    role: spawn.role,
+                });
+            }
+        }
+        namings
+    }
+
+    /// Finds the call that spawned a child: by its path on v2, and by its task on v1.
+    pub fn claim_spawn(&self, identity: &Identity, task: Option<&str>) -> Option<Spawn> {
+        let task_name = identity
+            .agent_path
+            .as_deref()
+            .and_then(|path| path.rsplit('/').next());
+        let digest = task.map(spawn::task_digest);
+        with(&self.spawns, identity.parent.as_deref(), |known| {
+            let by_id = known.iter().position(|own| own.child == identity.thread);
+            let by_path = || {
+                known.iter().rposition(|own| {
+                    task_name.is_some() && own.spawn.task_name.as_deref() == task_name
+                })
+            };
+            let by_task = || {
+                known.iter().position(|own| {
+                    own.child.is_none() && digest.is_some() && own.spawn.task_digest == digest
+                })
+            };
+            let Some(position) = by_id.or_else(by_path).or_else(by_task) else {
+                return computed_spawn(known);
+            };
+            known[position].child.clone_from(&identity.thread);
+            Some(known[position].spawn.clone())
+        })
+    }
+}
+
+/// A script that computes its tasks, often in a loop, still tells the role when all such spawns in it name the same one.
+fn computed_spawn(known: &[Spawned]) -> Option<Spawn> {
+    let script = &known.last()?.spawn.call_id;
+    let mut computed = known
+        .iter()
+        .map(|own| &own.spawn)
+        .filter(|own| own.call_id == *script && own.task_digest.is_none());
+    let first = computed.next()?;
+    computed
+        .all(|other| other.role == first.role)
+        .then(|| first.clone())
+}

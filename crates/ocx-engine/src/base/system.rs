@@ -1,0 +1,54 @@
+//! The clock, the environment, and threads for slow work.
+
+use tokio::runtime::{Handle, RuntimeFlavor};
+
+use super::error::{Error, Result};
+
+pub fn now_ms() -> i64 {
+    jiff::Timestamp::now().as_millisecond()
+}
+
+/// A variable's value without stray white space; none when that leaves nothing.
+pub fn variable(name: &str) -> Option<String> {
+    std::env::var(name)
+        .ok()
+        .map(|value| value.trim().to_owned())
+        .filter(|value| !value.is_empty())
+}
+
+/// Runs file or process work off the thread that serves requests.
+pub async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    tokio::task::spawn_blocking(work)
+        .await
+        .map_err(|error| Error::Failed(error.to_string()))?
+}
+
+/// Runs `work` here. If it `is_slow`, another thread takes over the other streams first.
+pub fn offload<T>(is_slow: bool, work: impl FnOnce() -> T) -> T {
+    let has_workers = |runtime: Handle| runtime.runtime_flavor() == RuntimeFlavor::MultiThread;
+    if is_slow && Handle::try_current().is_ok_and(has_workers) {
+        tokio::task::block_in_place(work)
+    } else {
+        work()
+    }
+}
+
+/// Whether the process or the system may open no more files and sockets.
+pub fn is_out_of_descriptors(error: &std::io::Error) -> bool {
+    // WSAEMFILE; and ENFILE and EMFILE, which have these numbers on Linux and macOS alike.
+    let codes: &[i32] = if cfg!(windows) { &[10024] } else { &[23, 24] };
+    error
+        .raw_os_error()
+        .is_some_and(|code| codes.contains(&code))
+}
+
+pub(crate) fn lru<K: std::hash::Hash + Eq, V>(
+    capacity: usize,
+) -> parking_lot::Mutex<lru::LruCache<K, V>> {
+    // An unbounded cache starts empty, and keeps its small table when it is given a bound.
+    let mut cache = lru::LruCache::unbounded();
+    cache.resize(std::num::NonZeroUsize::MIN.saturating_add(capacity.saturating_sub(1)));
+    parking_lot::Mutex::new(cache)
+}

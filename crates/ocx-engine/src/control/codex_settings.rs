@@ -1,0 +1,158 @@
+//! Codex's own `[agents]` table.
+
+use ocx_codex::document::Document;
+use ocx_codex::wiring::{self, DEFAULT_EFFORT, DEFAULT_MODEL};
+use ocx_policy::effort;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::document::invalid;
+use super::edit::Saved;
+use super::field::Field;
+use super::handle::Control;
+use crate::base::Result;
+
+/// The table, under Codex's names for its keys.
+#[derive(Debug, JsonSchema, Serialize)]
+pub struct AgentSettings {
+    pub enabled: Option<bool>,
+    pub max_concurrent_threads_per_session: Option<i64>,
+    pub default_subagent_model: Option<String>,
+    pub default_subagent_reasoning_effort: Option<String>,
+    pub interrupt_message: Option<bool>,
+    pub max_depth: Option<i64>,
+}
+
+/// [`AgentSettings`], with what Codex refuses in them.
+#[derive(Debug, JsonSchema, Serialize)]
+pub struct CheckedSettings {
+    #[serde(flatten)]
+    pub settings: AgentSettings,
+    pub warnings: Vec<String>,
+}
+
+/// Changes the table.
+#[derive(Debug, Default, Deserialize, JsonSchema, PartialEq)]
+#[serde(default)]
+pub struct SettingsPatch {
+    pub enabled: Field<bool>,
+    #[serde(alias = "max_threads")]
+    pub max_concurrent_threads_per_session: Field<u32>,
+    pub default_subagent_model: Field<String>,
+    pub default_subagent_reasoning_effort: Field<String>,
+    pub interrupt_message: Field<bool>,
+    pub max_depth: Field<i32>,
+}
+
+/// Writes or removes one of Codex's settings, as a patch asks.
+pub(super) fn write_setting<T: Clone + Into<toml_edit::Value>>(
+    config: &mut Document,
+    path: &str,
+    change: Option<Option<T>>,
+) -> std::result::Result<(), String> {
+    match change {
+        Some(Some(value)) => return config.set(path, value, None),
+        Some(None) => config.remove(path),
+        None => {}
+    }
+    Ok(())
+}
+
+impl AgentSettings {
+    pub(super) fn read(codex: &Document) -> Self {
+        Self {
+            enabled: codex
+                .value("agents.enabled")
+                .and_then(|flag| flag.as_bool()),
+            max_concurrent_threads_per_session: wiring::thread_limit(codex),
+            default_subagent_model: codex.str(DEFAULT_MODEL).map(str::to_owned),
+            default_subagent_reasoning_effort: codex.str(DEFAULT_EFFORT).map(str::to_owned),
+            interrupt_message: codex
+                .value("agents.interrupt_message")
+                .and_then(|flag| flag.as_bool()),
+            max_depth: codex
+                .value("agents.max_depth")
+                .and_then(|depth| depth.as_integer()),
+        }
+    }
+}
+
+impl Control {
+    pub fn agent_settings(&self) -> Result<CheckedSettings> {
+        let codex = self.home.codex.config()?;
+        Ok(CheckedSettings {
+            settings: AgentSettings::read(&codex),
+            warnings: wiring::refused_limit(&codex)
+                .iter()
+                .map(ToString::to_string)
+                .collect(),
+        })
+    }
+
+    pub fn set_agent_settings(&self, patch: &SettingsPatch) -> Result<Saved<AgentSettings>> {
+        patch
+            .default_subagent_model
+            .refuse_blank("default_subagent_model")?;
+        if patch.max_concurrent_threads_per_session == Field::Set(0) {
+            return Err(invalid(
+                "max_concurrent_threads_per_session: must be 1 or more",
+            ));
+        }
+        if let Some(effort) = patch
+            .default_subagent_reasoning_effort
+            .value()
+            .filter(|effort| !effort::is_known(effort))
+        {
+            return Err(invalid(format!(
+                "default_subagent_reasoning_effort: `{effort}` is not an effort"
+            )));
+        }
+        let saved = self.edit(|_| {
+            Ok(self.journal()?.edit_for_user(|config| {
+                write_setting(
+                    config,
+                    "agents.enabled",
+                    patch.enabled.change().map(|flag| flag.copied()),
+                )?;
+                write_setting(config, DEFAULT_MODEL, patch.default_subagent_model.change())?;
+                write_setting(
+                    config,
+                    DEFAULT_EFFORT,
+                    patch.default_subagent_reasoning_effort.change(),
+                )?;
+                write_setting(
+                    config,
+                    "agents.interrupt_message",
+                    patch.interrupt_message.change().map(|flag| flag.copied()),
+                )?;
+                write_setting(
+                    config,
+                    "agents.max_depth",
+                    patch
+                        .max_depth
+                        .change()
+                        .map(|depth| depth.copied().map(i64::from)),
+                )?;
+                patch
+                    .max_concurrent_threads_per_session
+                    .change()
+                    .map_or(Ok(()), |limit| {
+                        wiring::set_thread_limit(config, limit.copied())
+                    })
+            })?)
+        })?;
+        let model = patch.default_subagent_model.value();
+        let routed = model.filter(|model| self.state().snapshot.needs_ocx(model));
+        let routed = routed.map(|model| {
+            format!(
+                "{model} needs ocx. `ocx agent injection set --model {model} --sync on` sets it only while ocx runs."
+            )
+        });
+        let CheckedSettings { settings, warnings } = self.agent_settings()?;
+        let saved = saved
+            .warn(self.unknown_models(model))
+            .warn(routed)
+            .warn(warnings);
+        Ok(saved.for_new_sessions().reply(settings))
+    }
+}

@@ -1,0 +1,136 @@
+//! The one way in which the config is changed, and the reply to a change.
+
+use ocx_codex::{Advice, files};
+use ocx_policy::config::CONFIG_VERSION;
+use ocx_policy::load::{Loaded, parse_document};
+use schemars::JsonSchema;
+use serde::Serialize;
+use serde_json::Value;
+
+use super::attachment::Refresh;
+use super::document::invalid;
+use super::handle::Control;
+use crate::base::Result;
+use crate::home::{config_text, in_config};
+
+const NEW_SESSIONS: &str = "This applies to new Codex sessions.";
+
+/// The reply to a change: the resulting state, and what the user should know about it.
+#[derive(Debug, JsonSchema, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Saved<T = Nothing> {
+    ok: bool,
+    #[serde(flatten)]
+    pub state: T,
+    pub warnings: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub note: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub catalog_refresh: Option<Refresh>,
+}
+
+/// An object without fields.
+#[derive(Debug, serde::Deserialize, JsonSchema, Serialize)]
+pub struct Nothing {}
+
+/// What a removal took away.
+#[derive(Debug, JsonSchema, Serialize)]
+pub struct Removed {
+    pub removed: String,
+}
+
+impl Saved {
+    pub fn done() -> Self {
+        Self {
+            ok: true,
+            state: Nothing {},
+            warnings: Vec::new(),
+            note: None,
+            catalog_refresh: None,
+        }
+    }
+
+    pub fn refreshed(refresh: Refresh) -> Self {
+        Self {
+            catalog_refresh: Some(refresh),
+            ..Self::done()
+        }
+    }
+
+    pub fn for_new_sessions(self) -> Self {
+        self.noting(NEW_SESSIONS)
+    }
+
+    pub(super) fn noting(self, note: impl Into<String>) -> Self {
+        Self {
+            note: Some(note.into()),
+            ..self
+        }
+    }
+
+    pub(super) fn warn(mut self, warnings: impl IntoIterator<Item = impl ToString>) -> Self {
+        self.warnings
+            .extend(warnings.into_iter().map(|warning| warning.to_string()));
+        self
+    }
+
+    pub fn reply<T>(self, state: T) -> Saved<T> {
+        Saved {
+            ok: self.ok,
+            state,
+            warnings: self.warnings,
+            note: self.note,
+            catalog_refresh: self.catalog_refresh,
+        }
+    }
+
+    pub(super) fn removed(self, name: impl ToString) -> Saved<Removed> {
+        self.reply(Removed {
+            removed: name.to_string(),
+        })
+    }
+}
+
+impl Control {
+    /// Locks, edits, validates and writes the config, then brings Codex's side up to date. An error changes nothing.
+    pub(super) fn edit(&self, change: impl FnOnce(&mut Value) -> Result<()>) -> Result<Saved> {
+        {
+            let _lock = files::lock(&self.home.paths.config_lock())?;
+            let before = parse_document(&config_text(&self.home.paths)?)
+                .and_then(|document| Loaded::new(&document).map(|_| document));
+            let before = before.map_err(|error| in_config(&self.home.paths, error))?;
+            let mut document = before.clone();
+            change(&mut document)?;
+            if document != before {
+                document["configVersion"] = CONFIG_VERSION.into();
+                Loaded::new(&document).map_err(|error| invalid(error.to_string()))?;
+                files::write_private(&self.home.paths.config(), &format!("{document:#}\n"))?;
+            }
+        }
+        let refresh = self.sync().unwrap_or_else(|error| Refresh::Failed {
+            reason: error.to_string(),
+            retryable: true,
+        });
+        Ok(Saved::refreshed(refresh))
+    }
+
+    /// A warning for each name that Codex would not find.
+    pub(super) fn unknown_models<'n>(
+        &self,
+        names: impl IntoIterator<Item = &'n String>,
+    ) -> Vec<Advice> {
+        let state = self.state();
+        let warn = |name: &String| {
+            let fix = match state.offer().nearest(name)[..] {
+                [] => "See `ocx models list`.".to_owned(),
+                ref nearest => format!("Nearest: {}.", nearest.join(", ")),
+            };
+            Advice::new(format!("`{name}` is not in the catalog"), fix)
+        };
+        names
+            .into_iter()
+            .filter(|name| state.offer().usable(name).is_none())
+            .map(warn)
+            .collect()
+    }
+}

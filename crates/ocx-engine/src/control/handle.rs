@@ -1,0 +1,54 @@
+//! The parts of one ocx, put together.
+
+use std::sync::Arc;
+
+use ocx_codex::home::CodexHome;
+
+use crate::agents::Agents;
+use crate::base::Result;
+use crate::gateway::Gateway;
+use crate::home::paths::Paths;
+use crate::home::{Home, State};
+use crate::ledger::Ledger;
+use crate::providers::Providers;
+
+/// Manages one home. Each file of this folder adds the operations on one subject.
+#[derive(Clone)]
+pub struct Control {
+    pub home: Arc<Home>,
+    pub providers: Arc<Providers>,
+    pub ledger: Arc<Ledger>,
+    pub gateway: Arc<Gateway>,
+    pub(super) agents: Arc<Agents>,
+}
+
+impl Control {
+    /// Fails on a bad config. Nothing here touches the network.
+    pub fn open(paths: Paths, codex: CodexHome) -> Result<Self> {
+        let ledger = Arc::new(Ledger::new(paths.ledger()));
+        let home = Home::open(paths, codex)?;
+        let providers = Providers::new(&home);
+        let agents = Arc::new(Agents::default());
+        let gateway = Gateway::new(
+            home.clone(),
+            providers.clone(),
+            agents.clone(),
+            ledger.clone(),
+        );
+        Ok(Self {
+            home,
+            providers,
+            ledger,
+            gateway: Arc::new(gateway),
+            agents,
+        })
+    }
+
+    pub fn state(&self) -> Arc<State> {
+        self.home.state()
+    }
+
+    pub fn reload(&self) -> Arc<State> {
+        self.home.reload()
+    }
+}

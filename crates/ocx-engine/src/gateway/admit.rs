@@ -1,0 +1,217 @@
+//! The first stage: who asks, and what is known of its thread.
+
+use std::sync::Arc;
+
+use ocx_policy::config::Config;
+use ocx_policy::route::{Resolved, Target};
+use ocx_wire::client::responses;
+use ocx_wire::collaboration;
+use ocx_wire::identity::{Identity, Source};
+use ocx_wire::item::Item;
+use ocx_wire::turn::Turn;
+
+use super::boundary::Incoming;
+use super::shared::Gateway;
+use crate::agents::{Session, Spent, Sticky, Thread, Toolbox};
+use crate::base::offload;
+use crate::home::State;
+use crate::ledger::{Introduction, Message, Status};
+use crate::providers::credentials::Caller;
+
+const RECORDED_TASK_CHARS: usize = 200;
+const ENCRYPTED_TASK: &str = "[encrypted]";
+
+/// A request with its sender. Every later stage reads it, and none changes it.
+pub struct Request<'r> {
+    pub id: &'r str,
+    pub gateway: &'r Arc<Gateway>,
+    pub state: Arc<State>,
+    pub incoming: &'r Incoming,
+    pub turn: &'r Turn<'r>,
+    pub identity: Identity,
+    pub caller: Option<Caller>,
+    pub thread: Thread,
+    pub session: Session,
+    pub introduction: Introduction,
+    /// What the requested name stands for, unless it is a combo or unknown.
+    pub named: Option<Target>,
+}
+
+fn named_target(state: &State, model: &str) -> Option<Target> {
+    match state.snapshot.resolve(model)? {
+        Resolved::Model(target) => Some(target),
+        Resolved::Combo(_) => None,
+    }
+}
+
+pub async fn admit<'r>(
+    gateway: &'r Arc<Gateway>,
+    id: &'r str,
+    incoming: &'r Incoming,
+    turn: &'r Turn<'r>,
+) -> Request<'r> {
+    let mut state = gateway.home.state();
+    let named = named_target(&state, &turn.model);
+    let is_native = named.as_ref().is_some_and(Target::is_native);
+    if is_native && state.snapshot.known.natives.is_empty() {
+        gateway.providers.discovery.inspect_codex().await;
+        state = gateway.home.state();
+    }
+    let header =
+        |name: &str| Some(String::from_utf8_lossy(incoming.headers.get(name)?.as_bytes()).into());
+    let identity = Identity::read(turn, header);
+    let mut introduction = introduce(gateway, &identity, turn);
+    introduction
+        .task
+        .take_if(|_| state.config().record_tasks == Some(false));
+    if !is_native && !identity.is_helper() {
+        remember_tools(gateway, &identity, turn);
+    }
+    let thread = update_thread(gateway, &identity, turn);
+    let session = gateway
+        .agents
+        .session(identity.session.as_deref(), |session| {
+            if identity.source == Source::Main {
+                session.model = Some(turn.model.clone());
+            }
+            Session {
+                guided: session.guided,
+                guidance: None,
+                account: session.account.clone(),
+                model: session.model.clone(),
+            }
+        });
+    Request {
+        id,
+        gateway,
+        state,
+        incoming,
+        turn,
+        identity,
+        caller: Caller::from_headers(&incoming.headers),
+        thread,
+        session,
+        introduction,
+        named,
+    }
+}
+
+impl Request<'_> {
+    pub fn config(&self) -> &Config {
+        self.state.config()
+    }
+
+    /// Reads or changes what is remembered of the thread now, where `thread` is how it stood at admission.
+    pub fn with_thread<R>(&self, action: impl FnOnce(&mut Thread) -> R) -> R {
+        self.gateway
+            .agents
+            .thread(self.identity.thread.as_deref(), action)
+    }
+
+    pub fn is_directly_routed(&self) -> bool {
+        self.named
+            .as_ref()
+            .is_some_and(|target| !target.is_native())
+    }
+
+    pub fn is_sealed(&self) -> bool {
+        self.identity.is_child() && self.turn.items().any(collaboration::is_sealed)
+    }
+}
+
+/// Notes who this agent is, and what its history says about its children.
+fn introduce(gateway: &Gateway, identity: &Identity, turn: &Turn<'_>) -> Introduction {
+    let id = identity.thread.as_deref();
+    for naming in gateway.agents.read_history(id, turn) {
+        gateway.ledger.send(Message::Name(naming));
+    }
+    if gateway
+        .agents
+        .thread(id, |thread| std::mem::replace(&mut thread.introduced, true))
+    {
+        return Introduction::default();
+    }
+    let task = collaboration::task_text(turn).filter(|_| !identity.is_helper());
+    if identity.is_child() {
+        if turn.items().any(Item::is_model_output) {
+            resume(gateway, id);
+        }
+        let role = gateway
+            .agents
+            .claim_spawn(identity, task.as_deref())
+            .and_then(|spawn| spawn.role);
+        gateway
+            .agents
+            .thread(id, |thread| thread.role = role.or(thread.role.take()));
+    }
+    // On v1 every agent's path is `/root`.
+    let path = identity
+        .agent_path
+        .as_deref()
+        .and_then(|path| path.strip_prefix("/root/"));
+    Introduction {
+        name: path
+            .or((identity.source == Source::Main).then_some("main"))
+            .map(str::to_owned),
+        task: match task {
+            Some(task) => Some(task.chars().take(RECORDED_TASK_CHARS).collect()),
+            None => identity.is_child().then(|| ENCRYPTED_TASK.to_owned()),
+        },
+    }
+}
+
+/// A child that began before a restart keeps its role, its spending, its stop and the model that took it over.
+fn resume(gateway: &Gateway, id: Option<&str>) {
+    let Some(agent) = id.and_then(|id| offload(true, || gateway.ledger.recall(id))) else {
+        return;
+    };
+    let moved = agent
+        .requested_model
+        .zip(agent.served_model)
+        .filter(|(requested, served)| requested != served);
+    gateway.agents.thread(id, |thread| {
+        thread.role = Some(agent.role).filter(|role| role != "default");
+        thread.sticky = moved.map(|(requested, served)| Sticky {
+            requested,
+            served,
+            reason: agent.reason,
+        });
+        thread.spent = Spent {
+            tokens: agent.tokens as u64,
+            usd: agent.cost_usd.unwrap_or(0.0),
+            requests: agent.requests as u64,
+        };
+        thread.reported = agent.status == Status::Budget;
+        thread.stopped |= agent.status == Status::Stopped;
+    });
+}
+
+fn remember_tools(gateway: &Gateway, identity: &Identity, turn: &Turn<'_>) {
+    let Some(declared) = responses::declared_tools(turn).filter(|_| identity.thread.is_some())
+    else {
+        return;
+    };
+    let toolbox = Toolbox {
+        declared: gateway.agents.shared_tool_list(declared),
+        parallel_calls: turn.parallel_calls,
+    };
+    gateway.agents.thread(identity.thread.as_deref(), |thread| {
+        thread.toolbox = Some(toolbox)
+    });
+}
+
+fn update_thread(gateway: &Gateway, identity: &Identity, turn: &Turn<'_>) -> Thread {
+    let surface = collaboration::surface(turn);
+    gateway.agents.thread(identity.thread.as_deref(), |thread| {
+        thread.surface = surface.or(thread.surface);
+        if thread.state_from > turn.input.len() {
+            thread.state_from = 0;
+        }
+        let known = thread.clone();
+        // Compaction renumbers the history, and leaves no void state in it.
+        if identity.compaction {
+            thread.state_from = 0;
+        }
+        known
+    })
+}

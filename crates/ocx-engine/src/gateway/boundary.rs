@@ -1,0 +1,117 @@
+//! What goes into the gateway, what comes out, and how a request ends early.
+
+use bytes::Bytes;
+use futures_util::stream::BoxStream;
+use http::header::RETRY_AFTER;
+use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
+use ocx_wire::failure::Failure;
+
+/// Tells Codex that input counts include replayed reasoning. Without it Codex adds its own estimate, and compacts early.
+pub const REASONING_INCLUDED: (HeaderName, HeaderValue) = (
+    HeaderName::from_static("x-reasoning-included"),
+    HeaderValue::from_static("true"),
+);
+
+/// Working through more than this would hold up other streams for a noticeable time.
+pub(super) const SLOW_BYTES: usize = 1 << 20;
+
+/// A client's request, whole and decompressed.
+pub struct Incoming {
+    pub headers: HeaderMap,
+    pub body: Bytes,
+    /// The zstd body as it arrived, which a native request forwards when nothing in it changes.
+    pub compressed: Option<Bytes>,
+    /// The client is on this machine.
+    pub local: bool,
+}
+
+/// An HTTP error, ours or the native backend's.
+#[derive(Clone)]
+pub struct Rejection {
+    pub status: StatusCode,
+    pub headers: HeaderMap,
+    pub body: Bytes,
+}
+
+impl From<&Failure> for Rejection {
+    fn from(failure: &Failure) -> Self {
+        let mut headers = HeaderMap::new();
+        if let Some(delay) = failure.retry_after {
+            headers.insert(RETRY_AFTER, (delay.as_secs_f64().ceil() as u64).into());
+        }
+        let status = StatusCode::from_u16(failure.kind.http().0).unwrap_or(StatusCode::BAD_GATEWAY);
+        Self {
+            status,
+            headers,
+            body: failure.http_body().into(),
+        }
+    }
+}
+
+/// The gateway's reply to a request.
+pub enum Answer {
+    /// Whole SSE events. Dropping the stream cancels the upstream call.
+    Events {
+        headers: HeaderMap,
+        streamed: bool,
+        events: BoxStream<'static, String>,
+    },
+    Rejected(Rejection),
+}
+
+/// Ids rise with time, which keeps the ledger's index cheap.
+pub(super) fn new_request_id() -> String {
+    format!("req_{:x}{:08x}", crate::base::now_ms(), fastrand::u32(..))
+}
+
+/// `x-request-id` stays the native backend's where it gave one, since OpenAI's support asks for that.
+pub(super) fn name_request(headers: &mut HeaderMap, id: &str) {
+    let Ok(id) = HeaderValue::from_str(id) else {
+        return;
+    };
+    headers.entry("x-request-id").or_insert_with(|| id.clone());
+    headers.insert("x-ocx-request-id", id);
+}
+
+/// A failure on its way to the client.
+pub(super) struct Fault {
+    pub failure: Failure,
+    /// The native backend's own error, which Codex knows how to act on.
+    pub verbatim: Option<Rejection>,
+}
+
+impl Fault {
+    /// Codex renews its own login on a 401.
+    pub fn asks_for_refresh(&self) -> bool {
+        self.verbatim
+            .as_ref()
+            .is_some_and(|rejection| rejection.status == 401)
+    }
+
+    /// None where it is better told in the stream.
+    pub fn as_http_error(&self, streamed: bool) -> Option<Rejection> {
+        let needs_status = !streamed || self.failure.kind.needs_http_status();
+        self.verbatim
+            .clone()
+            .or_else(|| needs_status.then(|| (&self.failure).into()))
+    }
+}
+
+/// Why a request, or one of its rounds, ended without the model's whole reply.
+pub(super) enum Halt {
+    /// The user stopped this agent.
+    Stopped,
+    /// With the notice for its parent.
+    OverBudget(String),
+    ShuttingDown,
+    Failed(Box<Fault>),
+}
+
+impl From<Failure> for Halt {
+    fn from(failure: Failure) -> Self {
+        Halt::Failed(Box::new(Fault {
+            failure,
+            verbatim: None,
+        }))
+    }
+}

@@ -1,0 +1,275 @@
+//! What a request owns: the client's stream, its record, and the round that is under way.
+
+use std::sync::Arc;
+
+use async_fn_stream::StreamEmitter;
+use ocx_wire::event::{Finish, Usage};
+use ocx_wire::failure::{Failure, Kind};
+use ocx_wire::reply::{Ending, Reply};
+
+use super::admit::Request;
+use super::boundary::{Fault, Halt};
+use super::busy;
+use super::client::{Client, Output};
+use super::explain::explain;
+use super::recorder::Recorder;
+use super::round::Round;
+use super::shared::Gateway;
+use crate::ledger::{AttemptOutcome, Outcome, Status};
+use crate::providers::health::Subject;
+
+const STOPPED: &str = "[Stopped by the user with `ocx agent stop`.] This sub-agent did not finish its task. \
+Do not start it again unless the user asks.";
+
+/// Dropping it cancels the call and records what that was billed. It outlives the request's body.
+pub struct Exchange {
+    pub client: Client,
+    pub recorder: Recorder,
+    pub round: Option<Box<Round>>,
+    /// This is a child's last report under its budget.
+    pub is_last_report: bool,
+    gateway: Arc<Gateway>,
+    thread: Option<String>,
+    is_compaction: bool,
+    paces_retries: bool,
+    /// Of the latest round.
+    usage: Usage,
+}
+
+impl Exchange {
+    pub fn begin(request: &Request<'_>, sender: StreamEmitter<Output>) -> Self {
+        Self {
+            client: Client::new(request, sender),
+            recorder: Recorder::begin(request),
+            round: None,
+            is_last_report: false,
+            gateway: request.gateway.clone(),
+            thread: request.identity.thread.clone(),
+            is_compaction: request.identity.compaction,
+            paces_retries: request.config().busy_wait_seconds() > 0,
+            usage: Usage::default(),
+        }
+    }
+
+    /// Waits for the provider to have room, with heartbeats. The wait is recorded, even if it is cancelled.
+    pub async fn queue<T>(&mut self, room: impl Future<Output = T>) -> Result<T, Halt> {
+        self.client.expect_long_wait();
+        self.recorder.wait_began();
+        let outcome = self.client.wait(room).await;
+        self.recorder.wait_ended();
+        outcome
+    }
+
+    /// Reads the round under way until it ends or `is_enough`, passing on whatever is committed.
+    pub async fn stream_until(
+        &mut self,
+        is_enough: impl Fn(&Round, &Client) -> bool,
+    ) -> Result<(), Halt> {
+        let Some(round) = &mut self.round else {
+            return Ok(());
+        };
+        while round.reply.ending.is_none() && !is_enough(round, &self.client) {
+            if self.client.outlet.committed && self.client.outlet.emitter.has_events() {
+                let events = self.client.take_events();
+                self.client.send(events).await;
+            }
+            round.read(&mut self.client).await?;
+        }
+        Ok(())
+    }
+
+    /// Records the round under way, and lets go of its provider. Returns its reply if that was read to its end.
+    pub fn end_round(
+        &mut self,
+        outcome: AttemptOutcome,
+        failure: Option<&Failure>,
+    ) -> Option<Reply> {
+        let round = self.round.take();
+        if let Some(usage) = round.as_ref().and_then(|round| round.reply.billed())
+            && let Some(round) = &round
+        {
+            self.recorder.bill(&usage, &round.tariff);
+            self.usage = usage;
+        }
+        self.recorder.round_ended(outcome, failure);
+        let round = round.filter(|_| outcome == AttemptOutcome::Served)?;
+        if let Some(warning) = round.cut_warning() {
+            self.recorder.warn(warning);
+        }
+        self.gateway
+            .providers
+            .health
+            .succeeded(&round.target.provider);
+        Some(round.release())
+    }
+
+    /// Streams the rest of the last round, and ends the client's stream and the record.
+    pub async fn finish(mut self, opened: Result<(), Halt>) {
+        let streamed = match opened {
+            Ok(()) => self.stream_until(|_, _| false).await,
+            halted => halted,
+        };
+        match streamed {
+            Ok(()) => self.complete().await,
+            Err(Halt::Failed(fault)) => self.fail(*fault).await,
+            Err(Halt::ShuttingDown) => {
+                self.abort(
+                    Failure::new(
+                        Kind::Unavailable,
+                        "ocx was stopped before the reply was complete.",
+                    ),
+                    Outcome::Failed,
+                    Status::Failed,
+                )
+                .await
+            }
+            // Codex would install a message as the summary, in place of the history.
+            Err(Halt::Stopped) if self.is_compaction => {
+                self.abort(
+                    Failure::new(Kind::Rejected, STOPPED),
+                    Outcome::Stopped,
+                    Status::Stopped,
+                )
+                .await
+            }
+            Err(Halt::Stopped) => {
+                self.conclude(STOPPED, Outcome::Stopped, Status::Stopped)
+                    .await
+            }
+            Err(Halt::OverBudget(notice)) => {
+                self.conclude(&notice, Outcome::Budget, Status::Budget)
+                    .await
+            }
+        }
+    }
+
+    async fn complete(&mut self) {
+        let ending = self
+            .round
+            .as_ref()
+            .and_then(|round| round.reply.ending.clone());
+        let is_stopped = self
+            .gateway
+            .agents
+            .thread(self.thread.as_deref(), |thread| {
+                thread.busy = None;
+                thread.stopped
+            });
+        let (outcome, status) = match ending {
+            Some(Ending::Failed(failure)) => return self.pass_on_failure(failure).await,
+            // Reasoning that was taken for the answer can leave a reply silent after the request's body has gone.
+            Some(Ending::Unfinished(_)) => {
+                return self
+                    .fail(Fault {
+                        failure: Failure::new(Kind::Unavailable, "the model's answer was empty"),
+                        verbatim: None,
+                    })
+                    .await;
+            }
+            _ if is_stopped => (Outcome::Stopped, Status::Stopped),
+            _ if self.is_last_report => (Outcome::Budget, Status::Budget),
+            Some(Ending::OutputLimit) => (Outcome::Incomplete, Status::Failed),
+            Some(Ending::Answered) if !self.is_compaction => (Outcome::Completed, Status::Done),
+            _ => (Outcome::Completed, Status::Active),
+        };
+        self.end_round(AttemptOutcome::Served, None);
+        self.recorder.close(outcome, status, None);
+        let events = self.client.take_events();
+        self.client.send(events).await;
+    }
+
+    /// The native backend's own failure event has been written.
+    async fn pass_on_failure(&mut self, failure: Failure) {
+        let mut events = self.client.take_events();
+        let mut recorded = failure;
+        if let Some(round) = &self.round {
+            events = round.credential.redact(&events);
+            recorded.message = round.credential.redact(&recorded.message);
+        }
+        self.fail_round(&recorded);
+        self.recorder
+            .close(Outcome::Failed, Status::Failed, Some(&recorded));
+        self.client.send(events).await;
+    }
+
+    /// Codex asks again after a reply that broke off, and the cooldown sends that request to another model.
+    fn fail_round(&mut self, failure: &Failure) {
+        if let Some(round) = self
+            .round
+            .as_ref()
+            .filter(|_| failure.kind.is_provider_fault())
+        {
+            let health = &self.gateway.providers.health;
+            health.start_cooldown(Subject::of(&round.target), failure, round.usual_cooldown);
+            health.failed(&round.target.provider, &self.recorder.recordable(failure));
+        }
+        self.end_round(AttemptOutcome::Failed, Some(failure));
+    }
+
+    async fn fail(&mut self, mut fault: Fault) {
+        // A round that is still open broke off after its first content, and nothing has worded that yet.
+        if let Some(round) = &self.round {
+            fault.failure = explain(fault.failure, &round.target, &round.credential);
+            self.fail_round(&fault.failure);
+        }
+        self.recorder
+            .close(Outcome::Failed, Status::Failed, Some(&fault.failure));
+        if fault.failure.is_busy() && self.paces_retries {
+            fault.failure.retry_after = self
+                .gateway
+                .agents
+                .thread(self.thread.as_deref(), busy::strike);
+        }
+        self.send_failure(&fault).await;
+    }
+
+    /// Ends with a failure that is no provider's.
+    async fn abort(&mut self, failure: Failure, outcome: Outcome, status: Status) {
+        self.end_round(AttemptOutcome::Cancelled, None);
+        self.recorder.close(
+            outcome,
+            status,
+            Some(&failure).filter(|_| outcome == Outcome::Failed),
+        );
+        self.send_failure(&Fault {
+            failure,
+            verbatim: None,
+        })
+        .await;
+    }
+
+    async fn send_failure(&mut self, fault: &Fault) {
+        if !self.client.outlet.committed {
+            self.client.outlet.emitter.discard();
+            if !self.client.has_begun()
+                && let Some(rejection) = fault.as_http_error(self.client.streamed)
+            {
+                return self.client.reject(rejection).await;
+            }
+        }
+        self.client.outlet.emitter.fail(&fault.failure);
+        let events = self.client.take_events();
+        self.client.send(events).await;
+    }
+
+    /// Ends the reply with a message of ours in place of the rest.
+    async fn conclude(&mut self, notice: &str, outcome: Outcome, status: Status) {
+        let has_content = self.client.outlet.committed;
+        self.end_round(AttemptOutcome::Cancelled, None);
+        self.recorder.close(outcome, status, None);
+        let emitter = &mut self.client.outlet.emitter;
+        if !has_content {
+            emitter.discard();
+        }
+        emitter.message(notice);
+        emitter.complete(Finish::Stop, &self.usage);
+        let events = self.client.take_events();
+        self.client.send(events).await;
+    }
+}
+
+impl Drop for Exchange {
+    fn drop(&mut self) {
+        self.end_round(AttemptOutcome::Cancelled, None);
+    }
+}

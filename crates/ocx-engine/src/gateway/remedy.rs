@@ -1,0 +1,123 @@
+//! Changes that may let a request pass at the target that has just refused it.
+
+use ocx_policy::route::Target;
+use ocx_wire::failure::{Failure, Kind};
+use ocx_wire::reply::Sequel;
+use ocx_wire::turn::Entry;
+
+use super::admit::Request;
+use super::bearers::Bearer;
+use crate::providers::credentials::Credential;
+use crate::providers::upstream::Connection;
+
+const MAX_TRIMS: u32 = 8;
+
+/// How the next round differs from the request as it came.
+#[derive(Default)]
+pub struct Remedies {
+    /// Opaque state before this input position is left out.
+    pub state_from: usize,
+    /// Model turns before this input position are left out.
+    pub trim_before: usize,
+    trims: u32,
+    /// An account's credential that the backend refused.
+    pub rejected: Option<Credential>,
+    /// An unusable reply has been asked for again.
+    pub resampled: bool,
+    pub connection: Connection,
+    pub sequel: Option<Sequel>,
+}
+
+/// What a failed round gives to go by.
+pub struct Setback<'a> {
+    pub failure: &'a Failure,
+    pub target: &'a Target,
+    pub bearer: &'a Bearer<'a>,
+    pub credential: &'a Credential,
+    pub lost_connection: bool,
+}
+
+impl Remedies {
+    pub fn new(request: &Request<'_>) -> Self {
+        Self {
+            state_from: request.thread.state_from,
+            ..Self::default()
+        }
+    }
+
+    /// Adopts a remedy and names it. None when this failure has none left.
+    pub fn adopt(&mut self, request: &Request<'_>, setback: &Setback<'_>) -> Option<&'static str> {
+        let history = request.turn.input.len();
+        match (setback.failure.kind, setback.bearer) {
+            _ if setback.lost_connection && self.connection == Connection::Pooled => {
+                self.connection = Connection::New;
+                Some("a new connection")
+            }
+            (Kind::StaleState, _) if self.state_from < history => {
+                // Later signatures are bound to the history without these, so they stay out for good.
+                self.state_from = history;
+                request.with_thread(|thread| {
+                    thread.state_from = if request.identity.compaction {
+                        0
+                    } else {
+                        history
+                    }
+                });
+                Some("no signatures")
+            }
+            (Kind::Overflow, Bearer::Key(..)) if request.turn.asks_for_compaction() => {
+                self.trim(request).then_some("a shorter history")
+            }
+            (Kind::Unusable, _) if !self.resampled => {
+                self.resampled = true;
+                Some("another sample")
+            }
+            (Kind::Rejected, Bearer::Key(provider, _)) => {
+                let health = &request.gateway.providers.health;
+                let caps = request
+                    .state
+                    .snapshot
+                    .model(provider, &setback.target.model)
+                    .caps;
+                let is_new = !health.refuses_optional_fields(&setback.target.slug)
+                    && caps.blames_optional_field(&setback.failure.message);
+                is_new.then(|| {
+                    health.note_refused_optional_fields(&setback.target.slug);
+                    "no optional fields"
+                })
+            }
+            (Kind::Auth, Bearer::Account(_))
+                if setback.failure.status == Some(401) && self.rejected.is_none() =>
+            {
+                self.rejected = Some(setback.credential.clone());
+                Some("a renewed login")
+            }
+            _ => None,
+        }
+    }
+
+    /// Leaves out the oldest third of what a summary may do without.
+    fn trim(&mut self, request: &Request<'_>) -> bool {
+        let kept = &request.turn.input[self.trim_before..];
+        let trimmable = |entry: &Entry<'_>| {
+            if entry.item.is_trimmable() {
+                entry.estimated_tokens()
+            } else {
+                0
+            }
+        };
+        let mut to_drop = kept.iter().map(trimmable).sum::<u64>().div_ceil(3);
+        if to_drop == 0 || self.trims == MAX_TRIMS {
+            return false;
+        }
+        for entry in kept {
+            if to_drop == 0 {
+                break;
+            }
+            to_drop = to_drop.saturating_sub(trimmable(entry));
+            self.trim_before += 1;
+        }
+        self.trims += 1;
+        true
+    }
+}

@@ -1,0 +1,52 @@
+//! What all requests share.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use ocx_wire::image::ImageCache;
+
+use super::capture::Capture;
+use crate::agents::{Agents, recovered};
+use crate::home::Home;
+use crate::ledger::{Ledger, Metrics};
+use crate::providers::Providers;
+
+/// Serves model requests. It reads the config and never changes it.
+pub struct Gateway {
+    pub metrics: Metrics,
+    /// Set when a shutdown has waited long enough. Open streams then end with a failure that Codex retries.
+    pub closing: AtomicBool,
+    pub capture: Capture,
+    pub(super) home: Arc<Home>,
+    pub(super) providers: Arc<Providers>,
+    pub(super) agents: Arc<Agents>,
+    pub(super) ledger: Arc<Ledger>,
+    pub(super) recovered: recovered::Cache,
+    pub(super) images: ImageCache,
+}
+
+impl Gateway {
+    pub(crate) fn new(
+        home: Arc<Home>,
+        providers: Arc<Providers>,
+        agents: Arc<Agents>,
+        ledger: Arc<Ledger>,
+    ) -> Self {
+        Self {
+            metrics: Metrics::default(),
+            closing: AtomicBool::new(false),
+            capture: Capture::new(home.paths.clone()),
+            home,
+            providers,
+            agents,
+            ledger,
+            recovered: recovered::Cache::default(),
+            images: ImageCache::default(),
+        }
+    }
+
+    /// Drops what has outlived its use. The proxy calls this now and then.
+    pub fn tidy(&self) {
+        self.recovered.expire(usize::MAX);
+    }
+}

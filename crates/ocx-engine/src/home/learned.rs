@@ -1,0 +1,102 @@
+//! What discovery found, shared through a cache file so that a restart or an outage keeps the last good lists.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use ocx_codex::files;
+use ocx_policy::facts::FactsById;
+use ocx_policy::snapshot::Native;
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+
+use super::paths::Paths;
+
+const VERSION: u32 = 1;
+
+#[derive(Clone, Default, Deserialize, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Listing {
+    /// What it was read from. A listing from another address does not count.
+    pub source: String,
+    pub fetched_ms: i64,
+    pub models: FactsById,
+}
+
+#[derive(Clone, Default, Deserialize, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Learned {
+    pub version: u32,
+    pub listings: HashMap<String, Listing>,
+    pub models_dev: HashMap<String, Listing>,
+    /// The presets whose local server answered.
+    pub local_servers: Vec<String>,
+    pub codex_fingerprint: String,
+    pub codex_version: Option<String>,
+    pub natives: Vec<Native>,
+    /// A digest of the whole native catalog.
+    pub natives_digest: String,
+    /// The ETag of the account's live list, when the native catalog came from there.
+    pub natives_etag: Option<String>,
+    pub natives_fetched_ms: i64,
+    /// A login that only Codex can see: whether it is a ChatGPT one.
+    pub keyring_login: Option<bool>,
+}
+
+pub type Stamp = Option<(u64, SystemTime)>;
+
+pub fn stamp(path: &Path) -> Stamp {
+    let file = path.metadata().ok()?;
+    Some((file.len(), file.modified().ok()?))
+}
+
+pub struct Store {
+    path: PathBuf,
+    held: Mutex<(Stamp, Arc<Learned>)>,
+}
+
+impl Store {
+    pub fn new(paths: &Paths) -> Self {
+        Self {
+            path: paths.learned(),
+            held: Mutex::default(),
+        }
+    }
+
+    /// Picks up what another ocx process has written. A damaged cache is simply found again.
+    pub fn get(&self) -> Arc<Learned> {
+        let mut held = self.held.lock();
+        let now = stamp(&self.path);
+        if held.0 != now {
+            let read = files::read(&self.path)
+                .ok()
+                .flatten()
+                .and_then(|text| serde_json::from_str::<Learned>(&text).ok());
+            *held = (
+                now,
+                Arc::new(
+                    read.filter(|learned| learned.version == VERSION)
+                        .unwrap_or_default(),
+                ),
+            );
+        }
+        held.1.clone()
+    }
+
+    pub fn update(&self, change: impl FnOnce(&mut Learned)) {
+        let _lock = files::lock(&self.path.with_extension("lock"));
+        let mut learned = Learned {
+            version: VERSION,
+            ..(*self.get()).clone()
+        };
+        change(&mut learned);
+        if let Err(error) = files::write(
+            &self.path,
+            &serde_json::to_string(&learned).unwrap_or_default(),
+        ) {
+            tracing::warn!("the model cache was not saved: {error}");
+        }
+        *self.held.lock() = (stamp(&self.path), Arc::new(learned));
+    }
+}

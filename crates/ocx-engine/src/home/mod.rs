@@ -1,0 +1,9 @@
+//! ocx's folder and Codex's: their files, and the snapshot that is built from them.
+
+pub(crate) mod learned;
+pub mod paths;
+pub mod runtime;
+mod state;
+
+pub use self::state::{Home, State};
+pub(crate) use self::state::{config_text, detects, in_config};

@@ -1,0 +1,74 @@
+//! The files under `$OCX_HOME`.
+
+use std::path::PathBuf;
+
+use ocx_codex::home::CodexHome;
+
+use crate::base::{Error, Result};
+
+/// Names each file of one home.
+#[derive(Clone, Debug)]
+pub struct Paths {
+    pub home: PathBuf,
+}
+
+/// The folder that `variable` names, or else `name` in the user's home.
+pub fn folder(variable: &str, name: &str) -> Result<PathBuf> {
+    let given = std::env::var_os(variable)
+        .filter(|path| !path.is_empty())
+        .map(PathBuf::from);
+    let path = given.or_else(|| Some(std::env::home_dir()?.join(name)));
+    let path =
+        path.ok_or_else(|| Error::Failed(format!("there is no home folder; set {variable}")))?;
+    std::path::absolute(path).map_err(|error| Error::Failed(format!("{variable}: {error}")))
+}
+
+pub fn codex_home() -> Result<CodexHome> {
+    folder("CODEX_HOME", ".codex").map(CodexHome)
+}
+
+macro_rules! files {
+    ($($name:ident: $($part:literal)/+,)*) => {
+        impl Paths {
+            $(pub fn $name(&self) -> PathBuf {
+                self.home$(.join($part))+
+            })*
+
+            /// Everything that ocx may have put in its folder.
+            pub fn all(&self) -> Vec<PathBuf> {
+                vec![$(self.home.join([$($part),+][0])),*]
+            }
+        }
+    };
+}
+
+files! {
+    config: "config.json",
+    catalog: "catalog.json",
+    admin_token: "admin-api-token",
+    use_token: "api-token",
+    service_env: "service-env.json",
+    log: "ocx.log",
+    accounts: "accounts",
+    captures: "captures",
+    ledger: "ledger" / "ledger.sqlite",
+    journal: "attach" / "journal.json",
+    npm_prefix: "codex",
+    learned: "cache" / "discovery.json",
+    native_catalog: "cache" / "native-catalog.json",
+    scratch: "cache" / "scratch",
+    runtime: "run" / "proxy.json",
+    proxy_lock: "run" / "proxy.lock",
+    users_lock: "run" / "users.lock",
+    config_lock: "run" / "config.lock",
+    capture_order: "run" / "capture.json",
+    run_catalogs: "run" / "catalogs",
+}
+
+impl Paths {
+    pub fn from_env() -> Result<Self> {
+        Ok(Self {
+            home: folder("OCX_HOME", ".ocx")?,
+        })
+    }
+}

@@ -1,0 +1,333 @@
+//! The current snapshot, rebuilt when the files behind it change. A bad edit leaves the last good one in place.
+
+use std::sync::{Arc, OnceLock};
+
+use ocx_codex::home::{CodexHome, Login};
+use ocx_codex::{files, roles, wiring};
+use ocx_policy::config::{Config, NATIVE, ProviderConfig};
+use ocx_policy::load::{Loaded, parse_document};
+use ocx_policy::offer::Offer;
+use ocx_policy::presets::PRESETS;
+use ocx_policy::snapshot::{Known, Snapshot};
+use parking_lot::Mutex;
+
+use super::learned::{Learned, Stamp, Store, stamp};
+use super::paths::Paths;
+use crate::base::{Error, Result, offload, variable};
+
+/// The snapshot that requests and commands read, and what was noticed while building it.
+pub struct State {
+    pub snapshot: Snapshot,
+    pub login: Login,
+    pub warnings: Vec<String>,
+    /// Providers that are not in the config, each with how it was found.
+    pub detected: Vec<(String, String)>,
+    /// Changes whenever the catalog may have.
+    pub digest: String,
+}
+
+impl State {
+    pub fn offer(&self) -> Offer<'_> {
+        Offer {
+            snapshot: &self.snapshot,
+            signed_in: self.login != Login::None,
+        }
+    }
+
+    pub fn config(&self) -> &Config {
+        &self.snapshot.config
+    }
+}
+
+/// Everything that a state is built from.
+struct Inputs {
+    text: String,
+    login: Login,
+    accounts: Vec<String>,
+    legacy_fallbacks: Vec<(String, Vec<String>)>,
+    delegates: bool,
+    learned: Arc<Learned>,
+}
+
+impl PartialEq for Inputs {
+    fn eq(&self, other: &Self) -> bool {
+        (
+            &self.text,
+            self.login,
+            &self.accounts,
+            &self.legacy_fallbacks,
+        ) == (
+            &other.text,
+            other.login,
+            &other.accounts,
+            &other.legacy_fallbacks,
+        ) && self.delegates == other.delegates
+            && Arc::ptr_eq(&self.learned, &other.learned)
+    }
+}
+
+struct Current {
+    stamps: [Stamp; 3],
+    inputs: Inputs,
+    state: Arc<State>,
+    error: Option<String>,
+}
+
+/// Is told the name of a provider whose address or keys were changed.
+type EditListener = Box<dyn Fn(&str) + Send + Sync>;
+
+/// One home of ocx's and one of Codex's, with the snapshot that they give.
+pub struct Home {
+    pub paths: Paths,
+    pub codex: CodexHome,
+    pub(crate) learned: Store,
+    current: Mutex<Current>,
+    on_provider_edit: OnceLock<EditListener>,
+}
+
+fn account_names(paths: &Paths) -> Vec<String> {
+    let folders = std::fs::read_dir(paths.accounts())
+        .into_iter()
+        .flatten()
+        .flatten();
+    let signed_in = folders.filter(|folder| CodexHome(folder.path()).auth_path().exists());
+    let mut names: Vec<_> = signed_in
+        .filter_map(|folder| folder.file_name().into_string().ok())
+        .collect();
+    names.retain(|name| !name.starts_with('.'));
+    names.sort();
+    names
+}
+
+fn stamps(paths: &Paths, home: &CodexHome) -> [Stamp; 3] {
+    [paths.config(), paths.accounts(), home.roles_dir()].map(|path| stamp(&path))
+}
+
+pub(crate) fn config_text(paths: &Paths) -> Result<String> {
+    Ok(files::read(&paths.config())?.unwrap_or_else(|| "{}".to_owned()))
+}
+
+pub(crate) fn in_config(paths: &Paths, cause: impl std::fmt::Display) -> Error {
+    Error::Failed(format!("{}: {cause}", paths.config().display()))
+}
+
+impl Inputs {
+    fn read(
+        text: String,
+        paths: &Paths,
+        home: &CodexHome,
+        store: &Store,
+        last_login: Login,
+    ) -> Self {
+        let learned = store.get();
+        let auth = home.auth();
+        let login = match (auth.login(), learned.keyring_login) {
+            // Codex rewrites `auth.json` in place, so it can be caught half written.
+            (Login::None, _) if auth.0.is_null() && home.auth_path().exists() => last_login,
+            (Login::None, Some(chatgpt)) => {
+                if chatgpt {
+                    Login::ChatGpt
+                } else {
+                    Login::ApiKey
+                }
+            }
+            (login, _) => login,
+        };
+        let roles = roles::read_dir(&home.roles_dir(), false);
+        let delegates = !roles.is_empty()
+            || home
+                .config()
+                .is_ok_and(|config| config.item("agents").is_some() || wiring::v2_flag(&config));
+        let roles = roles
+            .into_iter()
+            .filter(|role| !role.legacy_fallback.is_empty());
+        let legacy_fallbacks = roles
+            .filter_map(|role| Some((role.model?, role.legacy_fallback)))
+            .collect();
+        Self {
+            text,
+            login,
+            accounts: account_names(paths),
+            legacy_fallbacks,
+            delegates,
+            learned,
+        }
+    }
+
+    fn build(&self, paths: &Paths) -> Result<State> {
+        let loaded = parse_document(&self.text).and_then(|document| Loaded::new(&document));
+        let loaded = loaded.map_err(|error| in_config(paths, error))?;
+        let warnings = loaded.warnings();
+        let mut config = loaded.config;
+        let detected = detect(&mut config, &self.learned);
+        let current = config.providers.iter().filter_map(|(name, own)| {
+            let provider = ocx_policy::provider::Provider::new(name, own).ok()?;
+            let listing = self
+                .learned
+                .listings
+                .get(name)
+                .filter(|listing| listing.source == provider.shown_url())?;
+            Some((name.clone(), listing.models.clone()))
+        });
+        let shared = self
+            .learned
+            .models_dev
+            .iter()
+            .filter(|_| config.models_dev != Some(false));
+        let known = Known {
+            listings: current.collect(),
+            models_dev: shared
+                .map(|(id, listing)| (id.clone(), listing.models.clone()))
+                .collect(),
+            natives: self.learned.natives.clone(),
+            accounts: self.accounts.clone(),
+            legacy_fallbacks: self.legacy_fallbacks.clone(),
+            delegates: self.delegates,
+        };
+        let snapshot = Snapshot::new(config, known).map_err(|error| in_config(paths, error))?;
+        let entries = serde_json::to_string(&snapshot.entries).unwrap_or_default();
+        let all = format!(
+            "{} {:?} {} {entries}",
+            self.text, self.login, self.learned.natives_digest
+        );
+        Ok(State {
+            snapshot,
+            login: self.login,
+            warnings,
+            detected,
+            digest: ocx_wire::digest(&all, 16),
+        })
+    }
+}
+
+pub(crate) fn detects(config: &Config) -> bool {
+    config.detect_providers != Some(false) && config.providers.keys().all(|name| name == NATIVE)
+}
+
+/// With nothing configured, adds the presets whose key is in the environment or whose local server answered.
+fn detect(config: &mut Config, learned: &Learned) -> Vec<(String, String)> {
+    let mut found = Vec::new();
+    let mut seen = Vec::new();
+    for preset in PRESETS
+        .iter()
+        .filter(|preset| detects(config) && !preset.base_url.is_empty())
+    {
+        let variable = preset
+            .key_env
+            .iter()
+            .find(|name| !preset.local && variable(name).is_some());
+        if let Some(variable) = variable.filter(|variable| !seen.contains(variable)) {
+            seen.push(variable);
+            found.push((preset.name.to_owned(), format!("{variable} is set")));
+        } else if learned.local_servers.iter().any(|name| name == preset.name) {
+            found.push((
+                preset.name.to_owned(),
+                format!("a server answers at {}", preset.base_url),
+            ));
+        }
+    }
+    config.providers.extend(
+        found
+            .iter()
+            .map(|(name, _)| (name.clone(), ProviderConfig::default())),
+    );
+    found
+}
+
+impl Home {
+    /// Fails on a bad config. Nothing here touches the network.
+    pub fn open(paths: Paths, codex: CodexHome) -> Result<Arc<Self>> {
+        let learned = Store::new(&paths);
+        let stamps = stamps(&paths, &codex);
+        let inputs = Inputs::read(config_text(&paths)?, &paths, &codex, &learned, Login::None);
+        let state = Arc::new(inputs.build(&paths)?);
+        let current = Mutex::new(Current {
+            stamps,
+            inputs,
+            state,
+            error: None,
+        });
+        Ok(Arc::new(Self {
+            paths,
+            codex,
+            learned,
+            current,
+            on_provider_edit: OnceLock::new(),
+        }))
+    }
+
+    pub(crate) fn on_provider_edit(&self, listener: impl Fn(&str) + Send + Sync + 'static) {
+        self.on_provider_edit.get_or_init(|| Box::new(listener));
+    }
+
+    /// Cheap enough for every request: it reads files only when their size or time has changed.
+    pub fn state(&self) -> Arc<State> {
+        let now = stamps(&self.paths, &self.codex);
+        let current = self.current.lock();
+        if current.stamps == now {
+            return current.state.clone();
+        }
+        drop(current);
+        offload(true, || self.reload())
+    }
+
+    pub fn reload(&self) -> Arc<State> {
+        let mut current = self.current.lock();
+        current.stamps = stamps(&self.paths, &self.codex);
+        let read = |text| {
+            Inputs::read(
+                text,
+                &self.paths,
+                &self.codex,
+                &self.learned,
+                current.inputs.login,
+            )
+        };
+        let rebuilt =
+            config_text(&self.paths)
+                .map(read)
+                .and_then(|inputs| match inputs == current.inputs {
+                    true => Ok(None),
+                    false => Ok(Some((inputs.build(&self.paths)?, inputs))),
+                });
+        match rebuilt {
+            Ok(changed) => {
+                current.error = None;
+                if let Some((state, inputs)) = changed {
+                    self.announce_edits(&current.state, &state);
+                    state
+                        .warnings
+                        .iter()
+                        .filter(|w| !current.state.warnings.contains(w))
+                        .for_each(|w| tracing::warn!("{w}"));
+                    current.state = Arc::new(state);
+                    current.inputs = inputs;
+                }
+            }
+            Err(error) => {
+                if current.error.replace(error.to_string()) != Some(error.to_string()) {
+                    tracing::error!("{error}. The last good config stays in use.");
+                }
+            }
+        }
+        current.state.clone()
+    }
+
+    /// Why the config on disk is not the one in use.
+    pub fn config_error(&self) -> Option<String> {
+        self.current.lock().error.clone()
+    }
+
+    fn announce_edits(&self, before: &State, after: &State) {
+        for (name, old) in &before.snapshot.providers {
+            let same = |new: &ocx_policy::provider::Provider| {
+                new.base_url == old.base_url && new.keys == old.keys && new.adapter == old.adapter
+            };
+            if !after.snapshot.providers.get(name).is_some_and(same)
+                && let Some(listener) = self.on_provider_edit.get()
+            {
+                listener(name);
+            }
+        }
+    }
+}

@@ -1,0 +1,144 @@
+//! Deletes old records, by a clock that does not believe a leap forward until it has lasted.
+
+use std::time::Duration;
+
+use rusqlite::{OptionalExtension, Transaction};
+
+use super::database::day_of;
+
+const DEFAULT_RETENTION_DAYS: u32 = 90;
+const USAGE_RETENTION_DAYS: i64 = 1096;
+const MAX_REQUESTS: i64 = 2_000_000;
+const DAY_MS: i64 = 86_400_000;
+/// A step this small is an ordinary correction.
+const SLACK_MS: i64 = 600_000;
+const PROBATION_MS: i64 = 3 * DAY_MS;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+struct Clock {
+    believed_ms: i64,
+    doubted_ms: Option<i64>,
+}
+
+impl Clock {
+    /// Time off and a clock that is wrong look alike. Only the first is still true some days later.
+    fn advanced(self, now_ms: i64, witnessed: Duration) -> Self {
+        if now_ms <= self.believed_ms + witnessed.as_millis() as i64 + SLACK_MS {
+            return Self {
+                believed_ms: now_ms,
+                doubted_ms: None,
+            };
+        }
+        match self.doubted_ms.filter(|doubted| *doubted <= now_ms) {
+            Some(doubted) if now_ms - doubted < PROBATION_MS => self,
+            Some(doubted) => Self {
+                believed_ms: doubted,
+                doubted_ms: Some(now_ms),
+            },
+            None => Self {
+                doubted_ms: Some(now_ms),
+                ..self
+            },
+        }
+    }
+}
+
+fn believed_time(
+    transaction: &Transaction<'_>,
+    now_ms: i64,
+    witnessed: Duration,
+) -> rusqlite::Result<i64> {
+    let stored = transaction
+        .query_row("SELECT * FROM clock", [], |row| {
+            Ok(Clock {
+                believed_ms: row.get(0)?,
+                doubted_ms: row.get(1)?,
+            })
+        })
+        .optional()?;
+    let clock = stored.map_or(
+        Clock {
+            believed_ms: now_ms,
+            doubted_ms: None,
+        },
+        |clock| clock.advanced(now_ms, witnessed),
+    );
+    transaction.execute(
+        "REPLACE INTO clock (rowid, believed_ms, doubted_ms) VALUES (1, ?, ?)",
+        (clock.believed_ms, clock.doubted_ms),
+    )?;
+    Ok(clock.believed_ms)
+}
+
+/// `witnessed` is how long this process has run since it last pruned.
+pub fn prune(
+    transaction: &Transaction<'_>,
+    retention_days: Option<u32>,
+    now_ms: i64,
+    witnessed: Duration,
+) -> rusqlite::Result<()> {
+    let now_ms = believed_time(transaction, now_ms, witnessed)?;
+    let cutoff = now_ms - i64::from(retention_days.unwrap_or(DEFAULT_RETENTION_DAYS)) * DAY_MS;
+    // Ids rise with time, so the first row to keep is found without reading the rest.
+    let old = "DELETE FROM requests WHERE started_ms < ?1 AND id < coalesce(
+        (SELECT id FROM requests WHERE started_ms BETWEEN ?1 AND ?2 ORDER BY id LIMIT 1),
+        (SELECT max(id) FROM requests))";
+    transaction.execute(old, [cutoff, now_ms])?;
+    transaction.execute(
+        "DELETE FROM requests WHERE id <= (SELECT max(id) FROM requests) - ?",
+        [MAX_REQUESTS],
+    )?;
+    transaction.execute("DELETE FROM agents WHERE updated_ms < ?", [cutoff])?;
+    transaction.execute(
+        "DELETE FROM usage WHERE day < ?",
+        [day_of(now_ms - USAGE_RETENTION_DAYS * DAY_MS)],
+    )?;
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const START: Clock = Clock {
+        believed_ms: 1000 * DAY_MS,
+        doubted_ms: None,
+    };
+
+    fn believed_days(days: &[i64]) -> Vec<i64> {
+        let mut clock = START;
+        let step = |day: &i64| {
+            clock = clock.advanced(day * DAY_MS, Duration::ZERO);
+            clock.believed_ms / DAY_MS
+        };
+        days.iter().map(step).collect()
+    }
+
+    #[test]
+    fn a_leap_that_is_taken_back_is_never_believed() {
+        assert_eq!(
+            believed_days(&[5000, 5001, 1002, 1003, 1006]),
+            [1000, 1000, 1000, 1000, 1002]
+        );
+    }
+
+    #[test]
+    fn time_off_is_believed_once_it_has_held_for_three_days() {
+        assert_eq!(
+            believed_days(&[1200, 1202, 1203, 1206]),
+            [1000, 1000, 1200, 1203]
+        );
+    }
+
+    #[test]
+    fn time_that_the_process_saw_pass_is_believed_at_once() {
+        let later = START.advanced(1001 * DAY_MS, Duration::from_secs(86_400));
+        assert_eq!(
+            later,
+            Clock {
+                believed_ms: 1001 * DAY_MS,
+                doubted_ms: None
+            }
+        );
+    }
+}

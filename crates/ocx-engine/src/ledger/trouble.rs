@@ -1,0 +1,60 @@
+//! Remembers that records were lost, in this process and for those after it.
+
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+
+use super::database::day_of;
+
+const REPORTED_FOR: Duration = Duration::from_secs(30 * 86_400);
+
+/// The last thing that went wrong with writing.
+pub struct Trouble {
+    /// An empty file, which even a full disk usually takes.
+    mark: PathBuf,
+    cause: Mutex<Option<String>>,
+    unmarked: AtomicBool,
+}
+
+impl Trouble {
+    pub fn beside(database: &Path) -> Self {
+        Self {
+            mark: database.with_file_name("records-were-lost"),
+            cause: Mutex::default(),
+            unmarked: AtomicBool::new(false),
+        }
+    }
+
+    pub fn note(&self, cause: String) {
+        self.unmarked.store(true, Ordering::Relaxed);
+        if self.cause.lock().replace(cause.clone()).as_ref() != Some(&cause) {
+            tracing::error!("{cause}");
+        }
+    }
+
+    /// Leaves the mark for a loss that has none yet.
+    pub fn persist(&self) {
+        if self.unmarked.swap(false, Ordering::Relaxed)
+            && std::fs::File::create(&self.mark).is_err()
+        {
+            self.unmarked.store(true, Ordering::Relaxed);
+        }
+    }
+
+    pub fn describe(&self) -> Option<String> {
+        let earlier = || {
+            let when = self.mark.metadata().ok()?.modified().ok()?;
+            let day = day_of(jiff::Timestamp::try_from(when).ok()?.as_millisecond());
+            let is_recent = when.elapsed().unwrap_or_default() < REPORTED_FOR;
+            is_recent.then(|| {
+                format!(
+                    "records were lost on {day}, so totals are too low; delete {} to dismiss this",
+                    self.mark.display()
+                )
+            })
+        };
+        self.cause.lock().clone().or_else(earlier)
+    }
+}

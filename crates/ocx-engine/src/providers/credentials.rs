@@ -1,0 +1,228 @@
+//! Turns a key or a login into request headers, and keeps it out of every message.
+
+use http::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
+use ocx_policy::provider::{KeySource, NativeUrls, Provider, env_reference, keyring_reference};
+use ocx_wire::dialect::Dialect;
+use ocx_wire::failure::{Failure, Kind};
+use url::Url;
+
+use crate::base::{offload, variable};
+
+const ACCOUNT_HEADER: &str = "chatgpt-account-id";
+const KEYRING_SERVICE: &str = "ocx";
+
+/// A keyring call waits on another process, and the Linux client runs a loop of its own, so it gets its own thread.
+pub fn in_keyring<T: Send>(
+    name: &str,
+    action: impl FnOnce(keyring::Entry) -> keyring::Result<T> + Send,
+) -> Result<T, String> {
+    let call = || {
+        keyring::Entry::new(KEYRING_SERVICE, name)
+            .and_then(action)
+            .map_err(|error| error.to_string())
+    };
+    let outcome = std::thread::scope(|scope| scope.spawn(call).join())
+        .unwrap_or_else(|_| Err("it crashed".into()));
+    outcome.map_err(|cause| format!("the system keyring failed for `{name}`: {cause}"))
+}
+
+/// The value behind a literal, `${NAME}`, `$NAME` or `keychain:NAME`.
+pub fn resolve(source: &str) -> Result<String, String> {
+    match (env_reference(source), keyring_reference(source)) {
+        (Some(name), _) => variable(name)
+            .ok_or_else(|| format!("{name} is not set in the environment that ocx runs in")),
+        (_, Some(name)) => offload(true, || in_keyring(name, |entry| entry.get_password())),
+        _ => Ok(source.trim().to_owned()),
+    }
+}
+
+/// The headers that prove who calls, and the secrets in them.
+#[derive(Clone, Default)]
+pub struct Credential {
+    pub headers: HeaderMap,
+    secrets: Vec<String>,
+    /// What the user should do if it is rejected.
+    pub fix: String,
+}
+
+impl Credential {
+    /// `key` is none for a provider with no key in the config.
+    pub fn for_provider(provider: &Provider, key: Option<&KeySource>) -> Result<Self, Failure> {
+        let add_key = format!("run `ocx account add-key {}`", provider.name);
+        let usual = provider.usual_key_env();
+        let named = key.map_or(usual.first().copied(), |key| env_reference(&key.source));
+        let fix = match named {
+            Some(name) => format!("Set {name} to a valid key and restart ocx, or {add_key}."),
+            None => format!(
+                "Correct `providers.{}.apiKey`, or {add_key}.",
+                provider.name
+            ),
+        };
+        let unusable = |cause: String| Failure::new(Kind::Auth, format!("{cause}. {fix}"));
+        let secret = match key {
+            Some(key) => Some(resolve(&key.source).map_err(unusable)?),
+            None => usual.iter().find_map(|name| variable(name)),
+        };
+        if secret.is_none() && provider.needs_key() {
+            return Err(unusable("there is no key".to_owned()));
+        }
+        let mut credential = Self::default();
+        if provider.dialect() == Dialect::Anthropic {
+            credential
+                .headers
+                .insert("anthropic-version", HeaderValue::from_static("2023-06-01"));
+        }
+        if let Some(secret) = secret {
+            let (name, prefix) = provider.key_header();
+            credential.add(name, prefix, secret).map_err(unusable)?;
+        }
+        for (name, value) in &provider.config.headers {
+            resolve(value)
+                .and_then(|value| credential.add(name, "", value))
+                .map_err(unusable)?;
+        }
+        let in_query = provider
+            .base_url
+            .query_pairs()
+            .filter(|(name, _)| name != "api-version");
+        credential
+            .secrets
+            .extend(in_query.map(|(_, value)| value.into_owned()));
+        Ok(Self { fix, ..credential })
+    }
+
+    pub fn for_chatgpt(
+        access_token: &str,
+        account_id: Option<String>,
+        fix: String,
+    ) -> Result<Self, Failure> {
+        let mut credential = Self {
+            fix,
+            ..Self::default()
+        };
+        let added = credential.add(AUTHORIZATION.as_str(), "Bearer ", access_token.to_owned());
+        let added = added
+            .and_then(|()| account_id.map_or(Ok(()), |id| credential.add(ACCOUNT_HEADER, "", id)));
+        added.map_err(|cause| Failure::new(Kind::Auth, cause))?;
+        Ok(credential)
+    }
+
+    fn add(&mut self, name: &str, prefix: &str, secret: String) -> Result<(), String> {
+        let invalid = || {
+            format!("the value for the `{name}` header holds a character that HTTP does not allow")
+        };
+        let mut value =
+            HeaderValue::from_str(&format!("{prefix}{secret}")).map_err(|_| invalid())?;
+        value.set_sensitive(true);
+        self.headers.insert(
+            HeaderName::from_bytes(name.as_bytes()).map_err(|_| invalid())?,
+            value,
+        );
+        self.secrets
+            .push(secret.rsplit(' ').next().unwrap_or_default().to_owned());
+        Ok(())
+    }
+
+    pub fn redact(&self, text: &str) -> String {
+        // A value this short is a placeholder, and replacing it would garble ordinary words.
+        let secrets = self.secrets.iter().filter(|secret| secret.len() >= 6);
+        secrets.fold(text.to_owned(), |text, secret| {
+            let in_url: String = url::form_urlencoded::byte_serialize(secret.as_bytes()).collect();
+            text.replace(secret, "[redacted]")
+                .replace(&in_url, "[redacted]")
+        })
+    }
+}
+
+/// The OpenAI credential that Codex sent with a request.
+#[derive(Clone)]
+pub struct Caller {
+    pub chatgpt: bool,
+    pub account_id: String,
+    pub credential: Credential,
+}
+
+impl Caller {
+    pub fn from_headers(headers: &HeaderMap) -> Option<Self> {
+        let (_, token) = headers.get(AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
+        let account_id = headers
+            .get(ACCOUNT_HEADER)
+            .and_then(|id| id.to_str().ok())
+            .map(str::to_owned);
+        let chatgpt = !token.starts_with("sk-")
+            && (account_id.is_some() || ocx_codex::home::claims(token).is_some());
+        let fix = "Run `codex login`.".to_owned();
+        let credential =
+            Credential::for_chatgpt(token, account_id.clone().filter(|_| chatgpt), fix).ok()?;
+        Some(Self {
+            chatgpt,
+            account_id: account_id.unwrap_or_default(),
+            credential,
+        })
+    }
+
+    /// A ChatGPT token goes only to the ChatGPT backend, and a key only to the API.
+    pub fn base<'u>(&self, urls: &'u NativeUrls) -> &'u Url {
+        if self.chatgpt {
+            &urls.chatgpt
+        } else {
+            &urls.api
+        }
+    }
+}
+
+/// The client's headers for a native request, under `credential`.
+pub fn forwarded(client: &HeaderMap, credential: &Credential) -> HeaderMap {
+    const OWN: [&str; 5] = [
+        "originator",
+        "user-agent",
+        "version",
+        "accept",
+        "content-type",
+    ];
+    const FAMILIES: [&str; 8] = [
+        "x-codex-",
+        "x-openai-",
+        "x-oai-",
+        "x-client-",
+        "x-responsesapi-",
+        "openai-",
+        "session",
+        "thread",
+    ];
+    let passes = |name: &str, value: &HeaderValue| {
+        (OWN.contains(&name) || FAMILIES.iter().any(|family| name.starts_with(family)))
+            && !value.as_bytes().starts_with(b"responses_websockets")
+    };
+    let passed = client
+        .iter()
+        .filter(|(name, value)| passes(name.as_str(), value));
+    let mut headers: HeaderMap = passed
+        .map(|(name, value)| (name.clone(), value.clone()))
+        .collect();
+    headers.extend(credential.headers.clone());
+    headers
+}
+
+/// The backend's headers that Codex acts on.
+pub fn returned(upstream: &HeaderMap) -> HeaderMap {
+    const FAMILIES: [&str; 9] = [
+        "x-codex-",
+        "x-ratelimit-",
+        "x-request-id",
+        "x-oai-",
+        "x-openai-",
+        "x-reasoning-",
+        "openai-",
+        "retry-after",
+        "cf-ray",
+    ];
+    let passed = upstream.iter().filter(|(name, _)| {
+        FAMILIES
+            .iter()
+            .any(|family| name.as_str().starts_with(family))
+    });
+    passed
+        .map(|(name, value)| (name.clone(), value.clone()))
+        .collect()
+}

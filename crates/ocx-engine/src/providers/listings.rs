@@ -1,0 +1,155 @@
+//! Fetches one provider's list of models.
+
+use std::time::Duration;
+
+use futures_util::{StreamExt, stream};
+use http::Method;
+use ocx_policy::config::Config;
+use ocx_policy::facts::FactsById;
+use ocx_policy::provider::{Provider, join};
+use ocx_policy::{listing, ollama};
+use ocx_wire::dialect::Dialect;
+use ocx_wire::failure::{Failure, Kind};
+use serde_json::{Value, json};
+use url::Url;
+
+use super::credentials::Credential;
+use super::upstream::{self, Clients};
+
+const MAX_PAGES: usize = 50;
+const MAX_MODELS: usize = 5000;
+const DESCRIBED_AT_ONCE: usize = 4;
+
+/// Asks one provider about its models.
+pub struct Lister<'a> {
+    http: &'a Clients,
+    config: &'a Config,
+    provider: &'a Provider,
+    credential: Credential,
+    timeout: Duration,
+}
+
+fn no_list() -> Failure {
+    Failure::new(Kind::Rejected, "the reply is not a model list")
+}
+
+impl<'a> Lister<'a> {
+    pub fn new(
+        http: &'a Clients,
+        config: &'a Config,
+        provider: &'a Provider,
+        timeout: Duration,
+    ) -> Result<Self, Failure> {
+        let credential = Credential::for_provider(provider, provider.keys.first())?;
+        Ok(Self {
+            http,
+            config,
+            provider,
+            credential,
+            timeout,
+        })
+    }
+
+    pub async fn models(&self) -> Result<FactsById, Failure> {
+        if self.provider.dialect() == Dialect::Ollama {
+            return self.described_models().await;
+        }
+        let mut models = self.paged_models().await?;
+        // An older server has no such route, and its list then has to do.
+        if let Some(url) = listing::details_url(self.provider)
+            && let Ok(details) = self.fetch(url, None).await
+        {
+            listing::read_details(&details, &mut models);
+        }
+        Ok(models)
+    }
+
+    /// Whether the server has any model, asked in one quick request.
+    pub async fn has_models(&self) -> bool {
+        match self.provider.dialect() {
+            Dialect::Ollama => self.tags().await.is_ok_and(|names| !names.is_empty()),
+            _ => self
+                .paged_models()
+                .await
+                .is_ok_and(|models| !models.is_empty()),
+        }
+    }
+
+    async fn fetch(&self, url: Url, body: Option<Value>) -> Result<Value, Failure> {
+        let request = match body {
+            Some(body) => self
+                .http
+                .request(self.config, Method::POST, url)?
+                .json(&body),
+            None => self.http.request(self.config, Method::GET, url)?,
+        };
+        let fetched = upstream::fetch(
+            request.headers(self.credential.headers.clone()),
+            self.timeout,
+        )
+        .await;
+        let (_, text) = fetched.map_err(|failure| Failure {
+            message: self.credential.redact(&failure.message),
+            ..failure
+        })?;
+        Ok(crate::base::offload(text.len() > 1 << 20, || {
+            serde_json::from_str(&text).unwrap_or_default()
+        }))
+    }
+
+    async fn paged_models(&self) -> Result<FactsById, Failure> {
+        let mut models = FactsById::new();
+        let mut cursor = None::<String>;
+        for _ in 0..MAX_PAGES {
+            let page = self
+                .fetch(listing::page_url(self.provider, cursor.as_deref()), None)
+                .await?;
+            let (found, next) = listing::read_page(&page).ok_or_else(no_list)?;
+            models.extend(found);
+            if next.is_none() || next == cursor || models.len() >= MAX_MODELS {
+                break;
+            }
+            cursor = next;
+        }
+        models.truncate(MAX_MODELS);
+        Ok(models)
+    }
+
+    async fn tags(&self) -> Result<Vec<String>, Failure> {
+        ollama::read_tags(
+            &self
+                .fetch(join(&self.provider.base_url, "api/tags"), None)
+                .await?,
+        )
+        .ok_or_else(no_list)
+    }
+
+    /// Ollama's list holds only names, so each model is asked about.
+    async fn described_models(&self) -> Result<FactsById, Failure> {
+        let describe = |name: String| async move {
+            let shown = self
+                .fetch(
+                    join(&self.provider.base_url, "api/show"),
+                    Some(json!({"model": name})),
+                )
+                .await;
+            (name, shown)
+        };
+        let names = self.tags().await?.into_iter().take(MAX_MODELS);
+        let described: Vec<_> = stream::iter(names)
+            .map(describe)
+            .buffered(DESCRIBED_AT_ONCE)
+            .collect()
+            .await;
+        let mut models = FactsById::new();
+        for (name, shown) in described {
+            match shown {
+                Ok(shown) => models.extend(ollama::read_show(&shown).map(|facts| (name, facts))),
+                // The last good list is better than one with a guessed window.
+                Err(failure) if failure.status.is_none() => return Err(failure),
+                Err(failure) => tracing::debug!(model = name, "left out: {}", failure.message),
+            }
+        }
+        Ok(models)
+    }
+}

@@ -1,0 +1,172 @@
+//! Settles a model's facts by whose word counts: the user's, the provider's, models.dev's, then its family's.
+
+use indexmap::IndexMap;
+use ocx_wire::caps::{Caps, Thinking};
+use ocx_wire::dialect::Dialect;
+
+use crate::config::{Config, Price, ToolProfile};
+use crate::facts::Facts;
+use crate::families;
+use crate::provider::Provider;
+
+const UNKNOWN_WINDOW: u64 = 128_000;
+/// A local server's window is whatever it was started with, and is seldom large.
+const UNKNOWN_LOCAL_WINDOW: u64 = 32_768;
+/// Codex's instructions and tools, before the user has said anything.
+const FIXED_PROMPT_TOKENS: u64 = 5400;
+
+/// The settled facts about a routed model.
+#[derive(Clone, Debug)]
+pub struct Model {
+    pub display_name: Option<String>,
+    pub context_window: u64,
+    /// The limit to send; none leaves it to the provider.
+    pub output_limit: Option<u64>,
+    pub images: bool,
+    pub tools: bool,
+    pub tool_profile: ToolProfile,
+    pub caps: Caps,
+    pub efforts: Vec<String>,
+    /// Codex's effort names to this model's own.
+    pub effort_map: IndexMap<String, String>,
+    pub thinking: Thinking,
+    pub needs_cache_marks: bool,
+    /// By the user, a listing, or its being local.
+    pub price: Option<Price>,
+}
+
+impl Model {
+    pub fn settle(
+        config: &Config,
+        provider: &Provider,
+        id: &str,
+        listed: Option<&Facts>,
+        shared: Option<&Facts>,
+    ) -> Self {
+        let own = stated_by_user(config, provider, id);
+        let family = families::find(id);
+        let mut family_facts = family.map(families::Family::facts).unwrap_or_default();
+        if provider.is_local() {
+            family_facts = Facts {
+                images: family_facts.images,
+                ..Facts::default()
+            };
+        }
+        let published = Facts::default()
+            .or(listed)
+            .or(shared)
+            .or(Some(&family_facts));
+        let facts = own.clone().or(Some(&published));
+        let must_send = provider.dialect() == Dialect::Anthropic
+            || provider
+                .preset
+                .is_some_and(|preset| preset.sends_output_limit);
+        let stated_map = provider
+            .config
+            .model_reasoning_effort_map
+            .get(id)
+            .unwrap_or(&provider.config.reasoning_effort_map);
+        let mut effort_map = stated_map.clone();
+        if effort_map.is_empty() && own.efforts.is_none() {
+            let pairs = family.map_or(&[][..], |family| family.effort_map);
+            effort_map.extend(
+                pairs
+                    .iter()
+                    .map(|(from, to)| ((*from).to_owned(), (*to).to_owned())),
+            );
+        }
+        let mapped_only = || stated_map.keys().cloned().collect();
+        let unknown_window = if provider.is_local() {
+            UNKNOWN_LOCAL_WINDOW
+        } else {
+            UNKNOWN_WINDOW
+        };
+        let context_window = facts
+            .context_window
+            .unwrap_or(unknown_window)
+            .min(facts.largest_window.unwrap_or(u64::MAX));
+        let cap = config
+            .provider_context_caps
+            .get(&provider.name)
+            .copied()
+            .unwrap_or(u64::MAX);
+        let is_crowded = context_window.min(cap) < 4 * FIXED_PROMPT_TOKENS;
+        let stated_profile = provider
+            .config
+            .model_tool_profiles
+            .get(id)
+            .copied()
+            .or(provider.config.tool_profile);
+        let is_free = provider.serves_for_free(id, facts.self_hosted);
+        Self {
+            display_name: facts.display_name,
+            // Ollama loads the window that it is asked for, so a cap saves its memory too.
+            context_window: if provider.dialect() == Dialect::Ollama {
+                context_window.min(cap)
+            } else {
+                context_window
+            },
+            tools: facts.tools.unwrap_or(true),
+            tool_profile: stated_profile.unwrap_or(if is_crowded {
+                ToolProfile::Lean
+            } else {
+                ToolProfile::Full
+            }),
+            caps: families::with_quirks(id, provider.caps()),
+            output_limit: own
+                .max_output
+                .or(published.max_output.filter(|_| must_send)),
+            images: facts.images.unwrap_or(false),
+            efforts: facts.efforts.unwrap_or_else(mapped_only),
+            effort_map,
+            thinking: facts.thinking.unwrap_or_default(),
+            needs_cache_marks: family.is_some_and(|family| family.needs_cache_marks),
+            price: facts.price.or(is_free.then(Price::default)),
+        }
+    }
+}
+
+fn stated_by_user(config: &Config, provider: &Provider, id: &str) -> Facts {
+    let own = &provider.config;
+    let custom = config
+        .custom_models
+        .iter()
+        .find(|model| model.provider == provider.name && model.model_id == id);
+    let names = |list: &[String]| list.iter().any(|name| name == id);
+    let modalities = own
+        .model_input_modalities
+        .get(id)
+        .or(custom.and_then(|model| model.input_modalities.as_ref()));
+    let images =
+        modalities.map(|kinds| kinds.iter().any(|kind| kind.eq_ignore_ascii_case("image")));
+    let no_efforts = names(&own.no_reasoning_models).then(Vec::new);
+    let efforts = own
+        .model_reasoning_efforts
+        .get(id)
+        .cloned()
+        .or(no_efforts)
+        .or_else(|| own.reasoning_efforts.clone());
+    let window = own
+        .model_context_windows
+        .get(id)
+        .copied()
+        .or(custom.and_then(|model| model.context_window));
+    Facts {
+        display_name: own
+            .model_display_names
+            .get(id)
+            .cloned()
+            .or(custom.and_then(|model| model.display_name.clone())),
+        context_window: window.or(own.context_window),
+        max_output: own
+            .model_max_output_tokens
+            .get(id)
+            .copied()
+            .or(own.default_max_output_tokens),
+        images: images.or(names(&own.no_vision_models).then_some(false)),
+        efforts: efforts
+            .map(|efforts| efforts.iter().map(|effort| effort.to_lowercase()).collect()),
+        price: own.model_costs.get(id).cloned(),
+        ..Facts::default()
+    }
+}

@@ -1,0 +1,85 @@
+//! Waiting, asserting, and what else every test needs.
+
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+use std::time::{Duration, Instant};
+
+pub const KEY: &str = "sk-scripted-0123456789";
+
+pub fn block_on<T>(work: impl Future<Output = T>) -> T {
+    static RUNTIME: LazyLock<tokio::runtime::Runtime> =
+        LazyLock::new(|| tokio::runtime::Runtime::new().unwrap());
+    RUNTIME.block_on(work)
+}
+
+/// Waits for something that must come true. The limit only keeps a broken run from hanging.
+#[track_caller]
+pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
+    let started = Instant::now();
+    while !holds() {
+        assert!(
+            started.elapsed() < Duration::from_secs(60),
+            "never happened: {what}"
+        );
+        std::thread::sleep(Duration::from_millis(20));
+    }
+}
+
+#[track_caller]
+pub fn assert_has(text: impl ToString, wanted: &str) {
+    let text = text.to_string();
+    assert!(
+        text.contains(wanted),
+        "`{wanted}` is missing from:\n{}",
+        text.chars().take(6000).collect::<String>()
+    );
+}
+
+#[track_caller]
+pub fn assert_lacks(text: impl ToString, unwanted: &str) {
+    let text = text.to_string();
+    let around = text.find(unwanted).map(|at| {
+        text[text.floor_char_boundary(at.saturating_sub(200))..]
+            .chars()
+            .take(500)
+    });
+    assert!(
+        around.is_none(),
+        "`{unwanted}` should not be in:\n{}",
+        around.unwrap().collect::<String>()
+    );
+}
+
+/// The elements of a JSON array; none for anything else.
+pub fn each(list: &serde_json::Value) -> &[serde_json::Value] {
+    list.as_array().map_or(&[], Vec::as_slice)
+}
+
+/// A folder of recordings under `$OCX_RECORDINGS`. They are not ours to distribute, so their tests are ignored by default.
+pub fn recordings(folder: &str) -> PathBuf {
+    let root =
+        std::env::var_os("OCX_RECORDINGS").expect("OCX_RECORDINGS names the folder of recordings");
+    repository().join(root).join(folder)
+}
+
+/// An address that refuses connections. Its port is held and never listened on, so that it is nobody else's.
+pub fn closed_url() -> String {
+    static HELD: LazyLock<tokio::net::TcpSocket> = LazyLock::new(|| {
+        let socket = tokio::net::TcpSocket::new_v4().unwrap();
+        socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
+        socket
+    });
+    format!("http://{}", HELD.local_addr().unwrap())
+}
+
+pub(crate) fn repository() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+        .ancestors()
+        .nth(2)
+        .unwrap()
+        .to_owned()
+}
+
+pub fn tool_dir(name: &str) -> PathBuf {
+    repository().join("tools").join(name)
+}

@@ -1,0 +1,201 @@
+//! Reads a provider's error, whatever its shape and wording.
+
+mod echo;
+mod verdict;
+
+use std::time::Duration;
+
+use serde_json::Value;
+
+use crate::failure::{Complaint, Failure, Kind};
+use crate::turn::Turn;
+
+const MAX_MESSAGE_CHARS: usize = 1000;
+/// More is read than is shown, since an echo may stand before the cause.
+const MAX_READ_CHARS: usize = 16_000;
+const MESSAGE_FIELDS: [&str; 5] = ["message", "detail", "status_msg", "msg", "title"];
+/// Fields whose values a provider picks from a list of its own. No part of a request can stand in them.
+const LABEL_FIELDS: [&str; 9] = [
+    "code",
+    "type",
+    "status",
+    "status_code",
+    "error_code",
+    "error_type",
+    "reason",
+    "quotaId",
+    "limit_source",
+];
+/// Fields that hold further labels.
+const LABEL_HOLDERS: [&str; 5] = [
+    "details",
+    "violations",
+    "metadata",
+    "innererror",
+    "inner_error",
+];
+
+/// `status` is none for an error inside a 200 stream.
+pub fn classify(status: Option<u16>, retry_after: Option<Duration>, body: &str) -> Failure {
+    let parsed: Value = serde_json::from_str(body).unwrap_or_default();
+    let root = parsed.get(0).unwrap_or(&parsed);
+    let error = ["/error", "/response/error", "/x_groq/error", "/base_resp"]
+        .iter()
+        .find_map(|pointer| root.pointer(pointer).filter(|error| !error.is_null()))
+        .unwrap_or(root);
+
+    let mut labels = Vec::new();
+    collect_labels(if error.is_object() { error } else { root }, &mut labels);
+    let status_in_body = ["code", "status_code", "status"]
+        .iter()
+        .find_map(|key| error[key].as_u64().filter(|code| (300..600).contains(code)));
+    let message = shortened(
+        echo::without_quoted_structure(&message(error, body)),
+        MAX_READ_CHARS,
+    );
+    let complaint = Complaint {
+        code: status.map(u64::from).or(status_in_body),
+        wait: retry_after.or_else(|| delay_in(error, &message)),
+        labels,
+        message,
+    };
+    failure_of(complaint, status)
+}
+
+/// Reads the error again without the words that it repeats from `turn`, which must neither steer nor be stored.
+pub fn without_echo(failure: Failure, turn: &Turn<'_>) -> Failure {
+    let Some(complaint) = &failure.complaint else {
+        return failure;
+    };
+    let message = echo::without_quoted_words(&complaint.message, &turn.texts());
+    failure_of(
+        Complaint {
+            message,
+            ..(**complaint).clone()
+        },
+        failure.status,
+    )
+}
+
+fn failure_of(complaint: Complaint, status: Option<u16>) -> Failure {
+    let kind: Kind = complaint.kind();
+    let message = match complaint.message.trim() {
+        "" if complaint.labels.is_empty() => "no reason given".to_owned(),
+        "" => complaint.labels.join(" "),
+        message => message.to_owned(),
+    };
+    Failure {
+        kind,
+        message: shortened(message, MAX_MESSAGE_CHARS),
+        retry_after: complaint.wait,
+        status,
+        complaint: Some(Box::new(complaint)),
+    }
+}
+
+fn collect_labels(holder: &Value, labels: &mut Vec<String>) {
+    match holder {
+        Value::Array(items) => items.iter().for_each(|item| collect_labels(item, labels)),
+        Value::Object(fields) => {
+            for value in LABEL_FIELDS.iter().filter_map(|key| fields.get(*key)) {
+                match value {
+                    Value::String(label) if label.len() <= 128 => labels.push(label.to_lowercase()),
+                    Value::Number(label) => labels.push(label.to_string()),
+                    _ => {}
+                }
+            }
+            for inner in LABEL_HOLDERS.iter().filter_map(|key| fields.get(*key)) {
+                collect_labels(inner, labels);
+            }
+        }
+        _ => {}
+    }
+}
+
+fn message(error: &Value, body: &str) -> String {
+    let own = match error {
+        Value::Null if body.trim_start().starts_with('<') => describe_page(body),
+        Value::Null => body.trim().to_owned(),
+        _ => words_of(error),
+    };
+    // A gateway passes on the error of the provider behind it.
+    match error.pointer("/metadata/raw").and_then(Value::as_str) {
+        Some(raw) => format!("{own}: {raw}"),
+        None => own,
+    }
+}
+
+/// The prose of an error. A list is one of validation errors, each with the place that it is about.
+fn words_of(error: &Value) -> String {
+    match error {
+        Value::String(text) => text.clone(),
+        Value::Array(problems) => problems.iter().map(words_of).collect::<Vec<_>>().join("; "),
+        _ => {
+            let Some(prose) = MESSAGE_FIELDS
+                .iter()
+                .map(|key| &error[key])
+                .find(|value| !value.is_null())
+            else {
+                return error.to_string();
+            };
+            match &error["loc"] {
+                Value::Null => words_of(prose),
+                place => format!("{} at {place}", words_of(prose)),
+            }
+        }
+    }
+}
+
+fn describe_page(html: &str) -> String {
+    match html
+        .split_once("<title>")
+        .and_then(|(_, rest)| rest.split_once('<'))
+    {
+        Some((title, _)) => format!("an HTML page titled \"{}\"", title.trim()),
+        None => "an HTML page".to_owned(),
+    }
+}
+
+/// Cuts between words, so that no part of an echoed key is left to escape redaction.
+fn shortened(mut text: String, max_chars: usize) -> String {
+    if let Some((limit, _)) = text.char_indices().nth(max_chars) {
+        text.truncate(
+            text[..limit]
+                .rfind(|c: char| !c.is_ascii_graphic())
+                .unwrap_or(0),
+        );
+        text.push('…');
+    }
+    text
+}
+
+/// A wait that the body names, such as `250ms`, `20 seconds` or `2h14m3.5s`.
+fn delay_in(error: &Value, message: &str) -> Option<Duration> {
+    const UNITS: [(&str, f64); 5] = [
+        ("ms", 0.001),
+        ("milli", 0.001),
+        ("s", 1.0),
+        ("m", 60.0),
+        ("h", 3600.0),
+    ];
+    let mut details = error["details"].as_array().into_iter().flatten();
+    let in_prose = || {
+        ["try again in ", "retry after "]
+            .iter()
+            .find_map(|lead| Some(message.split_once(lead)?.1))
+    };
+    let mut text = details
+        .find_map(|detail| detail["retryDelay"].as_str())
+        .or_else(in_prose)?;
+    let mut seconds = None;
+    while let Some(digits @ 1..) = text.find(|c: char| !c.is_ascii_digit() && c != '.') {
+        let unit = text[digits..].trim_start();
+        let scale = UNITS.iter().find(|(name, _)| unit.starts_with(name));
+        let (Ok(number), Some((_, scale))) = (text[..digits].parse::<f64>(), scale) else {
+            break;
+        };
+        *seconds.get_or_insert(0.0) += number * scale;
+        text = unit.trim_start_matches(char::is_alphabetic).trim_start();
+    }
+    Duration::try_from_secs_f64(seconds?).ok()
+}

@@ -1,0 +1,383 @@
+//! The one writer of Responses events: it owns item ids, indices, sequence numbers and the terminal event.
+
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use crate::event::{Finish, Usage};
+use crate::failure::Failure;
+use crate::ids::mint;
+use crate::json::{Json, Object, Text};
+use crate::{object, sse};
+
+/// What names one response, whichever round ends up writing it.
+#[derive(Clone)]
+struct Header {
+    id: String,
+    model: String,
+    created_at: u64,
+}
+
+impl Header {
+    fn new(model: &str) -> Self {
+        let created_at = SystemTime::now()
+            .duration_since(UNIX_EPOCH)
+            .map_or(0, |age| age.as_secs());
+        Self {
+            id: mint("resp"),
+            model: model.to_owned(),
+            created_at,
+        }
+    }
+
+    fn response(&self, status: &'static str, output: Vec<Object<'static>>) -> Object<'static> {
+        object! {
+            "id": self.id.clone(), "object": "response", "created_at": self.created_at, "model": self.model.clone(),
+            "status": status, "output": output,
+        }
+    }
+
+    fn write_created(&self, out: &mut String) {
+        let response = self.response("in_progress", Vec::new());
+        sse::write(
+            &object! {"type": "response.created", "sequence_number": 0, "response": response},
+            out,
+        );
+    }
+}
+
+/// Codex's idle timer counts events, not SSE comments, and it ignores a type that it does not know.
+const HEARTBEAT: &str = "event: response.heartbeat\ndata: {\"type\":\"response.heartbeat\"}\n\n";
+
+/// The one `response.created` of a response.
+#[derive(PartialEq)]
+enum Opening {
+    Ours,
+    Relayed(String),
+    Sent,
+}
+
+/// Where streamed text goes.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Channel {
+    Message,
+    Reasoning,
+}
+
+struct Open {
+    channel: Channel,
+    id: String,
+    text: Text<'static>,
+}
+
+/// The client's stream. A request has one, however many rounds it takes.
+pub struct Emitter {
+    header: Header,
+    opening: Opening,
+    sequence: u64,
+    open: Option<Open>,
+    output: Vec<Object<'static>>,
+    /// Events written and not yet taken.
+    out: String,
+}
+
+impl Emitter {
+    pub fn new(model: &str) -> Self {
+        Self {
+            header: Header::new(model),
+            opening: Opening::Ours,
+            sequence: 1,
+            open: None,
+            output: Vec::new(),
+            out: String::new(),
+        }
+    }
+
+    pub fn has_events(&self) -> bool {
+        !self.out.is_empty()
+    }
+
+    /// The whole events written since the last call.
+    pub fn take(&mut self) -> String {
+        let events = std::mem::take(&mut self.out);
+        if self.opening == Opening::Sent {
+            events
+        } else {
+            self.take_opening() + &events
+        }
+    }
+
+    /// An event that says nothing. Whatever else has been written stays held.
+    pub fn heartbeat(&mut self) -> String {
+        self.take_opening() + HEARTBEAT
+    }
+
+    /// Forgets the events of a round that failed before any of them was taken.
+    pub fn discard(&mut self) {
+        if self.opening != Opening::Sent {
+            self.opening = Opening::Ours;
+        }
+        self.sequence = 1;
+        self.open = None;
+        self.output.clear();
+        self.out.clear();
+    }
+
+    /// Passes on an event of a provider that speaks this protocol.
+    pub fn relay(&mut self, kind: &str, payload: &str) {
+        let frame = ["event: ", kind, "\ndata: ", payload, "\n\n"];
+        if kind != "response.created" {
+            self.out.reserve(payload.len() + 80);
+            self.out.extend(frame);
+        } else if self.opening == Opening::Ours {
+            self.opening = Opening::Relayed(frame.concat());
+        }
+    }
+
+    /// Empties the open message, and returns what it held. Its deltas are gone, but the finished item is what counts.
+    pub fn retract(&mut self) -> Text<'static> {
+        let message = self
+            .open
+            .as_mut()
+            .filter(|open| open.channel == Channel::Message);
+        message
+            .map(|open| std::mem::take(&mut open.text))
+            .unwrap_or_default()
+    }
+
+    fn take_opening(&mut self) -> String {
+        let mut event = String::new();
+        match std::mem::replace(&mut self.opening, Opening::Sent) {
+            Opening::Ours => self.header.write_created(&mut event),
+            Opening::Relayed(relayed) => event = relayed,
+            Opening::Sent => {}
+        }
+        event
+    }
+
+    pub fn delta(&mut self, channel: Channel, text: &Text<'_>) {
+        if text.is_empty() {
+            return;
+        }
+        if self
+            .open
+            .as_ref()
+            .is_none_or(|open| open.channel != channel)
+        {
+            self.begin(channel);
+        }
+        let Some(open) = &mut self.open else { return };
+        open.text.push(text);
+        let (kind, index_key) = match channel {
+            Channel::Message => ("response.output_text.delta", "content_index"),
+            Channel::Reasoning => ("response.reasoning_summary_text.delta", "summary_index"),
+        };
+        // Most of a stream is deltas, so they are written straight into the buffer.
+        let mut sequence = itoa::Buffer::new();
+        let mut index = itoa::Buffer::new();
+        self.out.reserve(256 + text.escaped().len());
+        self.out.extend([
+            "event: ",
+            kind,
+            "\ndata: {\"type\":\"",
+            kind,
+            "\",\"item_id\":\"",
+            &open.id,
+        ]);
+        self.out.extend([
+            "\",\"output_index\":",
+            index.format(self.output.len()),
+            ",\"",
+            index_key,
+            "\":0",
+        ]);
+        self.out.extend([
+            ",\"delta\":\"",
+            text.escaped(),
+            "\",\"sequence_number\":",
+            sequence.format(self.sequence),
+        ]);
+        self.out.push_str("}\n\n");
+        self.sequence += 1;
+    }
+
+    /// Ends the open reasoning item with `opaque`, or adds an item that only carries it.
+    pub fn state(&mut self, opaque: String) {
+        if self
+            .open
+            .as_ref()
+            .is_some_and(|open| open.channel == Channel::Reasoning)
+        {
+            return self.close(Some(opaque));
+        }
+        let summary = Json::Array(Vec::new());
+        self.item(object! {"type": "reasoning", "id": mint("rs"), "summary": summary, "encrypted_content": opaque});
+    }
+
+    /// Adds an item that arrives whole.
+    pub fn item(&mut self, item: Object<'static>) {
+        self.close(None);
+        let mut announced = item.clone();
+        if item.word("type") != "function_call" {
+            self.item_event("response.output_item.added", announced);
+            return self.finish_item(item);
+        }
+        announced.set("arguments", "");
+        announced.set("status", "in_progress");
+        self.item_event("response.output_item.added", announced);
+        let arguments = item.text("arguments").unwrap_or_default();
+        self.part_event(
+            "response.function_call_arguments.delta",
+            item.word("id"),
+            object! {"delta": arguments.clone()},
+        );
+        self.part_event(
+            "response.function_call_arguments.done",
+            item.word("id"),
+            object! {"arguments": arguments},
+        );
+        self.finish_item(item);
+    }
+
+    /// Adds a message of its own.
+    pub fn message(&mut self, text: &str) {
+        self.close(None);
+        self.delta(Channel::Message, &text.into());
+    }
+
+    pub fn complete(&mut self, finish: Finish, usage: &Usage) {
+        self.close(None);
+        let (kind, status) = match finish {
+            Finish::OutputLimit => ("response.incomplete", "incomplete"),
+            _ => ("response.completed", "completed"),
+        };
+        let mut response = self
+            .header
+            .response(status, std::mem::take(&mut self.output));
+        match finish {
+            Finish::Stop => {}
+            Finish::Continue => response.set("end_turn", false),
+            Finish::OutputLimit => response.set(
+                "incomplete_details",
+                object! {"reason": "max_output_tokens"},
+            ),
+        }
+        // Codex fails a response whose usage lacks any of these.
+        response.set("usage", object! {
+            "input_tokens": usage.input,
+            "input_tokens_details": object! {"cached_tokens": usage.cached, "cache_write_tokens": usage.cache_write},
+            "output_tokens": usage.output,
+            "output_tokens_details": object! {"reasoning_tokens": usage.reasoning},
+            "total_tokens": usage.total(),
+        });
+        self.event(object! {"type": kind, "response": response});
+    }
+
+    /// An open item stays unfinished: Codex would keep half an answer in its history.
+    pub fn fail(&mut self, failure: &Failure) {
+        let mut response: Object<'_> = self
+            .header
+            .response("failed", std::mem::take(&mut self.output));
+        response.set("error", failure.stream_error());
+        self.event(object! {"type": "response.failed", "response": response});
+    }
+
+    fn begin(&mut self, channel: Channel) {
+        self.close(None);
+        let empty = || Json::Array(Vec::new());
+        let id = mint(if channel == Channel::Message {
+            "msg"
+        } else {
+            "rs"
+        });
+        let item = match channel {
+            Channel::Message => assistant_message(&id, "in_progress", empty()),
+            Channel::Reasoning => {
+                object! {"type": "reasoning", "id": id.clone(), "summary": empty()}
+            }
+        };
+        self.item_event("response.output_item.added", item);
+        let (kind, fields) = part_fields(channel, Text::default());
+        self.part_event(&format!("response.{kind}.added"), &id, fields);
+        self.open = Some(Open {
+            channel,
+            id,
+            text: Text::default(),
+        });
+    }
+
+    fn close(&mut self, opaque: Option<String>) {
+        let Some(Open { channel, id, text }) = self.open.take() else {
+            return;
+        };
+        // Codex silently drops an item that holds a lone surrogate.
+        let text = if text.escaped().contains("\\u") {
+            Text::new(&text.decode())
+        } else {
+            text
+        };
+        let (kind, fields) = part_fields(channel, text.clone());
+        let parts = Json::Array(fields.get("part").cloned().into_iter().collect());
+        let (done, index, mut item) = match channel {
+            Channel::Message => (
+                "response.output_text.done",
+                "content_index",
+                assistant_message(&id, "completed", parts),
+            ),
+            Channel::Reasoning => {
+                let item = object! {"type": "reasoning", "id": id.clone(), "summary": parts};
+                (
+                    "response.reasoning_summary_text.done",
+                    "summary_index",
+                    item,
+                )
+            }
+        };
+        let mut whole = object! {"text": text};
+        whole.set(index, 0);
+        self.part_event(done, &id, whole);
+        self.part_event(&format!("response.{kind}.done"), &id, fields);
+        item.set_some("encrypted_content", opaque);
+        self.finish_item(item);
+    }
+
+    fn finish_item(&mut self, item: Object<'static>) {
+        self.item_event("response.output_item.done", item.clone());
+        self.output.push(item);
+    }
+
+    fn item_event(&mut self, kind: &str, item: Object<'_>) {
+        self.event(object! {"type": kind, "output_index": self.output.len() as u64, "item": item});
+    }
+
+    fn part_event(&mut self, kind: &str, item_id: &str, fields: Object<'_>) {
+        let mut event =
+            object! {"type": kind, "item_id": item_id, "output_index": self.output.len() as u64};
+        event.0.extend(fields.0);
+        self.event(event);
+    }
+
+    fn event(&mut self, mut event: Object<'_>) {
+        event.set("sequence_number", self.sequence);
+        self.sequence += 1;
+        sse::write(&event, &mut self.out);
+    }
+}
+
+fn assistant_message(id: &str, status: &'static str, content: Json<'static>) -> Object<'static> {
+    object! {"type": "message", "id": id.to_owned(), "role": "assistant", "status": status, "content": content}
+}
+
+fn part_fields(channel: Channel, text: Text<'static>) -> (&'static str, Object<'static>) {
+    match channel {
+        Channel::Message => {
+            let part = object! {"type": "output_text", "text": text, "annotations": Json::Array(Vec::new())};
+            ("content_part", object! {"content_index": 0, "part": part})
+        }
+        Channel::Reasoning => {
+            let part = object! {"type": "summary_text", "text": text};
+            (
+                "reasoning_summary_part",
+                object! {"summary_index": 0, "part": part},
+            )
+        }
+    }
+}

@@ -1,0 +1,9 @@
+//! The Responses API, as Codex speaks it.
+
+mod emitter;
+mod items;
+mod request;
+
+pub use self::emitter::{Channel, Emitter};
+pub use self::items::{message, read_item};
+pub use self::request::{declared_tools, parse, with_input, with_tools};

@@ -1,0 +1,159 @@
+//! Parses a Responses request into a [`Turn`].
+
+use std::fmt::Display;
+
+use super::items::{message, read_item, read_tools};
+use crate::failure::{Failure, Kind};
+use crate::item::{Item, Tool};
+use crate::json::{self, Json, Object};
+use crate::scan::{Scanned, Scanner};
+use crate::turn::{Entry, ToolChoice, Turn};
+
+/// Codex's context windows hold a few thousand items. These bound what a body of tiny values can allocate.
+const MAX_ITEMS: usize = 200_000;
+const MAX_VALUES: usize = 1_000_000;
+
+fn malformed(cause: impl Display) -> Failure {
+    Failure::new(Kind::Malformed, format!("Invalid request: {cause}."))
+}
+
+pub fn parse(body: &[u8]) -> Result<Turn<'_>, Failure> {
+    let text = simdutf8::compat::from_utf8(body).map_err(malformed)?;
+    let mut scanner = Scanner::new(text).allowing(MAX_VALUES);
+    let (fields, input) = scanner
+        .whole(read_body)
+        .map_err(|problem| malformed(format!("{problem}, at byte {}", scanner.position())))?;
+    let input = input.ok_or_else(|| malformed("`input` is missing"))?;
+    if fields
+        .get("tools")
+        .is_some_and(|tools| !tools.encoded().starts_with('['))
+    {
+        return Err(malformed("`tools` must be a list"));
+    }
+    let model = fields
+        .string("model")
+        .filter(|model| (1..=512).contains(&model.len()));
+    let model = model.ok_or_else(|| malformed("`model` must be a model's name"))?;
+
+    let flag = |key| fields.get(key).map(|value| value.is("true"));
+    let reasoning = fields.object("reasoning").unwrap_or_default();
+    let declared = fields.objects("tools");
+    Ok(Turn {
+        model,
+        stream: flag("stream") == Some(true),
+        instructions: fields.text("instructions"),
+        tools: callable_tools(&declared, &input),
+        web_search: declared
+            .into_iter()
+            .find(|tool| tool.word("type") == "web_search"),
+        tool_choice: tool_choice(&fields),
+        parallel_calls: flag("parallel_tool_calls"),
+        // A `configuration_update` outranks the stale top-level field.
+        effort: updated_effort(&input).or_else(|| reasoning.string("effort")),
+        reasoning_summary: reasoning.text("summary"),
+        output_format: output_format(&fields),
+        max_output: fields
+            .get("max_output_tokens")
+            .and_then(|limit| limit.encoded().parse().ok()),
+        cache_key: fields.text("prompt_cache_key"),
+        input,
+        original: fields,
+    })
+}
+
+/// The request's `tools` as they were written, unless there are none.
+pub fn declared_tools<'t>(turn: &'t Turn<'_>) -> Option<&'t str> {
+    match turn.original.get("tools")? {
+        Json::Raw(list) if !turn.tools.is_empty() => Some(list),
+        _ => None,
+    }
+}
+
+/// `turn` with the tools that [`declared_tools`] gave for an earlier request.
+pub fn with_tools<'a>(turn: Turn<'a>, declared: &'a str) -> Turn<'a> {
+    let tools = callable_tools(&Json::Raw(declared.into()).objects(), &turn.input);
+    Turn { tools, ..turn }
+}
+
+/// The body of `turn` around other items.
+pub fn with_input<'a>(turn: &Turn<'a>, input: Vec<Object<'a>>) -> Object<'a> {
+    let mut body = turn.original.clone();
+    body.set("input", input);
+    body
+}
+
+/// Every tool that the request makes callable: from `tools`, `additional_tools` items and search results.
+fn callable_tools<'a>(declared: &[Object<'a>], input: &[Entry<'a>]) -> Vec<Tool<'a>> {
+    let mut tools = read_tools(declared);
+    // Beside `tools`, items that begin at the very start of the history are a fork's stale copy of its parent's.
+    let inherited = !declared.is_empty()
+        && input
+            .first()
+            .is_some_and(|first| matches!(first.item, Item::AdditionalTools));
+    for entry in input {
+        match &entry.item {
+            Item::AdditionalTools if !inherited => {
+                tools.extend(read_tools(&entry.raw.objects("tools")))
+            }
+            Item::ToolSearchOutput { found, .. } => tools.extend_from_slice(found),
+            _ => {}
+        }
+    }
+    tools
+}
+
+fn tool_choice(fields: &Object<'_>) -> ToolChoice {
+    let named = || fields.object("tool_choice")?.string("name");
+    match fields.word("tool_choice") {
+        "none" => ToolChoice::None,
+        "required" => ToolChoice::Required,
+        _ => named().map_or(ToolChoice::Auto, ToolChoice::Named),
+    }
+}
+
+fn updated_effort(input: &[Entry<'_>]) -> Option<String> {
+    input.iter().rev().find_map(|entry| match &entry.item {
+        Item::EffortUpdate(effort) => effort.clone(),
+        _ => None,
+    })
+}
+
+fn output_format<'a>(fields: &Object<'a>) -> Option<Object<'a>> {
+    let mut format = fields.object("text")?.object("format")?;
+    format.remove("type");
+    format.get("schema").is_some().then_some(format)
+}
+
+/// The top-level fields, and the items of `input`.
+fn read_body<'a>(scanner: &mut Scanner<'a>) -> Scanned<(Object<'a>, Option<Vec<Entry<'a>>>)> {
+    let mut fields = Object::default();
+    let mut input = None;
+    scanner.fields(|name, scanner| {
+        match json::key(name) {
+            name if name == "input" => input = Some(read_input(scanner)?),
+            name => fields.0.push((name, Json::read(scanner)?)),
+        }
+        Ok(())
+    })?;
+    Ok((fields, input))
+}
+
+fn read_input<'a>(scanner: &mut Scanner<'a>) -> Scanned<Vec<Entry<'a>>> {
+    let entry = |raw| Entry {
+        item: read_item(&raw),
+        raw,
+    };
+    let mut input = Vec::new();
+    match scanner.peek() {
+        Some(b'"') => input.push(entry(message("user", Json::read(scanner)?))),
+        Some(b'[') => scanner.items(|scanner| {
+            if input.len() == MAX_ITEMS {
+                return Err("`input` has more than 200,000 items");
+            }
+            input.push(entry(Object::read(scanner)?));
+            Ok(())
+        })?,
+        _ => return Err("`input` must be a string or a list of items"),
+    }
+    Ok(input)
+}

@@ -1,0 +1,177 @@
+//! Puts tool calls together from their fragments, however a server numbers, names or repeats them.
+
+use serde_json::Value;
+
+use crate::event::ToolCall;
+use crate::failure::{Failure, Kind};
+use crate::json::{Json, Object, Text};
+
+const MAX_CALLS: usize = 1024;
+
+/// Follows the brackets of JSON that arrives in pieces, so that no piece is read twice.
+#[derive(Default)]
+struct Nesting {
+    depth: usize,
+    opened: bool,
+    in_string: bool,
+    escaped: bool,
+}
+
+impl Nesting {
+    fn pass(&mut self, json: &str) {
+        for byte in json.bytes() {
+            match byte {
+                _ if self.escaped => self.escaped = false,
+                b'\\' => self.escaped = self.in_string,
+                b'"' => self.in_string = !self.in_string,
+                _ if self.in_string => {}
+                b'{' | b'[' => {
+                    self.depth += 1;
+                    self.opened = true;
+                }
+                b'}' | b']' => self.depth = self.depth.saturating_sub(1),
+                _ => {}
+            }
+        }
+    }
+
+    fn is_closed(&self) -> bool {
+        self.opened && self.depth == 0
+    }
+}
+
+/// One call, as far as it has come.
+#[derive(Default)]
+pub struct Partial {
+    index: Option<u64>,
+    id: String,
+    name: String,
+    arguments: Text<'static>,
+    nesting: Nesting,
+    /// The latest fragment, while each one has begun with the one before it.
+    growing: Option<Text<'static>>,
+    /// What a gateway wants back with this call.
+    pub extra: Value,
+}
+
+impl Partial {
+    /// A fragment continues a call with its id or index. A new name under a new id starts one, whatever its index.
+    fn is_continued_by(&self, index: Option<u64>, id: &str, name: &str) -> bool {
+        let same_id = !id.is_empty() && self.id == id;
+        let anonymous = id.is_empty() || self.id.is_empty();
+        let restarts = !name.is_empty()
+            && !self.name.is_empty()
+            && (self.name != name || self.nesting.is_closed());
+        match (index, self.index) {
+            (Some(index), Some(own)) if index != own => false,
+            (Some(_), Some(_)) if name.is_empty() => true,
+            _ => same_id || (anonymous && !restarts),
+        }
+    }
+
+    fn push(&mut self, fragment: &Text<'_>) {
+        if fragment.is_empty() {
+            return;
+        }
+        // Some servers open a call with `{}` as a placeholder.
+        if self.arguments.escaped() == "{}" && fragment.escaped().starts_with('{') {
+            self.clear_arguments();
+        }
+        let extends = |earlier: &Text<'_>| fragment.escaped().starts_with(earlier.escaped());
+        let is_growing = self.arguments.is_empty() || self.growing.as_ref().is_some_and(extends);
+        self.growing = is_growing.then(|| fragment.clone().into_owned());
+        self.nesting.pass(&fragment.decode());
+        self.arguments.push(fragment);
+    }
+
+    fn clear_arguments(&mut self) {
+        self.arguments = Text::default();
+        self.nesting = Nesting::default();
+    }
+
+    pub fn lacks_arguments(&self) -> bool {
+        self.arguments.is_empty()
+    }
+
+    pub fn into_call(self) -> ToolCall {
+        let is_object = |text: &Text<'_>| Object::parse(&text.decode()).is_some();
+        // A server may send all that it has so far each time. Fragments that join into JSON are never taken for that.
+        let whole = self
+            .growing
+            .filter(|last| !is_object(&self.arguments) && is_object(last));
+        ToolCall {
+            id: self.id,
+            name: self.name,
+            arguments: whole.unwrap_or(self.arguments).decode().into_owned(),
+        }
+    }
+}
+
+/// The calls of one reply.
+#[derive(Default)]
+pub struct Calls(Vec<Partial>);
+
+impl Calls {
+    pub fn merge(&mut self, fragment: &Object<'_>) -> Result<(), Failure> {
+        let function = fragment.object("function").unwrap_or_default();
+        let index = fragment
+            .get("index")
+            .and_then(|index| index.encoded().parse().ok());
+        let id = fragment.string("id").unwrap_or_default();
+        let name = function.string("name").unwrap_or_default();
+        let position = self
+            .0
+            .iter()
+            .rposition(|partial| partial.is_continued_by(index, &id, &name))
+            .unwrap_or(self.0.len());
+        if position == MAX_CALLS {
+            return Err(Failure::new(
+                Kind::Unavailable,
+                format!("the reply made more than {MAX_CALLS} tool calls"),
+            ));
+        }
+        if position == self.0.len() {
+            self.0.push(Partial {
+                index,
+                ..Partial::default()
+            });
+        }
+
+        let partial = &mut self.0[position];
+        if partial.id.is_empty() {
+            partial.id = id;
+        }
+        if partial.name.is_empty() {
+            partial.name = name;
+        }
+        match function.get("arguments") {
+            Some(Json::Text(text)) => partial.push(text),
+            Some(whole) => {
+                partial.clear_arguments();
+                partial.push(&Text::new(&whole.encoded()));
+            }
+            None => {}
+        }
+        if let Some(extra) = fragment.get("extra_content") {
+            partial.extra = extra.to_value();
+        }
+        Ok(())
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Partial> {
+        self.0.iter()
+    }
+
+    /// Takes the calls, less any that only repeats the one before it under no id of its own.
+    pub fn take(&mut self) -> Vec<Partial> {
+        let mut calls = std::mem::take(&mut self.0);
+        calls.dedup_by(|next, call| {
+            let is_empty_echo = next.arguments.is_empty() && next.index.is_some();
+            next.id.is_empty()
+                && next.index == call.index
+                && next.name == call.name
+                && (next.arguments == call.arguments || is_empty_echo)
+        });
+        calls
+    }
+}

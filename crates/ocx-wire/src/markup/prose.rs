@@ -1,0 +1,252 @@
+//! Watches an answer for the start of a call, and for a closing tag that ends reasoning. Quoted markup stays text.
+
+use super::calls::{self, OPENERS, Reading};
+use super::piece::{Piece, Pieces};
+use super::reasoning::{TAGS, starts_with_tag};
+use crate::json::Text;
+
+/// The characters with which a tag can begin.
+const TAG_STARTS: [char; 3] = ['<', '[', '◁'];
+/// After this many openers that led to no call, the rest of a reply is text.
+const MAX_FALSE_STARTS: usize = 64;
+
+/// Where in its Markdown an answer stands.
+#[derive(Default)]
+struct Place {
+    /// The mark and length of the run that opened the code span or fence which this is in.
+    code: Option<(u8, usize)>,
+    /// Backticks or tildes that have just been passed.
+    run: (u8, usize),
+    /// The first and the last byte on this line that are not white space.
+    line: Option<(u8, u8)>,
+    after_space: bool,
+    /// The first byte of the answer that is not white space.
+    first: Option<u8>,
+}
+
+impl Place {
+    fn pass(&mut self, text: &str) {
+        for byte in text.bytes() {
+            if byte != self.run.0 {
+                self.end_run();
+            }
+            match byte {
+                b'\n' => {
+                    self.line = None;
+                    // Only a fence, of three marks or more, goes on past its line.
+                    self.code = self.code.filter(|(_, length)| *length >= 3);
+                }
+                b' ' | b'\t' | b'\r' => {}
+                _ => {
+                    if matches!(byte, b'`' | b'~') {
+                        self.run = (byte, self.run.1 + 1);
+                    }
+                    self.first.get_or_insert(byte);
+                    self.line.get_or_insert((byte, byte)).1 = byte;
+                }
+            }
+            self.after_space = byte == b' ';
+        }
+    }
+
+    fn end_run(&mut self) {
+        let (mark, length) = std::mem::take(&mut self.run);
+        match self.code {
+            _ if length == 0 || mark == b'~' && length < 3 => {}
+            None => self.code = Some((mark, length)),
+            Some((opened_with, opened)) if opened_with == mark && length >= opened => {
+                self.code = None
+            }
+            Some(_) => {}
+        }
+    }
+
+    /// In code, in a block quote, after a quotation mark, or inside an answer that is JSON.
+    fn is_quoting(&mut self) -> bool {
+        self.end_run();
+        let after_quote_mark =
+            !self.after_space && matches!(self.line, Some((_, b'"' | b'\'' | b'(')));
+        self.code.is_some()
+            || after_quote_mark
+            || matches!(self.line, Some((b'>', _)))
+            || self.first == Some(b'{')
+    }
+
+    fn is_inside_sentence(&self) -> bool {
+        self.after_space && self.line.is_some_and(|(_, last)| !b".:!".contains(&last))
+    }
+}
+
+enum Tag {
+    /// The text ends in what may become a tag.
+    Unfinished,
+    Call,
+    ReasoningOpener,
+    ReasoningCloser(usize),
+}
+
+/// The answer of one reply, as far as it has come.
+pub struct Prose {
+    place: Place,
+    reads_calls: bool,
+    expects_closing_tag: bool,
+    /// The end of the text so far, while it may still become a tag; from a call's opener on, everything.
+    held: String,
+    in_call: bool,
+    /// White space after a closing tag is dropped.
+    trims_start: bool,
+    has_answered: bool,
+}
+
+impl Prose {
+    pub fn new(reads_calls: bool) -> Self {
+        Self {
+            place: Place::default(),
+            reads_calls,
+            expects_closing_tag: true,
+            held: String::new(),
+            in_call: false,
+            trims_start: false,
+            has_answered: false,
+        }
+    }
+
+    pub fn expect_no_closing_tag(&mut self) {
+        self.expects_closing_tag = false;
+    }
+
+    pub fn feed(&mut self, delta: Text<'_>, out: &mut Pieces<'_>) {
+        let text = delta.decode();
+        if self.in_call {
+            return self.held.push_str(&text);
+        }
+        // Nearly every delta passes here, and stays as it was encoded.
+        if self.held.is_empty() && !self.trims_start && !text.contains(TAG_STARTS) {
+            self.place.pass(&text);
+            self.has_answered = true;
+            return out(Piece::Answer(delta.borrowed()));
+        }
+        let seen = std::mem::take(&mut self.held) + &text;
+        self.scan(&seen, out);
+    }
+
+    pub fn flush(&mut self, out: &mut Pieces<'_>) {
+        let mut said_a_call = false;
+        for _ in 0..MAX_FALSE_STARTS {
+            if !std::mem::take(&mut self.in_call) {
+                break;
+            }
+            let held = std::mem::take(&mut self.held);
+            let rest = match calls::read(&held) {
+                Reading::Calls(calls, rest) if self.stands_alone(rest) => {
+                    calls.into_iter().for_each(|call| out(Piece::Call(call)));
+                    said_a_call = true;
+                    self.trims_start = true;
+                    rest
+                }
+                Reading::Broken => return out(Piece::BrokenCall),
+                Reading::Calls(..) | Reading::Mention => {
+                    self.say(&held[..1], out);
+                    &held[1..]
+                }
+            };
+            self.expects_closing_tag &= !said_a_call;
+            self.scan(rest, out);
+        }
+        self.in_call = false;
+        let held = std::mem::take(&mut self.held);
+        self.say(&held, out);
+    }
+
+    /// Markup with a sentence around it is an example. `rest` is what follows it.
+    fn stands_alone(&self, rest: &str) -> bool {
+        let ends_its_line = rest
+            .lines()
+            .next()
+            .is_none_or(|line| line.trim().is_empty());
+        rest.trim().is_empty() || self.place.line.is_none() && ends_its_line
+    }
+
+    fn scan(&mut self, mut text: &str, out: &mut Pieces<'_>) {
+        // `text[..passed]` is known to be answer, and has not been given out.
+        let mut passed = 0;
+        let mut from = 0;
+        while let Some(offset) = text[from..].find(TAG_STARTS) {
+            let start = from + offset;
+            self.place.pass(&text[passed..start]);
+            passed = start;
+            from = text.ceil_char_boundary(start + 1);
+            match self.tag_at(&text[start..]) {
+                None => {}
+                Some(Tag::ReasoningOpener) => self.expects_closing_tag = false,
+                Some(Tag::ReasoningCloser(length)) => {
+                    if self.has_answered {
+                        out(Piece::Retraction);
+                    }
+                    out(Piece::Thought(text[..start].into()));
+                    *self = Self {
+                        expects_closing_tag: false,
+                        trims_start: true,
+                        ..Self::new(self.reads_calls)
+                    };
+                    text = &text[start + length..];
+                    passed = 0;
+                    from = 0;
+                }
+                Some(tag @ (Tag::Call | Tag::Unfinished)) => {
+                    self.give(&text[..start], out);
+                    self.in_call = matches!(tag, Tag::Call);
+                    return text[start..].clone_into(&mut self.held);
+                }
+            }
+        }
+        self.place.pass(&text[passed..]);
+        self.give(text, out);
+    }
+
+    fn tag_at(&mut self, text: &str) -> Option<Tag> {
+        let is_quoted = self.place.is_quoting();
+        let may_call = self.reads_calls && !is_quoted && !self.place.is_inside_sentence();
+        let may_close = self.expects_closing_tag && !is_quoted && !self.place.after_space;
+        let call_openers = OPENERS
+            .iter()
+            .filter(|_| may_call)
+            .map(|opener| (*opener, Tag::Call));
+        let openers = TAGS
+            .iter()
+            .filter(|_| self.expects_closing_tag)
+            .map(|(opener, _)| (*opener, Tag::ReasoningOpener));
+        let closers = TAGS
+            .iter()
+            .filter(|_| may_close)
+            .map(|(_, closer)| (*closer, Tag::ReasoningCloser(closer.len())));
+        let mut unfinished = None;
+        for (spelling, tag) in call_openers.chain(openers).chain(closers) {
+            if starts_with_tag(text, spelling) {
+                return Some(tag);
+            }
+            if starts_with_tag(spelling, text) {
+                unfinished = Some(Tag::Unfinished);
+            }
+        }
+        unfinished
+    }
+
+    fn say(&mut self, text: &str, out: &mut Pieces<'_>) {
+        self.place.pass(text);
+        self.give(text, out);
+    }
+
+    fn give(&mut self, text: &str, out: &mut Pieces<'_>) {
+        let text = if self.trims_start {
+            text.trim_start()
+        } else {
+            text
+        };
+        if !text.is_empty() {
+            self.trims_start = false;
+            self.has_answered = true;
+            out(Piece::Answer(text.into()));
+        }
+    }
+}

@@ -1,0 +1,283 @@
+//! What a model writes, sorted into answer, reasoning and calls.
+
+use foldhash::HashSet;
+use serde_json::Value;
+
+use super::writer::Outlet;
+use crate::client::responses::{Channel, read_item};
+use crate::envelope;
+use crate::event::{Event, ToolCall};
+use crate::failure::{Failure, Kind};
+use crate::ids::mint;
+use crate::item::Item;
+use crate::json::{PairJoiner, Text};
+use crate::markup::{Markup, Piece};
+use crate::spawn::Spawn;
+use crate::tools::ToolMap;
+use crate::tools::arguments::{self, Parsed};
+
+/// What the model's output becomes.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Shape {
+    Turn,
+    /// One compaction item, and only if the summary is whole.
+    Summary,
+    /// The same as one message, for a client that compacts by itself.
+    SummaryMessage,
+    /// One message that opens with this notice. Calls are dropped.
+    Report(String),
+}
+
+/// Makes the state that replays reasoning which was written into the text.
+pub type InlineState<'f> = &'f dyn Fn(&str) -> Option<Value>;
+
+/// A reply's content, on its way from the decoder to the client.
+pub struct Output {
+    markup: Markup,
+    /// Text has reached `markup` since it was last flushed.
+    unflushed: bool,
+    text_pairs: PairJoiner,
+    reasoning_pairs: PairJoiner,
+    pub sorted: Sorted,
+    pub written_bytes: usize,
+}
+
+/// The content once markup has been taken out of its text.
+pub struct Sorted {
+    tools: ToolMap,
+    issuer: String,
+    pub shape: Shape,
+    /// Everything from the first call on, in order. Codex runs a call at once, so none goes out before a clean finish.
+    held: Vec<Event<'static>>,
+    calls_in_text: Vec<ToolCall>,
+    /// The answer of a shape that is written whole, or the white space before that of a turn.
+    pub collected: Text<'static>,
+    /// Reasoning from the text, not yet put into a state.
+    inline_thought: Text<'static>,
+    /// The open message began as reasoning, so nothing may close it before its answer.
+    retracted: bool,
+    broken_call: bool,
+    pub spoke: bool,
+    pub thought: bool,
+    called: bool,
+}
+
+impl Output {
+    pub fn new(tools: ToolMap, issuer: &str, shape: Shape) -> Self {
+        Self {
+            markup: Markup::new(!tools.is_empty() || shape != Shape::Turn),
+            unflushed: false,
+            text_pairs: PairJoiner::default(),
+            reasoning_pairs: PairJoiner::default(),
+            sorted: Sorted {
+                tools,
+                issuer: issuer.to_owned(),
+                shape,
+                held: Vec::new(),
+                calls_in_text: Vec::new(),
+                collected: Text::default(),
+                inline_thought: Text::default(),
+                retracted: false,
+                broken_call: false,
+                spoke: false,
+                thought: false,
+                called: false,
+            },
+            written_bytes: 0,
+        }
+    }
+
+    pub fn accept(&mut self, event: Event<'_>, inline: InlineState<'_>, outlet: &mut Outlet) {
+        match event {
+            Event::Text(text) | Event::Reasoning(text) if text.is_empty() => {}
+            Event::Text(text) => {
+                self.written_bytes += text.escaped().len();
+                self.unflushed = true;
+                let text = self.text_pairs.pass(text);
+                self.markup
+                    .feed(text, &mut |piece| self.sorted.take(piece, inline, outlet));
+            }
+            Event::Reasoning(text) => {
+                self.written_bytes += text.escaped().len();
+                self.markup.note_separate_reasoning();
+                self.sorted.thought = true;
+                self.sorted
+                    .pass(Event::Reasoning(self.reasoning_pairs.pass(text)), outlet);
+            }
+            Event::State(state) => {
+                self.flush(inline, outlet);
+                self.sorted.pass(Event::State(state), outlet);
+            }
+            Event::Call(call) => {
+                self.written_bytes += call.name.len() + call.arguments.len() + 1;
+                self.flush(inline, outlet);
+                self.sorted.called = true;
+                self.sorted.pass(Event::Call(call), outlet);
+            }
+        }
+    }
+
+    /// Gives out the text that was held back in case it would become markup.
+    pub fn flush(&mut self, inline: InlineState<'_>, outlet: &mut Outlet) {
+        if std::mem::take(&mut self.unflushed) {
+            self.markup
+                .flush(&mut |piece| self.sorted.take(piece, inline, outlet));
+            self.sorted.seal_thought(inline, outlet);
+        }
+    }
+}
+
+impl Sorted {
+    fn take(&mut self, piece: Piece<'_>, inline: InlineState<'_>, outlet: &mut Outlet) {
+        match piece {
+            Piece::Answer(text) => self.answer(text, inline, outlet),
+            Piece::Thought(text) => {
+                self.thought = true;
+                self.inline_thought.push(&text);
+                if !self.retracted {
+                    self.pass(Event::Reasoning(text), outlet);
+                }
+            }
+            Piece::Retraction => {
+                self.thought = true;
+                self.retracted = std::mem::take(&mut self.spoke);
+                self.collected = Text::default();
+                self.inline_thought = outlet.emitter.retract();
+            }
+            Piece::Call(call) => self.calls_in_text.push(call),
+            Piece::BrokenCall => self.broken_call = true,
+        }
+    }
+
+    fn answer(&mut self, text: Text<'_>, inline: InlineState<'_>, outlet: &mut Outlet) {
+        if self.spoke && self.shape == Shape::Turn {
+            return self.pass(Event::Text(text), outlet);
+        }
+        self.collected.push(&text);
+        self.spoke |= !text.is_blank();
+        if self.spoke && self.shape == Shape::Turn {
+            if !self.retracted {
+                self.seal_thought(inline, outlet);
+            }
+            let opening = std::mem::take(&mut self.collected);
+            self.pass(Event::Text(opening), outlet);
+        }
+    }
+
+    fn seal_thought(&mut self, inline: InlineState<'_>, outlet: &mut Outlet) {
+        let thought = std::mem::take(&mut self.inline_thought);
+        if !thought.is_empty()
+            && let Some(state) = inline(&thought.decode())
+        {
+            self.pass(Event::State(state), outlet);
+        }
+    }
+
+    fn pass(&mut self, event: Event<'_>, outlet: &mut Outlet) {
+        match self.shape {
+            Shape::Turn if self.called => self.held.push(event.into_owned()),
+            Shape::Turn => self.write(event, outlet),
+            _ => {}
+        }
+    }
+
+    fn write(&self, event: Event<'_>, outlet: &mut Outlet) {
+        match event {
+            Event::Text(text) => outlet.emitter.delta(Channel::Message, &text),
+            Event::Reasoning(text) => outlet.emitter.delta(Channel::Reasoning, &text),
+            Event::State(state) => outlet
+                .emitter
+                .state(envelope::seal_state(&self.issuer, &state)),
+            Event::Call(_) => {}
+        }
+    }
+
+    /// Whether the model made a call, or tried to in its text.
+    pub fn has_calls(&self) -> bool {
+        self.called || self.broken_call || !self.calls_in_text.is_empty()
+    }
+
+    /// Adds the calls from the text. A server that parses a call may leave its markup in as well, so repeats are dropped.
+    fn adopt_calls_in_text(&mut self) -> Result<(), Failure> {
+        let unusable = |cause: String| Err(Failure::new(Kind::Unusable, cause));
+        if self.broken_call && !self.called {
+            return unusable(
+                "the model wrote a tool call as text, cut off or in a form that cannot be read"
+                    .into(),
+            );
+        }
+        if self.calls_in_text.is_empty() {
+            return Ok(());
+        }
+        let mut made: HashSet<_> = self
+            .held
+            .iter()
+            .filter_map(|event| match event {
+                Event::Call(call) => Some(identity(call)),
+                _ => None,
+            })
+            .collect();
+        for call in std::mem::take(&mut self.calls_in_text) {
+            if !self.tools.offers(&call.name) {
+                return unusable(format!(
+                    "the model wrote a call to `{:.64}` as text, and no such tool was offered",
+                    call.name
+                ));
+            }
+            if made.insert(identity(&call)) {
+                self.held.push(Event::Call(call));
+            }
+        }
+        Ok(())
+    }
+
+    /// Writes the held calls, all or none.
+    pub fn release_calls(&mut self, outlet: &mut Outlet) -> Result<(), Failure> {
+        self.adopt_calls_in_text()?;
+        let mut held = std::mem::take(&mut self.held);
+        let mut ids = HashSet::default();
+        let mut items = Vec::new();
+        for event in &mut held {
+            let Event::Call(call) = event else { continue };
+            if call.id.is_empty() || !ids.insert(call.id.clone()) {
+                call.id = mint("call");
+            }
+            items.push(self.tools.lift(call)?);
+        }
+        let mut items = items.into_iter();
+        for event in held {
+            let Some(item) = matches!(event, Event::Call(_))
+                .then(|| items.next())
+                .flatten()
+            else {
+                self.write(event, outlet);
+                continue;
+            };
+            if let Item::Call(call) = read_item(&item) {
+                outlet.spawns.extend(Spawn::in_call(&call));
+            }
+            outlet.emitter.item(item);
+        }
+        Ok(())
+    }
+}
+
+/// What makes two calls the same. Markup has no types, so `5` and `"5"` are one value.
+fn identity(call: &ToolCall) -> (String, Vec<(String, String)>) {
+    let mut fields = match arguments::parse(&call.arguments) {
+        Parsed::Json(Value::Object(fields), _) => fields
+            .into_iter()
+            .map(|(key, value)| {
+                (
+                    key,
+                    value
+                        .as_str()
+                        .map_or_else(|| value.to_string(), str::to_owned),
+                )
+            })
+            .collect(),
+        _ => vec![(String::new(), call.arguments.clone())],
+    };
+    fields.sort();
+    (call.name.clone(), fields)
+}

@@ -1,0 +1,95 @@
+//! What a translated and a relayed reply have in common.
+
+use crate::client::responses::Emitter;
+use crate::event::Usage;
+use crate::failure::Failure;
+use crate::spawn::Spawn;
+
+/// How a round ended.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Ending {
+    /// The model gave its answer.
+    Answered,
+    /// The model called tools, so its turn goes on.
+    Working,
+    OutputLimit,
+    /// The provider's own failure event was passed on.
+    Failed(Failure),
+    /// No terminal event was written: the same model has to be called again.
+    Unfinished(Sequel),
+}
+
+/// What the next round has to add to the request.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Sequel {
+    /// The model fell silent after a tool result, and is told to go on.
+    Nudge,
+    /// The provider paused, and gave this token.
+    Continuation(String),
+}
+
+/// The client's side of a request, which each round writes to in its turn.
+pub struct Outlet {
+    pub emitter: Emitter,
+    /// There is content for the client, so no other model may take over.
+    pub committed: bool,
+    pub spawns: Vec<Spawn>,
+}
+
+impl Outlet {
+    pub fn new(model: &str) -> Self {
+        Self {
+            emitter: Emitter::new(model),
+            committed: false,
+            spawns: Vec::new(),
+        }
+    }
+}
+
+/// Writes the client's events for a provider's.
+pub trait Writer: Send + Sync {
+    /// Returns the ending once the reply is over. An error writes nothing.
+    fn event(&mut self, payload: &str, outlet: &mut Outlet) -> Result<Option<Ending>, Failure>;
+
+    /// The stream is over, and no event has ended the reply.
+    fn end(&mut self, outlet: &mut Outlet) -> Result<Ending, Failure>;
+
+    fn meter(&self) -> Meter;
+
+    /// How much content is kept, to be gone through when the reply ends.
+    fn kept_bytes(&self) -> usize {
+        0
+    }
+
+    /// Whether the reply may still end as [`Ending::Unfinished`].
+    fn may_need_sequel(&self) -> bool {
+        false
+    }
+}
+
+/// What there is to go by for a round's usage.
+#[derive(Clone, Copy, Default)]
+pub struct Meter {
+    pub reported: Option<Usage>,
+    pub estimated_input: u64,
+    pub written_bytes: usize,
+}
+
+impl Meter {
+    /// Fills in what the provider did not count, so that Codex still compacts in time.
+    pub fn usage(&self, is_whole: bool) -> Usage {
+        let mut usage = self.reported.unwrap_or_default();
+        if usage.input == 0 && self.estimated_input > 0 {
+            usage.input = self.estimated_input;
+            usage.estimated = true;
+        }
+        let written = crate::size::tokens_in(self.written_bytes);
+        // A reply that broke off has at most the count from its start.
+        let is_stale = !is_whole && usage.output < written / 2;
+        if written > 0 && (usage.output == 0 || is_stale) {
+            usage.output = written;
+            usage.estimated = true;
+        }
+        usage
+    }
+}

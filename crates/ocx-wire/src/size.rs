@@ -1,0 +1,48 @@
+//! How large a prompt is, as far as can be told without the model's tokenizer.
+
+const BYTES_PER_TOKEN: usize = 4;
+const TOKENS_PER_IMAGE: usize = 1500;
+const MIN_OUTPUT_TOKENS: u64 = 4096;
+/// No server has a smaller window, so a shorter prompt is never cut.
+const SMALLEST_WINDOW: u64 = 2048;
+
+/// The parts of a prompt, which providers count in different ways.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct PromptSize {
+    pub text_bytes: usize,
+    /// Replayed reasoning, which some providers count and others drop.
+    pub state_bytes: usize,
+    pub images: usize,
+}
+
+pub(crate) fn tokens_in(bytes: usize) -> u64 {
+    bytes.div_ceil(BYTES_PER_TOKEN) as u64
+}
+
+impl PromptSize {
+    pub fn text_tokens(&self) -> u64 {
+        tokens_in(self.text_bytes)
+    }
+
+    pub fn total_tokens(&self) -> u64 {
+        tokens_in(self.text_bytes + self.state_bytes) + (self.images * TOKENS_PER_IMAGE) as u64
+    }
+
+    /// Servers refuse a limit that does not fit beside the prompt. Half of the room is kept for an estimate that is low.
+    pub fn fit_output(&self, limit: u64, window: u64) -> u64 {
+        let room = window.saturating_sub(self.total_tokens());
+        limit.min((room / 2).max(MIN_OUTPUT_TOKENS))
+    }
+
+    /// Whether a provider that counted `reported` input tokens probably read only part of this prompt.
+    pub fn seems_cut_to(&self, reported: u64) -> bool {
+        let sent = self.text_tokens();
+        let far_below = reported < sent / 2;
+        // A server cuts to its window, give or take its special tokens, and windows are powers of two.
+        let window = reported.saturating_sub(8).next_power_of_two();
+        let fills_a_window = window >= SMALLEST_WINDOW
+            && window.abs_diff(reported) <= 8
+            && sent > reported + reported / 20;
+        reported > 0 && sent > SMALLEST_WINDOW && (far_below || fills_a_window)
+    }
+}

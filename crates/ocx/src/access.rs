@@ -1,0 +1,94 @@
+//! The tokens that this proxy accepts.
+
+use std::net::IpAddr;
+use std::sync::OnceLock;
+
+use anyhow::bail;
+use ocx_engine::home::paths::Paths;
+use ocx_engine::home::runtime::{Token, random_token};
+use ocx_engine::offload;
+use parking_lot::Mutex;
+use subtle::ConstantTimeEq;
+
+pub const SESSION_COOKIE: &str = "ocx_session";
+
+/// What a caller has to show.
+pub struct Access {
+    paths: Paths,
+    /// Bound to more than loopback.
+    pub exposed: bool,
+    admin_token: OnceLock<String>,
+    use_token: OnceLock<String>,
+    /// What a signed-in browser holds, so that it never holds the admin token itself.
+    pub session: String,
+    /// Lets `ocx gui` sign a browser in, once.
+    pub ticket: Mutex<Option<String>>,
+}
+
+pub fn equal(a: &str, b: &str) -> bool {
+    a.as_bytes().ct_eq(b.as_bytes()).into()
+}
+
+impl Access {
+    pub fn new(host: IpAddr, paths: Paths) -> anyhow::Result<Self> {
+        let exposed = !host.is_loopback();
+        let [variable, _] = Token::Use.variables();
+        match Token::Use.from_env() {
+            None if exposed => {
+                bail!(
+                    "binding to {host} needs a token: set {variable}, which clients then send as a bearer token"
+                )
+            }
+            Some(token) if Token::Admin.from_env().as_ref() == Some(&token) => {
+                bail!(
+                    "{variable} and {} must differ: one is for use, the other for management",
+                    Token::Admin.variables()[0]
+                )
+            }
+            _ => {}
+        }
+        Ok(Self {
+            paths,
+            exposed,
+            admin_token: OnceLock::new(),
+            use_token: OnceLock::new(),
+            session: random_token()?,
+            ticket: Mutex::default(),
+        })
+    }
+
+    /// A file that cannot be read now is tried again for the next caller.
+    fn stored(&self, kind: Token) -> Option<&String> {
+        let known = if kind == Token::Admin {
+            &self.admin_token
+        } else {
+            &self.use_token
+        };
+        known.get().or_else(|| {
+            let token = offload(true, || kind.stored(&self.paths)).ok()?;
+            Some(known.get_or_init(|| token))
+        })
+    }
+
+    fn accepts(&self, kind: Token, presented: &str) -> bool {
+        kind.from_env()
+            .iter()
+            .chain(self.stored(kind))
+            .any(|token| equal(token, presented))
+    }
+
+    pub fn signs_in(&self, presented: &str) -> bool {
+        let has_ticket = self
+            .ticket
+            .lock()
+            .take_if(|ticket| equal(ticket, presented))
+            .is_some();
+        has_ticket || self.accepts(Token::Admin, presented)
+    }
+
+    pub fn rank(&self, presented: &str) -> Option<Token> {
+        [Token::Admin, Token::Use]
+            .into_iter()
+            .find(|kind| self.accepts(*kind, presented.trim()))
+    }
+}

@@ -1,0 +1,95 @@
+//! The replies that only wrap what the control layer gives.
+
+use ocx_engine::control::{
+    AccountView, ComboView, Finding, ModelView, PresetView, ProviderView, RoleView,
+};
+use ocx_engine::ledger::{Grouping, Request, Session, UsageQuery, UsageRow};
+use schemars::JsonSchema;
+use serde::Serialize;
+
+/// The services that ocx knows.
+#[derive(JsonSchema, Serialize)]
+pub struct Presets {
+    pub presets: Vec<PresetView>,
+}
+
+/// Every provider.
+#[derive(JsonSchema, Serialize)]
+pub struct Providers {
+    pub providers: Vec<ProviderView>,
+}
+
+/// Every ChatGPT login.
+#[derive(JsonSchema, Serialize)]
+pub struct Accounts {
+    pub accounts: Vec<AccountView>,
+}
+
+/// The catalog.
+#[derive(JsonSchema, Serialize)]
+pub struct Models {
+    pub models: Vec<ModelView>,
+}
+
+/// Every combo.
+#[derive(JsonSchema, Serialize)]
+pub struct Combos {
+    pub combos: Vec<ComboView>,
+}
+
+/// Newest first.
+#[derive(JsonSchema, Serialize)]
+pub struct Sessions {
+    pub sessions: Vec<Session>,
+}
+
+/// The role files.
+#[derive(JsonSchema, Serialize)]
+pub struct Roles {
+    pub roles: Vec<RoleView>,
+}
+
+/// Newest first.
+#[derive(JsonSchema, Serialize)]
+pub struct Requests {
+    pub requests: Vec<Request>,
+}
+
+/// What doctor found.
+#[derive(JsonSchema, Serialize)]
+pub struct Findings {
+    pub findings: Vec<Finding>,
+}
+
+/// What a restore took out of Codex's config and kept for the next start. Null when nothing was attached.
+#[derive(JsonSchema, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Restored {
+    pub set_aside: Option<Vec<String>>,
+}
+
+/// Signs a browser in, once.
+#[derive(JsonSchema, Serialize)]
+pub struct Ticket {
+    pub ticket: String,
+}
+
+/// Tokens and cost over a range of days.
+#[derive(JsonSchema, Serialize)]
+pub struct UsageReport {
+    pub range: String,
+    pub by: Grouping,
+    pub rows: Vec<UsageRow>,
+    pub totals: UsageRow,
+}
+
+impl UsageReport {
+    pub fn new(query: UsageQuery, rows: Vec<UsageRow>) -> Self {
+        Self {
+            range: query.range.unwrap_or_else(|| "7d".to_owned()),
+            by: query.by,
+            totals: UsageRow::total(&rows),
+            rows,
+        }
+    }
+}

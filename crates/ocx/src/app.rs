@@ -1,0 +1,65 @@
+//! What the routes of a running proxy share.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use axum::extract::State;
+use ocx_engine::blocking;
+use ocx_engine::control::{Control, Refresh};
+use ocx_engine::providers::Freshness;
+use tokio::sync::Semaphore;
+use tokio_util::sync::CancellationToken;
+
+use crate::access::Access;
+use crate::guard::Guard;
+use crate::web::room::Room;
+
+/// One running proxy.
+pub struct App {
+    pub control: Control,
+    pub access: Access,
+    pub stop: CancellationToken,
+    /// False for a proxy that `ocx codex` started, until something else asks it to stay.
+    pub stays: AtomicBool,
+    pub guard: Guard,
+    /// This is the proxy that the home's commands find, and not a further replica.
+    pub primary: bool,
+    pub room: Room,
+    /// The bytes that WebSockets may keep between their requests.
+    pub history_room: Arc<Semaphore>,
+    pub port: u16,
+    pub ready: AtomicBool,
+    pub started: Instant,
+}
+
+/// How a handler gets the [`App`].
+pub type Shared = State<Arc<App>>;
+
+impl App {
+    pub async fn attach(&self) -> ocx_engine::Result<Refresh> {
+        let control = self.control.clone();
+        control.providers.discovery.inspect_codex().await;
+        if control.state().offer().default_model().is_none() {
+            control
+                .providers
+                .discovery
+                .discover_within(Freshness::Cached, Duration::from_secs(2))
+                .await;
+        }
+        self.guard.ensure().map_err(|error| {
+            ocx_engine::Error::Failed(format!("cannot start the crash guard: {error}"))
+        })?;
+        let refresh = blocking(move || control.attach()).await?;
+        self.stays.store(true, Ordering::Relaxed);
+        self.ready.store(true, Ordering::Relaxed);
+        tracing::info!(
+            "Codex now goes through ocx. `ocx stop` restores {}.",
+            self.control.home.codex.config_path().display()
+        );
+        if let Refresh::Committed { notices, .. } = &refresh {
+            notices.iter().for_each(|notice| tracing::warn!("{notice}"));
+        }
+        Ok(refresh)
+    }
+}

@@ -1,0 +1,213 @@
+//! The commands, and which code runs each.
+
+use std::io::IsTerminal;
+
+use anyhow::Result;
+use clap::{CommandFactory, Parser, Subcommand};
+
+use ocx_engine::Error;
+use ocx_engine::home::paths::{self, Paths};
+
+use super::open::open;
+use super::output::{self, Output, note};
+use super::{
+    account, agent, codex, combo, debug, lifecycle, logs, models, provider, records, service,
+    setup, v2,
+};
+use crate::guard;
+
+const EXAMPLES: &str = "Examples:
+  ocx codex -m anthropic/claude-sonnet-5    Run Codex on Claude, editing nothing
+  ocx provider add deepseek                 Add a provider from a preset
+  ocx start --background                    Send every Codex through ocx
+  ocx agent tree --watch                    See who runs what, and at what cost
+  ocx gui                                   Open the dashboard";
+
+#[derive(Parser)]
+#[command(name = "ocx", version, about, after_help = EXAMPLES, arg_required_else_help = true)]
+struct Cli {
+    /// Print JSON
+    #[arg(long, global = true)]
+    json: bool,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run Codex through ocx, editing none of its files; all arguments are Codex's
+    Codex,
+    /// Set up a provider, step by step
+    #[command(alias = "setup")]
+    Init(setup::Init),
+    /// Serve, and point Codex's config at ocx
+    Start(lifecycle::Start),
+    /// Serve, touching nothing of Codex's
+    Serve(lifecycle::Serve),
+    /// Restore Codex's config, and stop the proxy once open streams end
+    Stop,
+    /// Restore Codex's config, with or without a running proxy
+    #[command(alias = "eject")]
+    Restore {
+        /// `back` attaches again
+        #[arg(value_parser = ["back"])]
+        direction: Option<String>,
+    },
+    /// List models anew and rebuild the catalog
+    Sync,
+    /// Show the proxy, Codex's wiring and the providers
+    Status,
+    /// Exit with 0 if the proxy is ready
+    #[command(alias = "health")]
+    Ready {
+        /// Keep asking until it is ready
+        #[arg(long)]
+        wait: bool,
+        /// Seconds to wait
+        #[arg(long, default_value_t = 30)]
+        timeout: u64,
+    },
+    /// Check the setup, and say how to fix what is wrong
+    Doctor {
+        /// Also call each provider's model
+        #[arg(long)]
+        live: bool,
+    },
+    /// Open the dashboard
+    Gui {
+        /// Only print the address
+        #[arg(long)]
+        no_open: bool,
+    },
+    /// Add, list, test and remove providers
+    Provider(provider::Args),
+    /// List, add, show and hide models
+    Models(models::Args),
+    /// One model name over several targets
+    Combo(combo::Args),
+    /// Providers' keys and ChatGPT accounts
+    Account(account::Args),
+    /// The sub-agent mode
+    V2(v2::Args),
+    /// Sub-agents: delegation, roles, budgets and the live tree
+    Agent(agent::Args),
+    /// The request log
+    Logs(logs::Args),
+    /// Tokens and cost
+    Usage(records::Usage),
+    /// Capture requests and raw replies, for a bug report
+    Debug(debug::Args),
+    /// Bring in an opencodex setup, leaving its files alone
+    Import(setup::Import),
+    /// Run ocx as a user service
+    Service {
+        #[arg(value_enum, default_value = "status")]
+        action: service::Action,
+        #[arg(long, hide = true)]
+        home: Option<std::path::PathBuf>,
+    },
+    /// Detach from Codex and remove the service
+    Uninstall(setup::Uninstall),
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
+    #[command(hide = true)]
+    Guard,
+}
+
+pub fn exit_code(error: &anyhow::Error) -> i32 {
+    match error.downcast_ref() {
+        Some(Error::NotFound(_)) => 4,
+        Some(Error::Conflict(_)) => 5,
+        _ => 1,
+    }
+}
+
+/// `OCX_LOG` is the level, and `OCX_LOG_FORMAT=json` gives one object a line.
+fn start_logging() {
+    use tracing_subscriber::filter::{LevelFilter, Targets};
+    use tracing_subscriber::prelude::*;
+    let level = ocx_engine::variable("OCX_LOG")
+        .and_then(|level| level.parse().ok())
+        .unwrap_or(LevelFilter::INFO);
+    // Libraries log headers and URLs at their finer levels, so only ocx's own events pass.
+    let ours = tracing_subscriber::registry().with(Targets::new().with_target("ocx", level));
+    let lines = tracing_subscriber::fmt::layer()
+        .with_writer(std::io::stderr)
+        .with_target(false);
+    match ocx_engine::variable("OCX_LOG_FORMAT").as_deref() {
+        Some("json") => ours.with(lines.json().flatten_event(true)).init(),
+        _ if std::io::stderr().is_terminal() => ours.with(lines.without_time()).init(),
+        _ => ours.with(lines).init(),
+    }
+}
+
+pub async fn run() -> Result<i32> {
+    start_logging();
+    let paths = Paths::from_env()?;
+    let codex_home = paths::codex_home()?;
+    let arguments: Vec<_> = std::env::args_os().skip(1).collect();
+    let first = arguments
+        .first()
+        .and_then(|first| first.to_str())
+        .unwrap_or_default();
+    if !matches!(first, "guard" | "stop" | "restore" | "eject") {
+        match guard::restore_if_stale(&paths, &codex_home) {
+            Ok(true) => {
+                note("Codex's config still pointed at a proxy that is gone, so it was restored.")
+            }
+            Err(error) => note(format!(
+                "warning: Codex's config points at a proxy that is gone, and was not restored: {error}"
+            )),
+            Ok(false) => {}
+        }
+    }
+    // Codex's arguments are not parsed at all, so that every one of them passes through.
+    if first == "codex" {
+        return codex::run(&arguments[1..]).await;
+    }
+    let cli = Cli::parse();
+    let out = Output { json: cli.json };
+    match cli.command {
+        Command::Codex => return codex::run(&[]).await,
+        Command::Init(args) => setup::init(args, out).await?,
+        Command::Start(args) => lifecycle::start(args).await?,
+        Command::Serve(args) => lifecycle::serve(args).await?,
+        Command::Stop => lifecycle::stop().await?,
+        Command::Restore { direction: None } => lifecycle::restore(true)?,
+        Command::Restore { direction: Some(_) } => lifecycle::attach(&open()?).await?,
+        Command::Sync => lifecycle::sync(out).await?,
+        Command::Status => lifecycle::status(out).await?,
+        Command::Ready { wait, timeout } => {
+            lifecycle::ready(if wait { timeout } else { 0 }).await?
+        }
+        Command::Doctor { live } => return setup::doctor(live, out).await,
+        Command::Gui { no_open } => lifecycle::gui(no_open).await?,
+        Command::Provider(args) => return provider::run(args, out).await,
+        Command::Models(args) => models::run(args, out).await?,
+        Command::Combo(args) => combo::run(args, out).await?,
+        Command::Account(args) => account::run(args, out).await?,
+        Command::V2(args) => v2::run(args, out).await?,
+        Command::Agent(args) => return agent::run(args, out).await,
+        Command::Logs(args) => logs::run(args, out).await?,
+        Command::Usage(args) => records::usage(args, out).await?,
+        Command::Debug(args) => debug::run(args, out).await?,
+        Command::Import(args) => setup::import(args, out)?,
+        Command::Service { action, home } => {
+            return service::run(
+                action,
+                &home.map_or(paths, |home| Paths { home }),
+                &codex_home,
+                out,
+            )
+            .await;
+        }
+        Command::Uninstall(args) => setup::uninstall(args).await?,
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "ocx", &mut script);
+            output::say(String::from_utf8_lossy(&script));
+        }
+        Command::Guard => guard::watch(&paths, &codex_home),
+    }
+    Ok(0)
+}

@@ -1,0 +1,114 @@
+//! `ocx provider test`.
+
+use anyhow::{Result, ensure};
+use ocx_engine::control::{Check, Control, Depth, Estimate, Probe, Verdict};
+
+use super::output::{Output, ask, can_ask, note, table, with_progress};
+use crate::format;
+
+#[derive(clap::Args)]
+pub struct Args {
+    name: String,
+    /// In place of its default model
+    #[arg(long)]
+    model: Option<String>,
+    /// Try all that a Codex session needs: parallel calls, a patch, reasoning, an image, caching and usage
+    #[arg(long)]
+    full: bool,
+    /// Do not ask before spending
+    #[arg(long)]
+    yes: bool,
+}
+
+pub async fn run(control: &Control, args: Args, out: Output) -> Result<i32> {
+    let model = args.model.as_deref();
+    if args.full
+        && let Some(estimate) = control.estimate_full_test(&args.name, model).await?
+    {
+        note(cost_notice(&estimate));
+        let should_ask = can_ask() && !args.yes && estimate.usd != Some(0.0);
+        ensure!(!should_ask || ask("Go on?", true)?, "nothing was sent");
+    }
+    let depth = if args.full { Depth::Full } else { Depth::Quick };
+    let works = test(control, &args.name, model, depth, out).await?;
+    Ok(i32::from(!works))
+}
+
+pub async fn test(
+    control: &Control,
+    name: &str,
+    model: Option<&str>,
+    depth: Depth,
+    out: Output,
+) -> Result<bool> {
+    let probe = with_progress(
+        &format!("Calling {name}"),
+        control.test_provider(name, model, depth),
+    )
+    .await?;
+    control.ledger.flush();
+    out.show(&probe, || {
+        if probe.checks.is_empty() {
+            summary(&probe)
+        } else {
+            report(&probe.checks)
+        }
+    });
+    Ok(probe.ok)
+}
+
+fn cost_notice(estimate: &Estimate) -> String {
+    let cost = match estimate.usd {
+        None => "Its price is not known".to_owned(),
+        Some(0.0) => "That costs nothing".to_owned(),
+        usd => format!(
+            "That may cost up to {}, and is usually far less",
+            format::cost(usd, 0)
+        ),
+    };
+    format!(
+        "This sends {} up to {} requests, with at most about {} tokens in and {} out. {cost}.",
+        estimate.model,
+        estimate.requests,
+        format::count(estimate.input_tokens as i64),
+        format::count(estimate.output_tokens as i64)
+    )
+}
+
+fn summary(probe: &Probe) -> String {
+    match probe.failed_step {
+        None => format!(
+            "{} works ({}). {}",
+            format::or_dash(&probe.model),
+            format::duration(probe.duration_ms as i64),
+            probe.message
+        ),
+        Some(step) => format!(
+            "{} failed at the {step} step: {}",
+            probe.provider, probe.message
+        ),
+    }
+}
+
+fn report(checks: &[Check]) -> String {
+    let mut rows = Vec::new();
+    for check in checks {
+        let result = match check.result {
+            Verdict::Passed => "passed",
+            Verdict::Failed => "FAILED",
+            Verdict::Skipped => "skipped",
+        };
+        rows.push(vec![
+            check.name.to_owned(),
+            result.to_owned(),
+            check.detail.clone(),
+        ]);
+        rows.extend(
+            check
+                .fix
+                .iter()
+                .map(|fix| vec![String::new(), "fix".to_owned(), fix.clone()]),
+        );
+    }
+    table(&["CHECK", "RESULT", "DETAIL"], rows)
+}

@@ -1,0 +1,6 @@
+//! ocx as a user service. A service has no login shell, so the variables that it needs are saved at install.
+
+mod command;
+mod managers;
+
+pub use self::command::{Action, run, uninstall};

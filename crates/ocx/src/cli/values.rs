@@ -1,0 +1,36 @@
+//! Parsers for the values of flags.
+
+use std::str::FromStr;
+
+use ocx_engine::control::Field;
+
+pub fn switch(word: &str) -> Result<bool, String> {
+    match word.trim().to_lowercase().as_str() {
+        "on" | "true" | "yes" | "1" | "enabled" => Ok(true),
+        "off" | "false" | "no" | "0" | "disabled" => Ok(false),
+        _ => Err(format!("`{word}` is neither on nor off")),
+    }
+}
+
+/// A flag's value, where `-` clears.
+pub fn clearable<T: FromStr<Err: ToString>>(text: &str) -> Result<Field<T>, String> {
+    if text == "-" {
+        Ok(Field::Clear)
+    } else {
+        text.parse()
+            .map(Field::Set)
+            .map_err(|error: T::Err| error.to_string())
+    }
+}
+
+pub fn clearable_switch(text: &str) -> Result<Field<bool>, String> {
+    if text == "-" {
+        Ok(Field::Clear)
+    } else {
+        switch(text).map(Field::Set)
+    }
+}
+
+pub fn usage_error(message: &str) -> ! {
+    clap::Error::raw(clap::error::ErrorKind::InvalidValue, format!("{message}\n")).exit()
+}

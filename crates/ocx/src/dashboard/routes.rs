@@ -1,0 +1,141 @@
+//! The pages and assets, with their security headers.
+
+use std::sync::Arc;
+
+use askama::Template;
+use axum::Router;
+use axum::extract::rejection::QueryRejection;
+use axum::extract::{Query, State};
+use axum::http::header::{
+    CACHE_CONTROL, CONTENT_SECURITY_POLICY, CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS,
+};
+use axum::response::{Html, IntoResponse, Response};
+use axum::routing::{MethodRouter, get};
+use ocx_engine::control::Control;
+use ocx_engine::{Error, Result, blocking};
+use serde::de::{DeserializeOwned, IgnoredAny};
+
+use super::view::html;
+use super::{agents, models, overview, providers, requests, subagents, usage};
+use crate::app::{App, Shared};
+use crate::web::refusal::status_of;
+
+const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
+form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
+const GUIDE: &str = include_str!(concat!(
+    env!("CARGO_MANIFEST_DIR"),
+    "/",
+    env!("CARGO_PKG_README")
+));
+const ASSETS: [(&str, &str, &str); 5] = [
+    (
+        "/assets/app.js",
+        "text/javascript",
+        include_str!("../../assets/app.js"),
+    ),
+    (
+        "/assets/forms.js",
+        "text/javascript",
+        include_str!("../../assets/forms.js"),
+    ),
+    (
+        "/assets/refresh.js",
+        "text/javascript",
+        include_str!("../../assets/refresh.js"),
+    ),
+    (
+        "/assets/style.css",
+        "text/css",
+        include_str!("../../assets/style.css"),
+    ),
+    (
+        "/assets/icon.svg",
+        "image/svg+xml",
+        include_str!("../../assets/icon.svg"),
+    ),
+];
+
+#[derive(Template)]
+#[template(path = "guide.html")]
+struct Guide {
+    html: String,
+}
+
+#[derive(Template)]
+#[template(path = "problem.html")]
+struct Problem {
+    message: String,
+}
+
+#[derive(Template)]
+#[template(path = "sign_in.html")]
+struct SignIn;
+
+pub fn router() -> Router<Arc<App>> {
+    let pages = Router::new()
+        .route(
+            "/",
+            page(|control, _: IgnoredAny| overview::render(control)),
+        )
+        .route("/agents", page(agents::render))
+        .route(
+            "/providers",
+            page(|control, _: IgnoredAny| providers::render(control)),
+        )
+        .route("/models", page(models::render))
+        .route(
+            "/subagents",
+            page(|control, _: IgnoredAny| subagents::render(control)),
+        )
+        .route("/requests", page(requests::render))
+        .route("/usage", page(usage::render))
+        .route("/guide", page(|_, _: IgnoredAny| guide()));
+    ASSETS
+        .into_iter()
+        .fold(pages, |router, (path, kind, text)| {
+            router.route(
+                path,
+                get(async move || ([(CONTENT_TYPE, kind), (CACHE_CONTROL, "no-cache")], text)),
+            )
+        })
+}
+
+pub fn sign_in_page() -> Response {
+    respond(html(&SignIn).unwrap_or_default())
+}
+
+fn page<Q: DeserializeOwned + Send + 'static>(
+    render: fn(&Control, Q) -> Result<String>,
+) -> MethodRouter<Arc<App>> {
+    get(
+        async move |State(app): Shared, query: std::result::Result<Query<Q>, QueryRejection>| {
+            let query = query.map_err(|rejection| Error::Invalid(rejection.body_text()));
+            blocking(move || render(&app.control, query?.0))
+                .await
+                .map(respond)
+                .map_err(|error| {
+                    let explained = html(&Problem {
+                        message: error.to_string(),
+                    })
+                    .unwrap_or_default();
+                    (status_of(&error), respond(explained))
+                })
+        },
+    )
+}
+
+fn respond(page: String) -> Response {
+    let headers = [
+        (CONTENT_SECURITY_POLICY, POLICY),
+        (CACHE_CONTROL, "no-store"),
+        (X_CONTENT_TYPE_OPTIONS, "nosniff"),
+    ];
+    (headers, Html(page)).into_response()
+}
+
+fn guide() -> Result<String> {
+    let mut rendered = String::new();
+    let markdown = pulldown_cmark::Parser::new_ext(GUIDE, pulldown_cmark::Options::ENABLE_TABLES);
+    pulldown_cmark::html::push_html(&mut rendered, markdown);
+    html(&Guide { html: rendered })
+}

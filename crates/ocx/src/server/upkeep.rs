@@ -1,0 +1,75 @@
+//! What the proxy does between requests.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use ocx_engine::blocking;
+use ocx_engine::control::no_models;
+use ocx_engine::providers::Freshness;
+use tokio::time::sleep;
+
+use crate::app::App;
+
+const UPKEEP: Duration = Duration::from_secs(1);
+const MAX_LOG_BYTES: u64 = 8 << 20;
+
+/// Follows edits, logins and new models, and keeps an attached Codex up to date with them.
+pub async fn upkeep(app: Arc<App>) {
+    let control = app.control.clone();
+    control
+        .state()
+        .warnings
+        .iter()
+        .for_each(|warning| tracing::warn!("{warning}"));
+    control
+        .providers
+        .discovery
+        .discover_within(Freshness::Now, UPKEEP)
+        .await;
+    let mut synced = String::new();
+    let mut announced = None;
+    let mut discovered = Instant::now();
+    loop {
+        let state = control.reload();
+        if announced.as_ref() != Some(&state.detected) {
+            state
+                .detected
+                .iter()
+                .for_each(|(name, how)| tracing::info!("Found {name}: {how}."));
+            if announced.replace(state.detected.clone()).is_none()
+                && state.snapshot.providers.is_empty()
+                && !control.is_attached()
+            {
+                tracing::warn!("{}", no_models());
+            }
+        }
+        if state.digest != synced || discovered.elapsed() > Duration::from_secs(60) {
+            discovered = Instant::now();
+            control
+                .providers
+                .discovery
+                .discover_within(Freshness::Cached, Duration::ZERO)
+                .await;
+        }
+        if app.primary && state.digest != synced {
+            let control = control.clone();
+            let refresh =
+                blocking(move || control.is_attached().then(|| control.sync()).transpose()).await;
+            refresh.err().inspect(|error| tracing::error!("{error}"));
+        }
+        synced.clone_from(&state.digest);
+        app.guard.revive();
+        control.gateway.tidy();
+        if control
+            .home
+            .paths
+            .log()
+            .metadata()
+            .is_ok_and(|log| log.len() > MAX_LOG_BYTES)
+        {
+            let _ = std::fs::write(control.home.paths.log(), "");
+        }
+        drop(state);
+        sleep(UPKEEP).await;
+    }
+}
