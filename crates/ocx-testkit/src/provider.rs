@@ -96,6 +96,15 @@ impl Provider {
         *self.inner.script.lock() = Arc::new(script);
     }
 
+    /// Gives these replies in turn, and the last one from then on.
+    pub fn say_in_turn(&self, replies: impl Into<Vec<Reply>>) {
+        let replies = replies.into();
+        let next = AtomicUsize::new(0);
+        self.script(move |_| {
+            replies[next.fetch_add(1, Ordering::Relaxed).min(replies.len() - 1)].clone()
+        });
+    }
+
     pub fn listing(&self, script: impl Fn(&Seen) -> Reply + Send + Sync + 'static) {
         *self.inner.listing.lock() = Arc::new(script);
     }

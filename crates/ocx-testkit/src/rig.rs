@@ -360,6 +360,24 @@ impl Rig {
         proxy
     }
 
+    /// TLS and HTTP/2 in front of `provider`, under a new certificate in `work/cert.pem`.
+    pub fn tls_front(&self, port: u16, provider: &Provider) -> Proxy {
+        let make = "req -x509 -newkey rsa:2048 -nodes -keyout key.pem -out cert.pem -subj /CN=test \
+-addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE";
+        let mut openssl = self.command("openssl", &make.split(' ').collect::<Vec<_>>());
+        Self::finish(
+            openssl
+                .env("PATH", std::env::var("PATH").unwrap())
+                .spawn()
+                .unwrap(),
+        )
+        .ok();
+        let listen = format!(
+            "listen 127.0.0.1:{port} ssl http2; ssl_certificate work/cert.pem; ssl_certificate_key work/key.pem;"
+        );
+        self.nginx(port, &listen, &[&provider.url])
+    }
+
     pub fn spare_port(&self) -> u16 {
         free_port()
     }

@@ -89,6 +89,22 @@ impl Reply {
         )
     }
 
+    /// A stream of these events, whatever the dialect.
+    pub fn stream(events: &[Value]) -> Self {
+        Self::raw(
+            200,
+            events
+                .iter()
+                .map(|event| format!("data: {event}\n\n"))
+                .collect::<String>(),
+        )
+    }
+
+    /// A reply with no message and no call.
+    pub fn silent() -> Self {
+        Self::empty()
+    }
+
     pub fn and_call(mut self, name: &str, arguments: Value) -> Self {
         self.calls.push((name.to_owned(), arguments));
         self

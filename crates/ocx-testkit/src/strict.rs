@@ -30,11 +30,12 @@ pub fn opaque(wire: Wire) -> &'static str {
     }
 }
 
+/// Also without the mark for eager streaming, which is no part of the prompt either.
 pub fn without_cache_marks(value: &Value) -> Value {
     match value {
         Value::Object(fields) => fields
             .iter()
-            .filter(|(key, _)| *key != "cache_control")
+            .filter(|(key, _)| !matches!(key.as_str(), "cache_control" | "eager_input_streaming"))
             .map(|(key, value)| (key, without_cache_marks(value)))
             .collect(),
         Value::Array(items) => items.iter().map(without_cache_marks).collect(),

@@ -4,7 +4,7 @@
 
 use serde_json::Value;
 
-use crate::json::Text;
+use crate::json::{Text, is_crowded};
 
 const OURS: &str = "ocx1:";
 const STATE: &str = "ocx1:state:";
@@ -33,7 +33,12 @@ pub fn open_state(opaque: &Text<'_>, issuer: &str) -> Option<Value> {
         .strip_prefix(STATE)?
         .strip_prefix(issuer)?
         .strip_prefix(':')?;
-    serde_json::from_str(opaque.decode().get(STATE.len() + issuer.len() + 1..)?).ok()
+    let decoded = opaque.decode();
+    let state = decoded.get(STATE.len() + issuer.len() + 1..)?;
+    if is_crowded(state) {
+        return None;
+    }
+    serde_json::from_str(state).ok()
 }
 
 pub fn seal_summary(summary: &str) -> String {

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use crate::json::Object;
 use crate::object;
+use crate::scan::TOO_MANY_VALUES;
 
 /// What went wrong, by what can be done about it.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -140,6 +141,13 @@ impl Failure {
         Self::new(
             Kind::Unavailable,
             "the stream ended before the reply was complete",
+        )
+    }
+
+    pub(crate) fn crowded() -> Self {
+        Self::new(
+            Kind::Unavailable,
+            format!("the reply is too large: {TOO_MANY_VALUES}"),
         )
     }
 

@@ -7,6 +7,7 @@ use serde::de::{self, Deserialize, Deserializer, MapAccess, Visitor};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
+pub use crate::scan::is_crowded;
 use crate::scan::{Scanned, Scanner};
 
 /// The inside of a JSON string, still escaped.

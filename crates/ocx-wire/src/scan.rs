@@ -5,13 +5,20 @@ use serde::de::IgnoredAny;
 use wide::u8x32;
 
 const MAX_DEPTH: usize = 128;
-/// Of any one list or object, since each member that is opened takes memory.
-const MAX_MEMBERS: usize = 1_000_000;
+/// Each value that is opened takes many times the memory of its text.
+pub const MAX_VALUES: usize = 1_000_000;
+pub const TOO_MANY_VALUES: &str = "the JSON holds more than 1,000,000 values";
 const BLOCK: usize = 32;
 const EVEN_BITS: u64 = 0x5555_5555_5555_5555;
 
 /// An error says what is wrong at [`Scanner::position`].
 pub type Scanned<T> = Result<T, &'static str>;
+
+/// Whether the JSON that `text` begins with holds too many values to be built in memory.
+pub fn is_crowded(text: &str) -> bool {
+    text.len() > 2 * MAX_VALUES
+        && Scanner::new(text).allowing(MAX_VALUES).value() == Err(TOO_MANY_VALUES)
+}
 
 /// A position in JSON text.
 pub struct Scanner<'a> {
@@ -118,8 +125,8 @@ impl<'a> Scanner<'a> {
             let mut count = 0;
             loop {
                 count += 1;
-                if count > MAX_MEMBERS || self.allowance == 0 {
-                    return Err("the JSON holds more than 1,000,000 values");
+                if count > MAX_VALUES || self.allowance == 0 {
+                    return Err(TOO_MANY_VALUES);
                 }
                 self.allowance -= 1;
                 read(self)?;

@@ -6,7 +6,7 @@ use serde::de::IgnoredAny;
 
 use crate::classify::classify;
 use crate::failure::{Failure, Kind};
-use crate::json::Object;
+use crate::json::{Object, is_crowded};
 
 pub const MAX_EVENT_BYTES: usize = 32 << 20;
 const DONE: &str = "[DONE]";
@@ -173,6 +173,9 @@ impl Reader {
         if matches!(payload, "" | "null") {
             self.data.clear();
             return Ok(());
+        }
+        if is_crowded(payload) {
+            return Err(Failure::crowded());
         }
         // An error or a page written between events is often followed by an ordinary `[DONE]`.
         let is_error = |text: &Cow<'_, str>| {

@@ -10,11 +10,13 @@ use ocx_policy::provider::{Provider, join};
 use ocx_policy::{listing, ollama};
 use ocx_wire::dialect::Dialect;
 use ocx_wire::failure::{Failure, Kind};
+use ocx_wire::json::is_crowded;
 use serde_json::{Value, json};
 use url::Url;
 
 use super::credentials::Credential;
 use super::upstream::{self, Clients};
+use crate::base::offload;
 
 const MAX_PAGES: usize = 50;
 const MAX_MODELS: usize = 5000;
@@ -92,9 +94,15 @@ impl<'a> Lister<'a> {
             message: self.credential.redact(&failure.message),
             ..failure
         })?;
-        Ok(crate::base::offload(text.len() > 1 << 20, || {
-            serde_json::from_str(&text).unwrap_or_default()
-        }))
+        offload(text.len() > 1 << 20, || {
+            if is_crowded(&text) {
+                return Err(Failure::new(
+                    Kind::Rejected,
+                    "the list holds more than 1,000,000 JSON values",
+                ));
+            }
+            Ok(serde_json::from_str(&text).unwrap_or_default())
+        })
     }
 
     async fn paged_models(&self) -> Result<FactsById, Failure> {

@@ -8,6 +8,7 @@ use std::time::Duration;
 use serde_json::Value;
 
 use crate::failure::{Complaint, Failure, Kind};
+use crate::json::is_crowded;
 use crate::turn::Turn;
 
 const MAX_MESSAGE_CHARS: usize = 1000;
@@ -37,6 +38,9 @@ const LABEL_HOLDERS: [&str; 5] = [
 
 /// `status` is none for an error inside a 200 stream.
 pub fn classify(status: Option<u16>, retry_after: Option<Duration>, body: &str) -> Failure {
+    if is_crowded(body) {
+        return Failure::crowded();
+    }
     let parsed: Value = serde_json::from_str(body).unwrap_or_default();
     let root = parsed.get(0).unwrap_or(&parsed);
     let error = ["/error", "/response/error", "/x_groq/error", "/base_resp"]

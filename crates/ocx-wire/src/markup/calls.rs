@@ -3,6 +3,7 @@
 use serde_json::{Map, Value};
 
 use crate::event::ToolCall;
+use crate::json::is_crowded;
 
 /// How a call, or a block of calls, begins. The last rows are forms that are noticed and not read.
 pub const OPENERS: [&str; 16] = [
@@ -250,6 +251,9 @@ impl<'t> Cursor<'t> {
     }
 
     fn json(&mut self) -> Option<Value> {
+        if is_crowded(self.0) {
+            return None;
+        }
         let mut values = serde_json::Deserializer::from_str(self.0).into_iter();
         let value = values.next()?.ok()?;
         self.0 = &self.0[values.byte_offset()..];

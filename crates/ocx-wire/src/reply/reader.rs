@@ -4,7 +4,7 @@ use super::writer::{Ending, Outlet, Writer};
 use crate::classify::classify;
 use crate::event::Usage;
 use crate::failure::{Failure, Kind};
-use crate::json::Object;
+use crate::json::{Object, is_crowded};
 use crate::sse::Reader;
 
 /// No model writes this much; a reply that does would otherwise grow without bound.
@@ -79,6 +79,9 @@ impl Reply {
         })?;
         // What was not SSE is a whole reply from a server that does not stream, or else an error.
         let stray = reader.stray_text();
+        if stray.as_deref().is_some_and(is_crowded) {
+            return Err(Failure::crowded());
+        }
         if let Some(text) = stray
             .as_deref()
             .filter(|text| ending.is_none() && text.starts_with('{'))

@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use super::patch::{self, BEGIN as PATCH_START, END as PATCH_END};
+use crate::json::is_crowded;
 
 /// How far a call's arguments could be read.
 pub enum Parsed {
@@ -20,6 +21,9 @@ pub fn parse(arguments: &str) -> Parsed {
     }
     if text.starts_with("```") && text.matches("```").count() == 1 {
         return Parsed::Truncated;
+    }
+    if is_crowded(text) {
+        return Parsed::Other;
     }
     if let Ok(value) = serde_json::from_str(text) {
         return Parsed::Json(value, text.to_owned());

@@ -1,7 +1,9 @@
 //! Providers' errors, in their own words.
 
-use ocx_wire::classify::classify;
+use ocx_wire::classify::{classify, without_echo};
+use ocx_wire::client::responses::parse;
 use ocx_wire::failure::Kind;
+use serde_json::json;
 
 #[test]
 fn each_wording_gets_the_kind_that_makes_codex_act_rightly() {
@@ -140,4 +142,107 @@ fn a_long_message_without_spaces_is_shortened_and_not_lost() {
         classify(Some(400), None, &"错".repeat(2000)).message,
         "错".repeat(999) + "…"
     );
+}
+
+#[track_caller]
+fn all_are(kind: Kind, errors: &[(u16, &str)]) {
+    for (status, message) in errors {
+        let body = json!({"error": {"message": message}}).to_string();
+        assert_eq!(classify(Some(*status), None, &body).kind, kind, "{message}");
+    }
+}
+
+#[test]
+fn a_spent_quota_is_known_under_any_status() {
+    all_are(
+        Kind::Quota,
+        &[
+            (
+                400,
+                "You have reached your specified API usage limits. You will regain access later.",
+            ),
+            (400, "organization_on_hold"),
+            (400, "Your credit balance is too low"),
+            (
+                403,
+                "You've reached your usage limit for this billing cycle",
+            ),
+            (403, "Key limit exceeded"),
+        ],
+    );
+    for (status, code) in [
+        (429, "1113"),
+        (400, "Arrearage"),
+        (403, "30001"),
+        (429, "exceeded_current_quota_error"),
+    ] {
+        let body = json!({"error": {"code": code, "message": "No."}}).to_string();
+        assert_eq!(
+            classify(Some(status), None, &body).kind,
+            Kind::Quota,
+            "{code}"
+        );
+    }
+}
+
+#[test]
+fn any_limit_on_a_requests_size_is_an_overflow_and_no_other_limit_is() {
+    all_are(
+        Kind::Overflow,
+        &[
+            (400, "Too much media: 0 document pages + 101 images > 100"),
+            (400, "Exceeded limit on max bytes to request body : 6291456"),
+            (
+                422,
+                "Input validation error: `inputs` tokens + `max_new_tokens` must be <= 8193",
+            ),
+            (
+                400,
+                "The conversation is longer than this deployment allows",
+            ),
+            (400, "payload too big"),
+        ],
+    );
+    all_are(
+        Kind::Rejected,
+        &[
+            (
+                400,
+                "max_tokens: 200000 > 64000, which is the maximum allowed number of output tokens",
+            ),
+            (400, "max_tokens is too large for this model's context"),
+            (400, "Too many tools: at most 128 are allowed in the input"),
+        ],
+    );
+    all_are(
+        Kind::RateLimit,
+        &[
+            (400, "Too many tokens, please wait before trying again."),
+            (429, "Input tokens exceed the limit per minute"),
+        ],
+    );
+    all_are(
+        Kind::StaleState,
+        &[(400, "Thought signature is not valid.")],
+    );
+}
+
+#[test]
+fn an_echo_of_the_request_neither_steers_nor_stays() {
+    let prompt = "Why does my client print maximum context length exceeded when the credit balance is too low?";
+    let request = json!({"model": "m", "input": prompt}).to_string();
+    let turn = parse(request.as_bytes()).unwrap();
+    for body in [
+        json!({"error": {"message": format!("Unknown field near: {prompt}")}}),
+        json!({"error": {"message": format!("Unknown field in {}", json!({"messages": [{"content": prompt}]}))}}),
+        json!({"detail": [{"msg": "Unknown field", "loc": ["body"], "input": {"content": prompt}}]}),
+    ] {
+        let failure = without_echo(classify(Some(400), None, &body.to_string()), &turn);
+        assert_eq!(failure.kind, Kind::Rejected, "{body}");
+        assert!(
+            failure.message.contains("Unknown field") && !failure.message.contains("my client"),
+            "{}",
+            failure.message
+        );
+    }
 }

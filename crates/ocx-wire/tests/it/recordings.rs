@@ -10,7 +10,7 @@ use ocx_wire::event::Event;
 use ocx_wire::sse::Reader;
 use serde_json::{Value, json};
 
-use crate::{DIALECTS, encode, translate};
+use crate::support::{DIALECTS, encode, translate};
 
 #[test]
 #[ignore = "needs OCX_RECORDINGS"]

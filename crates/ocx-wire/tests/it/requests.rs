@@ -2,7 +2,7 @@
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use ocx_testkit::client::message;
-use ocx_testkit::{assert_has, assert_lacks, backend, each, strict};
+use ocx_testkit::{Wire, assert_has, assert_lacks, backend, each, strict};
 use ocx_wire::caps::Options;
 use ocx_wire::client::responses::parse;
 use ocx_wire::dialect::Dialect;
@@ -10,7 +10,7 @@ use ocx_wire::relay::{Rules, rewrite};
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
-use crate::{DIALECTS, encode, encode_with, options, seeded};
+use crate::support::{DIALECTS, encode, encode_with, options, seeded};
 
 fn request(input: impl IntoIterator<Item = Value>) -> Value {
     json!({"model": "m", "input": input.into_iter().collect::<Value>(), "tools": [{"type": "function", "name": "run"}]})
@@ -260,7 +260,7 @@ fn a_root_union_becomes_one_object_that_keeps_its_meaning() {
     );
     assert_eq!(
         schema["properties"]["mode"],
-        json!({"anyOf": [{"enum": ["view"]}, {"enum": ["make"]}]})
+        json!({"anyOf": [{"enum": ["view"], "type": "string"}, {"enum": ["make"], "type": "string"}]})
     );
     assert_eq!(schema["required"], json!(["mode"]));
     assert_has(
@@ -308,5 +308,22 @@ fn gemini_is_told_the_type_of_an_image_on_the_web() {
     assert_eq!(
         encoded["contents"][0]["parts"][0]["fileData"]["mimeType"],
         "image/jpeg"
+    );
+}
+
+#[test]
+fn every_enum_has_a_type() {
+    let properties = json!({
+        "bare": {"enum": ["a"]},
+        "mixed": {"enum": ["a", 1]},
+        "beside": {"type": "string", "enum": ["a", "b"], "anyOf": [{"const": "a"}, {"minLength": 1}]},
+        "nested": {"type": "array", "items": {"enum": [true]}},
+    });
+    let schema = lowered(json!({"type": "object", "properties": properties}));
+    let body = json!({"model": "kimi", "messages": [{"role": "user"}], "tools": [{"type": "function", "function": {"name": "f", "parameters": schema}}]});
+    assert_eq!(strict::check(Wire::Chat, &body), Ok(()));
+    assert_eq!(
+        schema["properties"]["nested"]["items"],
+        json!({"enum": [true], "type": "boolean"})
     );
 }

@@ -7,7 +7,7 @@ use proptest::test_runner::Config;
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
-use crate::seeded;
+use crate::support::seeded;
 
 #[track_caller]
 fn agrees(value: &str) {

@@ -6,9 +6,9 @@ use ocx_wire::dialect::Dialect;
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
-use crate::{DIALECTS, encode, seeded, translate};
+use crate::support::{DIALECTS, encode, seeded, translate};
 
-fn ask() -> Ask {
+pub fn ask() -> Ask {
     let properties =
         json!({"cmd": {"type": "string"}, "limit": {"type": "number"}, "paths": {"type": "array"}});
     Ask::new("m").set(
@@ -32,7 +32,7 @@ fn scripted(dialect: Dialect, wire: Wire, ask: &Ask, reply: &Reply) -> Vec<Strin
     })
 }
 
-fn chat(ask: &Ask, deltas: &[Value], finish: &str) -> Answer {
+pub fn chat(ask: &Ask, deltas: &[Value], finish: &str) -> Answer {
     let choices = deltas
         .iter()
         .map(|delta| json!({"delta": delta}))
@@ -43,7 +43,7 @@ fn chat(ask: &Ask, deltas: &[Value], finish: &str) -> Answer {
     translate(Dialect::Chat, &ask.body, [stream.as_bytes()])
 }
 
-fn calling(ask: &Ask, name: &str, arguments: &str) -> Answer {
+pub fn calling(ask: &Ask, name: &str, arguments: &str) -> Answer {
     chat(
         ask,
         &[json!({"tool_calls": [{"id": "c", "function": {"name": name, "arguments": arguments}}]})],
@@ -51,7 +51,7 @@ fn calling(ask: &Ask, name: &str, arguments: &str) -> Answer {
     )
 }
 
-fn calls(answer: &Answer) -> Vec<Value> {
+pub fn calls(answer: &Answer) -> Vec<Value> {
     answer
         .items()
         .iter()
@@ -360,7 +360,7 @@ fn an_error_in_any_form_outranks_the_done_that_follows_it() {
     }
 }
 
-fn events(dialect: Dialect, events: &[Value]) -> Answer {
+pub fn events(dialect: Dialect, events: &[Value]) -> Answer {
     let stream: String = events
         .iter()
         .map(|event| format!("data: {event}\n\n"))

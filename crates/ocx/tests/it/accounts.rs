@@ -4,7 +4,7 @@ use ocx_testkit::client::Ask;
 use ocx_testkit::{KEY, Reply, Seen, assert_has, assert_lacks, backend};
 use serde_json::json;
 
-use crate::{CLAUDE, World, child};
+use crate::world::{CLAUDE, World, child};
 
 fn account(seen: &Seen) -> String {
     seen.header("chatgpt-account-id").to_owned()

@@ -4,13 +4,13 @@
 use ocx_testkit::{Provider, Reply, Rig, Wire, assert_has, assert_lacks, eventually};
 use serde_json::json;
 
-use crate::DEEPSEEK;
+use crate::world::DEEPSEEK;
 
 const CONFIG: &str = "codex/config.toml";
 
 fn ready() -> (Provider, Rig, String) {
     let provider = Provider::saying(Wire::Chat, Reply::text("ok"));
-    let rig = crate::rig(&[("d", &provider)]);
+    let rig = crate::world::rig(&[("d", &provider)]);
     let original = rig.read(CONFIG);
     (provider, rig, original)
 }
@@ -221,7 +221,7 @@ fn a_config_with_a_typo_is_restored_once_it_is_mended() {
 #[test]
 fn start_right_after_a_run_of_codex_stays_and_a_profile_needs_no_model() {
     let provider = Provider::saying(Wire::Chat, Reply::text("ROUTED"));
-    let rig = crate::rig(&[("d", &provider)]).with_codex("codex");
+    let rig = crate::world::rig(&[("d", &provider)]).with_codex("codex");
     rig.write(CONFIG, "model = 'gpt-5.5'\n");
     rig.write(
         "codex/work.config.toml",

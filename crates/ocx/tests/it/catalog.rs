@@ -4,7 +4,7 @@ use ocx_testkit::client::Ask;
 use ocx_testkit::{Provider, Reply, Wire, assert_has, backend, each};
 use serde_json::{Value, json};
 
-use crate::{CLAUDE, DEEPSEEK, World, rig};
+use crate::world::{CLAUDE, DEEPSEEK, World, rig};
 
 fn listed(catalog: &Value) -> Vec<&str> {
     let mut rows: Vec<_> = each(&catalog["models"])

@@ -4,7 +4,7 @@ use ocx_testkit::client::Ask;
 use ocx_testkit::{Reply, assert_has, backend};
 use serde_json::json;
 
-use crate::{CLAUDE, DEEPSEEK, World, child};
+use crate::world::{CLAUDE, DEEPSEEK, World, child};
 
 fn with_combo(flags: &str) -> World {
     let world = World::new(json!({}));

@@ -4,7 +4,7 @@ use ocx_testkit::client::Ask;
 use ocx_testkit::{KEY, Provider, Reply, Wire, assert_has, assert_lacks, each};
 use serde_json::json;
 
-use crate::{CLAUDE, World, rig, slug};
+use crate::world::{CLAUDE, World, rig, slug};
 
 #[test]
 fn a_bad_config_names_file_key_and_cause_and_is_never_replaced() {

@@ -3,7 +3,7 @@
 use ocx_testkit::{KEY, assert_has, assert_lacks};
 use serde_json::json;
 
-use crate::{CLAUDE, DEEPSEEK, World, rig};
+use crate::world::{CLAUDE, DEEPSEEK, World, rig};
 
 #[test]
 fn put_is_a_patch_and_clearing_the_model_clears_the_effort() {
@@ -126,6 +126,16 @@ fn every_described_read_answers_and_none_returns_a_key() {
             description["paths"][format!("/api/{route}")]["put"]["requestBody"].is_object(),
             "{route}"
         );
+    }
+    for (path, methods) in description["paths"].as_object().unwrap() {
+        for operation in methods.as_object().unwrap().values() {
+            let reference =
+                &operation["responses"]["200"]["content"]["application/json"]["schema"]["$ref"];
+            let schema = description
+                .pointer(&reference.as_str().unwrap()[1..])
+                .unwrap();
+            assert!(schema["properties"].is_object(), "{path}");
+        }
     }
     let reads = description["paths"]
         .as_object()

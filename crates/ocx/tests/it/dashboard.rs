@@ -5,7 +5,7 @@ use ocx_testkit::review::{Review, answers, spawn, wait};
 use ocx_testkit::{Fault, KEY, Provider, Reply, Rig, Wire, assert_has, tool_dir};
 use serde_json::json;
 
-use crate::{CLAUDE, OCX, World, child, rig};
+use crate::world::{CLAUDE, OCX, World, child, rig};
 
 #[track_caller]
 fn browse(journey: &str, url: &str, arguments: &[&str]) {

@@ -9,7 +9,7 @@ use ocx_testkit::{Provider, Reply, Wire, assert_has, each, eventually};
 use serde_json::{Value, json};
 
 use crate::journeys::shell_then_patch;
-use crate::{DEEPSEEK, rig};
+use crate::world::{DEEPSEEK, rig};
 
 #[test]
 fn a_wider_bind_needs_tokens_and_use_is_not_management() {
@@ -143,22 +143,7 @@ fn a_certificate_is_accepted_only_once_the_system_trusts_it() {
     let provider = Provider::saying(Wire::Chat, Reply::text("over TLS"));
     let mut rig = rig(&[("d", &provider)]);
     let port = rig.spare_port();
-    let make = "req -x509 -newkey rsa:2048 -nodes -keyout key.pem -out cert.pem -subj /CN=test -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE";
-    assert!(
-        rig.command(
-            which::which("openssl").unwrap(),
-            &make.split(' ').collect::<Vec<_>>()
-        )
-        .output()
-        .unwrap()
-        .status
-        .success()
-    );
-    let _nginx = rig.nginx(
-        port,
-        &format!("listen 127.0.0.1:{port} ssl; ssl_certificate work/cert.pem; ssl_certificate_key work/key.pem;"),
-        &[&provider.url],
-    );
+    let _nginx = rig.tls_front(port, &provider);
     rig.configure(json!({"providers": {"d": {"baseUrl": format!("https://127.0.0.1:{port}")}}}));
     assert_has(
         rig.serve().ask(&Ask::new(DEEPSEEK)).error().1,

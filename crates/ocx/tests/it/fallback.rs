@@ -6,7 +6,7 @@ use ocx_testkit::{
 };
 use serde_json::{Value, json};
 
-use crate::{CLAUDE, DEEPSEEK, World, child};
+use crate::world::{CLAUDE, DEEPSEEK, World, child};
 
 fn attempts(world: &World) -> Vec<String> {
     let request = world.proxy.last_request();

@@ -6,7 +6,7 @@ use ocx_testkit::{
 };
 use serde_json::json;
 
-use crate::{rig, slug};
+use crate::world::{rig, slug};
 
 struct Case {
     proxy: Proxy,

@@ -6,7 +6,7 @@ use ocx_testkit::client::Ask;
 use ocx_testkit::{KEY, Reply, assert_has, assert_lacks};
 use serde_json::json;
 
-use crate::{CLAUDE, World};
+use crate::world::{CLAUDE, World};
 
 #[test]
 fn web_pages_are_kept_out() {
@@ -156,7 +156,7 @@ fn a_key_reaches_no_client_log_ledger_or_other_host() {
 #[test]
 fn require_token_demands_it_everywhere_and_the_commands_still_work() {
     let provider = ocx_testkit::Provider::saying(ocx_testkit::Wire::Chat, Reply::text("ANSWER"));
-    let rig = crate::rig(&[("p", &provider)])
+    let rig = crate::world::rig(&[("p", &provider)])
         .with_codex("codex")
         .with(json!({"requireToken": true}));
     let proxy = rig.start();

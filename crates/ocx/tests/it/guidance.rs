@@ -4,7 +4,7 @@ use ocx_testkit::client::{Ask, Socket, message};
 use ocx_testkit::{assert_has, assert_lacks, backend, each};
 use serde_json::{Value, json};
 
-use crate::{CLAUDE, DEEPSEEK, World};
+use crate::world::{CLAUDE, DEEPSEEK, World};
 
 /// What was added to the system text of a request to Claude.
 fn added(world: &World, ask: Ask) -> String {

@@ -4,7 +4,7 @@ use ocx_testkit::review::{self, Review, answers, spawn, wait};
 use ocx_testkit::{Fault, Provider, Reply, Seen, Wire, assert_has, assert_lacks, each, eventually};
 use serde_json::{Value, json};
 
-use crate::{OCX, rig, slug};
+use crate::world::{OCX, rig, slug};
 
 const PATCH: &str =
     "*** Begin Patch\n*** Add File: made.txt\n+naïve \"quoted\" \\d+\n*** End Patch";

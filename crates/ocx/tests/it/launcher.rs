@@ -4,7 +4,7 @@
 use ocx_testkit::{Provider, Reply, Rig, Wire, assert_has, eventually};
 use serde_json::json;
 
-use crate::{DEEPSEEK, rig};
+use crate::world::{DEEPSEEK, rig};
 
 /// A stand-in for Codex that runs `script` for `exec`.
 fn with_program(provider: &Provider, script: &str) -> Rig {

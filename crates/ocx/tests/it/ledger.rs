@@ -4,7 +4,7 @@ use ocx_testkit::client::{Ask, message};
 use ocx_testkit::{Reply, assert_has, assert_lacks, backend, each};
 use serde_json::json;
 
-use crate::{CLAUDE, DEEPSEEK, World, child};
+use crate::world::{CLAUDE, DEEPSEEK, World, child};
 
 const FILE: &str = "ocx/ledger/ledger.sqlite";
 
@@ -119,7 +119,7 @@ fn a_full_disk_fails_no_turn_and_is_reported() {
             &[
                 "-c",
                 "trap '' XFSZ; ulimit -f 8; exec \"$0\" serve",
-                crate::OCX,
+                crate::world::OCX,
             ],
         ),
         world.rig.port,
@@ -134,6 +134,11 @@ fn a_full_disk_fails_no_turn_and_is_reported() {
     );
     assert_has(
         &world.proxy.get("/api/status")["ledgerError"],
+        "records were lost",
+    );
+    world.rig.ocx("stop").ok();
+    assert_has(
+        &world.rig.serve().get("/api/status")["ledgerError"],
         "records were lost",
     );
 }

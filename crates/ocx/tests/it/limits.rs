@@ -4,7 +4,7 @@ use ocx_testkit::client::Ask;
 use ocx_testkit::{Reply, assert_has};
 use serde_json::json;
 
-use crate::{CLAUDE, DEEPSEEK, World, child};
+use crate::world::{CLAUDE, DEEPSEEK, World, child};
 
 #[test]
 fn caps_only_lower_and_a_child_gets_the_lower_one_on_both_surfaces() {

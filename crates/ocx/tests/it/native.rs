@@ -4,7 +4,7 @@ use ocx_testkit::client::{Ask, Socket, message};
 use ocx_testkit::{Reply, assert_has, assert_lacks, each};
 use serde_json::json;
 
-use crate::{CLAUDE, DEEPSEEK, World};
+use crate::world::{CLAUDE, DEEPSEEK, World};
 
 #[test]
 fn a_native_request_keeps_its_bytes_and_headers_both_ways() {

@@ -4,7 +4,7 @@ use ocx_testkit::{Provider, Reply, Rig, Wire, assert_has, assert_lacks, backend,
 use serde_json::{Value, json};
 
 use crate::journeys::{delegating, shell_then_patch};
-use crate::rig;
+use crate::world::rig;
 
 fn signed_in(rig: Rig, login: &str) -> Rig {
     if login == "chatgpt" {

@@ -3,7 +3,7 @@
 use ocx_testkit::{Provider, Reply, Wire, assert_has, assert_lacks, each};
 use serde_json::json;
 
-use crate::{CLAUDE, DEEPSEEK, World, rig};
+use crate::world::{CLAUDE, DEEPSEEK, World, rig};
 
 const WHOLE: &str = "description = 'd'\ndeveloper_instructions = 'i'\n";
 

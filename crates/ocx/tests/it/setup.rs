@@ -3,7 +3,7 @@
 use ocx_testkit::{KEY, Provider, Reply, Wire, assert_has, each, recordings};
 use serde_json::json;
 
-use crate::{DEEPSEEK, World, rig};
+use crate::world::{DEEPSEEK, World, rig};
 
 #[test]
 fn init_runs_from_flags_alone() {

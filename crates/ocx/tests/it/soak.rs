@@ -6,7 +6,7 @@ use ocx_testkit::client::{Ask, message};
 use ocx_testkit::{Fault, Provider, Reply, Seen, Wire, block_on, eventually};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
-use crate::{rig, slug};
+use crate::world::{rig, slug};
 
 const AT_ONCE: usize = 1000;
 const ROUNDS: usize = 5;

@@ -6,12 +6,11 @@ use super::items::{message, read_item, read_tools};
 use crate::failure::{Failure, Kind};
 use crate::item::{Item, Tool};
 use crate::json::{self, Json, Object};
-use crate::scan::{Scanned, Scanner};
+use crate::scan::{MAX_VALUES, Scanned, Scanner};
 use crate::turn::{Entry, ToolChoice, Turn};
 
-/// Codex's context windows hold a few thousand items. These bound what a body of tiny values can allocate.
+/// Codex's context windows hold a few thousand items. This bounds what a body of tiny values can allocate.
 const MAX_ITEMS: usize = 200_000;
-const MAX_VALUES: usize = 1_000_000;
 
 fn malformed(cause: impl Display) -> Failure {
     Failure::new(Kind::Malformed, format!("Invalid request: {cause}."))
