@@ -29,6 +29,7 @@ pub async fn upkeep(app: Arc<App>) {
     let mut synced = String::new();
     let mut announced = None;
     let mut discovered = Instant::now();
+
     loop {
         let state = control.reload();
         if announced.as_ref() != Some(&state.detected) {
@@ -70,6 +71,8 @@ pub async fn upkeep(app: Arc<App>) {
             let _ = std::fs::write(control.home.paths.log(), "");
         }
         drop(state);
+        // The allocator gives freed memory back only when it is next used, which may be hours away.
+        mimalloc::collect(true);
         sleep(UPKEEP).await;
     }
 }
