@@ -26,7 +26,8 @@ impl Codex {
         which::which("codex").or_else(|_| own()).ok().map(Self)
     }
 
-    /// Changes when Codex is updated. npm resets the times of files, so their folder's is taken too.
+    /// Changes when Codex is updated. npm resets the times of files, so their folder's is taken
+    /// too.
     pub fn fingerprint(&self) -> String {
         let real = self.0.canonicalize().unwrap_or_else(|_| self.0.clone());
         let stamp = |path: &Path| {
@@ -55,7 +56,8 @@ impl Codex {
         self.run(scratch, &["debug", "models", "--bundled"])
     }
 
-    /// One bad entry keeps Codex from starting, so Codex itself reads a catalog before it is pointed at it.
+    /// One bad entry keeps Codex from starting, so Codex itself reads a catalog before it is
+    /// pointed at it.
     pub fn check_catalog(&self, scratch: &Path, catalog: &Path) -> Result<()> {
         let setting = format!(
             "model_catalog_json={}",

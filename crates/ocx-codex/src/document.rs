@@ -31,8 +31,8 @@ pub fn same(a: &Value, b: &Value) -> bool {
     }
 }
 
-/// Takes out the headers of `table`, so that lines appended to the file stand where they would have without it. Where
-/// that gives no valid file, those lines become comments.
+/// Takes out the headers of `table`, so that lines appended to the file stand where they would have
+/// without it. Where that gives no valid file, those lines become comments.
 pub fn dissolve(text: &str, table: &str) -> String {
     let headers = [format!("[{table}]"), format!("[{table}.")];
     let is_own = |line: &str| {
@@ -125,7 +125,8 @@ impl Document {
         found
     }
 
-    /// Sets a value, keeping the comments of the one that it replaces. `mark` is a comment for a new key.
+    /// Sets a value, keeping the comments of the one that it replaces. `mark` is a comment for a
+    /// new key.
     pub fn set(
         &mut self,
         path: &str,

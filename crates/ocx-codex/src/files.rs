@@ -29,7 +29,8 @@ fn destination(path: &Path) -> PathBuf {
         .unwrap_or_else(|| path.to_owned())
 }
 
-/// Replaces a file of the user's at once or not at all, keeping its permissions. A new file is owner-only.
+/// Replaces a file of the user's at once or not at all, keeping its permissions. A new file is
+/// owner-only.
 pub fn write(path: &Path, text: &str) -> Result<()> {
     replace(path, text, true)
 }

@@ -131,7 +131,8 @@ impl CodexHome {
         })
     }
 
-    /// Deletes Codex's cached copy of a catalog of ours, which would list our models for minutes after we are gone.
+    /// Deletes Codex's cached copy of a catalog of ours, which would list our models for minutes
+    /// after we are gone.
     pub fn forget_cached_catalog(&self) -> Result<()> {
         let path = self.0.join("models_cache.json");
         let cached: Value =

@@ -1,8 +1,8 @@
 //! Applies ocx's edits to Codex's `config.toml`, and takes them out again.
 //!
-//! The journal is written before the config, and names both the state being left and the one being entered, so a
-//! crash between any two steps can be undone. An untouched file gets its old bytes back. In one that changed
-//! meanwhile, only the keys that still hold our values are reverted.
+//! The journal is written before the config, and names both the state being left and the one being
+//! entered, so a crash between any two steps can be undone. An untouched file gets its old bytes
+//! back. In one that changed meanwhile, only the keys that still hold our values are reverted.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -79,7 +79,8 @@ pub struct Journal<D = RealDisk> {
 }
 
 impl Journal {
-    /// Locks the journal. While attached it keeps to the config that it edited, whatever `config_path` says.
+    /// Locks the journal. While attached it keeps to the config that it edited, whatever
+    /// `config_path` says.
     pub fn open(path: &Path, config_path: &Path) -> Result<Self> {
         Self::open_on(path, config_path, RealDisk)
     }
@@ -202,7 +203,8 @@ impl<D: Disk> Journal<D> {
         })
     }
 
-    /// Takes marked lines for ours where no journal tells of them, as in a config that came back from a backup.
+    /// Takes marked lines for ours where no journal tells of them, as in a config that came back
+    /// from a backup.
     pub fn adopt_marked(&mut self) -> Result<()> {
         let text = files::read(self.config_path())?;
         if self.is_attached() || !text.as_ref().is_some_and(|text| text.contains(MARK)) {
@@ -231,7 +233,8 @@ impl<D: Disk> Journal<D> {
         Ok(())
     }
 
-    /// Takes our edits out, and sets aside any model picked meanwhile that `needs_ocx`. Returns what was set aside.
+    /// Takes our edits out, and sets aside any model picked meanwhile that `needs_ocx`. Returns
+    /// what was set aside.
     pub fn restore(&mut self, needs_ocx: impl Fn(&str) -> bool) -> Result<Vec<String>> {
         if !self.is_attached() {
             return Ok(Vec::new());

@@ -1,4 +1,5 @@
-//! Codex's own files, and the reversible edits that ocx makes to them. Nothing here is asynchronous.
+//! Codex's own files, and the reversible edits that ocx makes to them. Nothing here is
+//! asynchronous.
 
 pub mod binary;
 pub mod document;

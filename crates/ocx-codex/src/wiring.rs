@@ -1,4 +1,5 @@
-//! The settings that point Codex at ocx. `ocx start` writes them; `ocx codex` passes them for one run.
+//! The settings that point Codex at ocx. `ocx start` writes them; `ocx codex` passes them for one
+//! run.
 
 use std::path::PathBuf;
 
@@ -23,7 +24,8 @@ pub enum Token {
 /// Everything that decides what Codex is told about ocx.
 pub struct Wiring {
     pub base_url: String,
-    /// A signed-in Codex keeps its built-in provider, so that its threads stay listed with and without ocx.
+    /// A signed-in Codex keeps its built-in provider, so that its threads stay listed with and
+    /// without ocx.
     pub signed_in: bool,
     /// None where Codex fetches the catalog itself.
     pub catalog_file: Option<PathBuf>,
@@ -107,14 +109,16 @@ pub fn foreign_routing(own: &Document) -> Option<Advice> {
     if is_marked {
         return Some(Advice::new(
             format!(
-                "Codex's config.toml has `{key}` from another ocx, or from a copy made while attached"
+                "Codex's config.toml has `{key}` from another ocx, or from a copy made while \
+                 attached"
             ),
             "Run `ocx restore`, which takes the marked lines out.",
         ));
     }
     Some(Advice::new(
         format!(
-            "Codex's config.toml already sets `{key}`, which you or another tool own, so ocx left it alone"
+            "Codex's config.toml already sets `{key}`, which you or another tool own, so ocx left \
+             it alone"
         ),
         "Run `ocx codex`, which edits nothing, or remove that setting.",
     ))

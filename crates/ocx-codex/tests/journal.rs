@@ -235,10 +235,20 @@ fn a_file_that_cannot_be_edited_safely_is_left_alone() {
 #[test]
 fn the_first_journal_format_still_restores() {
     let home = Home::with(Some("a = 2\nopenai_base_url = \"http://127.0.0.1:1/v1\"\n"));
-    let edit = serde_json::json!({"path": "openai_base_url", "ours": "\"http://127.0.0.1:1/v1\"", "before": null});
+    let edit = serde_json::json!({
+        "path": "openai_base_url",
+        "ours": "\"http://127.0.0.1:1/v1\"",
+        "before": null,
+    });
     let state =
         serde_json::json!({"base": "a = 1\n", "written": "", "edits": [edit], "tables": []});
-    let journal = serde_json::json!({"version": 1, "configPath": home.config(), "states": [state], "originals": {}, "aside": []});
+    let journal = serde_json::json!({
+        "version": 1,
+        "configPath": home.config(),
+        "states": [state],
+        "originals": {},
+        "aside": [],
+    });
     fs::write(home.0.path().join("journal.json"), journal.to_string()).unwrap();
     home.restore();
     assert_eq!(home.text().unwrap(), "a = 2\n");

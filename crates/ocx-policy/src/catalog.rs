@@ -1,4 +1,5 @@
-//! The model catalog, in the shape that Codex reads. The live route and the file both come from here.
+//! The model catalog, in the shape that Codex reads. The live route and the file both come from
+//! here.
 
 use ocx_wire::json::{Json, Object};
 use ocx_wire::object;
@@ -26,7 +27,8 @@ pub fn read_natives(document: &str) -> Option<Vec<Native>> {
     })
 }
 
-/// `natives` is Codex's own catalog, whose fields pass through whole. `also` are names that must have an entry.
+/// `natives` is Codex's own catalog, whose fields pass through whole. `also` are names that must
+/// have an entry.
 pub fn codex_models<'a>(offer: &Offer<'_>, natives: &'a str, also: &[String]) -> Vec<Object<'a>> {
     let snapshot = offer.snapshot;
     let upstream = Object::parse(natives).unwrap_or_default().objects("models");
@@ -108,7 +110,14 @@ pub fn openai_models(offer: &Offer<'_>) -> Vec<Object<'static>> {
     let listed = offer
         .entries()
         .filter(|entry| entry.visibility == Visibility::Listed);
-    let row = |e: &Entry| object! {"id": e.slug.clone(), "object": "model", "created": 0, "owned_by": e.provider.clone()};
+    let row = |e: &Entry| {
+        object! {
+            "id": e.slug.clone(),
+            "object": "model",
+            "created": 0,
+            "owned_by": e.provider.clone(),
+        }
+    };
     listed.map(row).collect()
 }
 
@@ -168,7 +177,12 @@ fn native_row<'a>(entry: &Entry, upstream: &[Object<'a>]) -> Option<Object<'a>> 
 }
 
 fn routed_row(entry: &Entry) -> Object<'static> {
-    let level = |effort: &str, description| object! {"effort": effort.to_owned(), "description": description};
+    let level = |effort: &str, description| {
+        object! {
+            "effort": effort.to_owned(),
+            "description": description,
+        }
+    };
     let levels: Vec<_> = match &entry.efforts[..] {
         [] => effort::all()
             .map(|effort| level(effort, "This model has no efforts, so all are the same"))

@@ -17,7 +17,8 @@ fn rank(effort: &str) -> Option<usize> {
     RUNGS.iter().position(|rung| *rung == effort)
 }
 
-/// The highest rung at or below `effort`, or else the lowest. Reasoning is turned off only on request.
+/// The highest rung at or below `effort`, or else the lowest. Reasoning is turned off only on
+/// request.
 pub fn snap<'a>(effort: &str, ladder: &'a [String]) -> Option<&'a str> {
     let wanted = rank(effort).unwrap_or(3);
     let rungs = || {
@@ -66,7 +67,8 @@ pub fn for_routed(asked: Option<&str>, cap: Option<Effort>, model: &Model) -> Op
         .map(|wire| below_ultra(wire).to_owned())
 }
 
-/// The wire value for a native model. What Codex asked for stands, unless a cap or the ladder's top is lower.
+/// The wire value for a native model. What Codex asked for stands, unless a cap or the ladder's top
+/// is lower.
 pub fn for_native(asked: &str, cap: Option<Effort>, ladder: &[String]) -> String {
     match binding(asked, cap) {
         Some(cap) => snap(below_ultra(cap), ladder).unwrap_or(below_ultra(cap)),
@@ -78,7 +80,8 @@ pub fn for_native(asked: &str, cap: Option<Effort>, ladder: &[String]) -> String
     .to_owned()
 }
 
-/// What a routed model offers in Codex. The whole ladder is offered, since Codex refuses a spawn outside it.
+/// What a routed model offers in Codex. The whole ladder is offered, since Codex refuses a spawn
+/// outside it.
 pub fn advertised(efforts: &[String]) -> Vec<String> {
     let below_low = RUNGS[..2]
         .iter()
@@ -89,7 +92,8 @@ pub fn advertised(efforts: &[String]) -> Vec<String> {
         .collect()
 }
 
-/// What a model without efforts offers in Codex, which refuses a spawn unless the child has its parent's effort.
+/// What a model without efforts offers in Codex, which refuses a spawn unless the child has its
+/// parent's effort.
 pub fn all() -> impl Iterator<Item = &'static str> {
     RUNGS.into_iter().chain(["persistent"])
 }

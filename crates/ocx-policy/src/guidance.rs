@@ -7,12 +7,13 @@ use crate::plan::fallback_chain;
 pub const BUDGET: usize = 700;
 
 /// The only addition on v1, where Codex itself never encourages delegation.
-pub const PROACTIVE: &str = "<multi_agent_mode>Proactive delegation is on. When a task has parts that can run side by \
-side, hand them to sub-agents without waiting to be asked, give each a self-contained task, and check what comes back. \
-Do small or tightly coupled work yourself.</multi_agent_mode>";
+pub const PROACTIVE: &str = "<multi_agent_mode>Proactive delegation is on. When a task has parts \
+                             that can run side by side, hand them to sub-agents without waiting \
+                             to be asked, give each a self-contained task, and check what comes \
+                             back. Do small or tightly coupled work yourself.</multi_agent_mode>";
 
-const SPAWN_RULE: &str = "To set model or reasoning_effort in spawn_agent, also pass fork_turns: \"none\" and write a \
-self-contained task.";
+const SPAWN_RULE: &str = "To set model or reasoning_effort in spawn_agent, also pass fork_turns: \
+                          \"none\" and write a self-contained task.";
 
 /// [`PROACTIVE`] without its tags.
 pub fn proactive_text() -> &'static str {

@@ -66,8 +66,11 @@ impl Import {
             return;
         };
         if name == NATIVE && fields.shift_remove("codexAccountMode").is_some() {
-            self.left
-                .push("providers.openai.codexAccountMode: sign in with `ocx account login NAME`, then set it".into());
+            self.left.push(
+                "providers.openai.codexAccountMode: sign in with `ocx account login NAME`, then \
+                 set it"
+                    .into(),
+            );
         }
         let in_keyring = |key: &Value| key.as_str().and_then(keyring_reference).is_some();
         let pool = fields
@@ -82,7 +85,8 @@ impl Import {
         {
             fields.retain(|key, _| key != "apiKey" && key != "apiKeyPool");
             self.left.push(format!(
-                "providers.{name}: its keys are in opencodex's keyring; run `ocx account add-key {name}`"
+                "providers.{name}: its keys are in opencodex's keyring; run `ocx account add-key \
+                 {name}`"
             ));
         }
     }

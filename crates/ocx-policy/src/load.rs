@@ -1,4 +1,5 @@
-//! Reads and checks a config document. A message names the key and the cause, and never a secret's value.
+//! Reads and checks a config document. A message names the key and the cause, and never a secret's
+//! value.
 
 use std::collections::HashSet;
 
@@ -186,7 +187,11 @@ pub fn check_name(name: &str) -> Result<(), String> {
     if valid && name.chars().all(|c| edge(c) || ".-_".contains(c)) {
         return Ok(());
     }
-    Err("a name is 1 to 64 letters, digits, dots, dashes or underscores, with a letter or digit at each end".into())
+    Err(
+        "a name is 1 to 64 letters, digits, dots, dashes or underscores, with a letter or digit \
+         at each end"
+            .into(),
+    )
 }
 
 fn require(holds: bool, key: &str, cause: &str) -> Result<(), ConfigError> {

@@ -1,4 +1,5 @@
-//! Settles a model's facts by whose word counts: the user's, the provider's, models.dev's, then its family's.
+//! Settles a model's facts by whose word counts: the user's, the provider's, models.dev's, then its
+//! family's.
 
 use indexmap::IndexMap;
 use ocx_wire::caps::{Caps, Thinking};

@@ -1,4 +1,5 @@
-//! What one Codex is offered: which entries, on which sub-agent surface, and which of them may be delegated to.
+//! What one Codex is offered: which entries, on which sub-agent surface, and which of them may be
+//! delegated to.
 
 use serde::Serialize;
 
@@ -106,11 +107,15 @@ impl<'s> Offer<'s> {
             .collect()
     }
 
-    /// `account` is the one that the request itself names, if any. Only then is a bare native id qualified.
+    /// `account` is the one that the request itself names, if any. Only then is a bare native id
+    /// qualified.
     pub fn preferred(&self, account: Option<&str>) -> Option<Preferred> {
         let config = &self.snapshot.config;
         let name = config.injection_model.as_deref()?;
-        let bare_native = matches!(self.snapshot.resolve(name), Some(Resolved::Model(t)) if t.is_native() && t.account.is_none());
+        let bare_native = match self.snapshot.resolve(name) {
+            Some(Resolved::Model(target)) => target.is_native() && target.account.is_none(),
+            _ => false,
+        };
         let entry = match account.filter(|_| bare_native) {
             Some(account) => {
                 self.usable(&format!("{account}/{}", self.snapshot.canonical(name)))?
@@ -126,7 +131,8 @@ impl<'s> Offer<'s> {
         })
     }
 
-    /// The model for a Codex that names none. The roster does not decide this, though it stands first in the list.
+    /// The model for a Codex that names none. The roster does not decide this, though it stands
+    /// first in the list.
     pub fn default_model(&self) -> Option<&'s Entry> {
         let listed = || {
             self.entries()

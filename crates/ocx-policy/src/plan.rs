@@ -1,4 +1,5 @@
-//! The ordered candidates for one request: the requested model, a combo's targets, a child's fallback chain.
+//! The ordered candidates for one request: the requested model, a combo's targets, a child's
+//! fallback chain.
 
 use ocx_wire::failure::{Failure, Kind};
 use ocx_wire::identity::Identity;
@@ -10,7 +11,8 @@ use crate::snapshot::{Snapshot, Visibility};
 
 /// What the planner cannot know from the snapshot.
 pub trait Conditions {
-    /// Why a target should be passed over now: unhealthy, cooling down, no usable account, over its quota.
+    /// Why a target should be passed over now: unhealthy, cooling down, no usable account, over its
+    /// quota.
     fn obstacle(&self, target: &Target) -> Option<String>;
     /// Its provider named a wait that is not yet over.
     fn asked_to_wait(&self, target: &Target) -> bool;
@@ -71,15 +73,17 @@ const UNREADABLE: &str = "cannot read an encrypted task";
 
 pub fn unreadable_task(model: &str) -> Failure {
     let message = format!(
-        "This sub-agent's task was encrypted by ChatGPT, and {model} cannot read it, so nothing was run. Spawn the \
-         agent again on a native OpenAI model. To use routed sub-agents under a ChatGPT parent, the user can run \
-         `ocx v2 mode v1`, or `ocx v2 mode v2` with `ocx v2 keep-native-v1 on`, and start a new session; or turn on \
-         the experimental plaintextV2AgentMessages or agentTaskRecovery."
+        "This sub-agent's task was encrypted by ChatGPT, and {model} cannot read it, so nothing \
+         was run. Spawn the agent again on a native OpenAI model. To use routed sub-agents under \
+         a ChatGPT parent, the user can run `ocx v2 mode v1`, or `ocx v2 mode v2` with `ocx v2 \
+         keep-native-v1 on`, and start a new session; or turn on the experimental \
+         plaintextV2AgentMessages or agentTaskRecovery."
     );
     Failure::new(Kind::UnreadableTask, message)
 }
 
-/// The names to try after `requested`: its own chain, the global one, then legacy lines of role files.
+/// The names to try after `requested`: its own chain, the global one, then legacy lines of role
+/// files.
 pub fn fallback_chain(snapshot: &Snapshot, requested: Option<&str>) -> Vec<String> {
     let requested = requested.map(|name| snapshot.canonical(name));
     let applies = |name: &str| {
@@ -138,7 +142,8 @@ pub fn plan(
     } else {
         Vec::new()
     };
-    // A child's compaction follows it to the model that took over, and goes no further down the chain.
+    // A child's compaction follows it to the model that took over, and goes no further down the
+    // chain.
     let chain: Vec<_> = chain
         .into_iter()
         .filter(|_| !ask.identity.compaction || ask.sticky.is_some())
@@ -247,7 +252,8 @@ impl<C: Conditions> Planner<'_, C> {
         let cause = match needs_login {
             true => {
                 format!(
-                    "`{}` is one of OpenAI's models, and this Codex is not signed in (`codex login`).",
+                    "`{}` is one of OpenAI's models, and this Codex is not signed in (`codex \
+                     login`).",
                     ask.model
                 )
             }
@@ -375,8 +381,9 @@ impl<C: Conditions> Planner<'_, C> {
         }
     }
 
-    /// A chain whose every model is unhealthy still tries the first of its own, since a verdict may be out of date. A wait
-    /// that the provider named is kept. A combo does the same for a target that was only busy.
+    /// A chain whose every model is unhealthy still tries the first of its own, since a verdict may
+    /// be out of date. A wait that the provider named is kept. A combo does the same for a
+    /// target that was only busy.
     fn skip_unhealthy(&self, steps: &mut [Step], form: Form) {
         let obstacle = |step: &Step| match step {
             Step::Try(candidate) => self.conditions.obstacle(&candidate.target),
@@ -387,7 +394,10 @@ impl<C: Conditions> Planner<'_, C> {
             .iter()
             .zip(&obstacles)
             .any(|(step, why)| matches!(step, Step::Try(_)) && why.is_none());
-        let may_try = |step: &Step| matches!(step, Step::Try(own) if !self.conditions.asked_to_wait(&own.target));
+        let may_try = |step: &Step| match step {
+            Step::Try(own) => !self.conditions.asked_to_wait(&own.target),
+            Step::Skip { .. } => false,
+        };
         let was_busy =
             |step: &Step| matches!(step, Step::Try(own) if self.conditions.was_busy(&own.target));
         let last_hope = match form {

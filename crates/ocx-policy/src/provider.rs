@@ -9,7 +9,8 @@ use crate::presets::{self, Preset};
 
 const OLLAMA_PORT: u16 = 11434;
 
-/// One of a provider's keys, as the config gives it: a literal, `${NAME}`, `$NAME` or `keychain:NAME`.
+/// One of a provider's keys, as the config gives it: a literal, `${NAME}`, `$NAME` or
+/// `keychain:NAME`.
 #[derive(Clone, PartialEq)]
 pub struct KeySource {
     pub id: String,
@@ -150,7 +151,8 @@ impl Provider {
         keys
     }
 
-    /// The variables that stand in for a missing `apiKey`. A preset's key is never sent to another address.
+    /// The variables that stand in for a missing `apiKey`. A preset's key is never sent to another
+    /// address.
     pub fn usual_key_env(&self) -> &'static [&'static str] {
         let own_address = |preset: &&Preset| match Url::parse(preset.base_url) {
             Ok(own) => own.origin() == self.base_url.origin(),
@@ -161,7 +163,8 @@ impl Provider {
             .map_or(&[], |preset| preset.key_env)
     }
 
-    /// Whether this is a user's own address under the preset's domain, with no other credential in its headers.
+    /// Whether this is a user's own address under the preset's domain, with no other credential in
+    /// its headers.
     fn is_own_resource(&self, preset: &Preset) -> bool {
         let is_under_domain =
             presets::serving(&self.base_url).is_some_and(|serving| serving.name == preset.name);
@@ -177,7 +180,8 @@ impl Provider {
         self.preset.is_some_and(|preset| preset.base_url.is_empty())
     }
 
-    /// Whether tokens cost nothing. A gateway on this machine may well pass requests on to a paid service.
+    /// Whether tokens cost nothing. A gateway on this machine may well pass requests on to a paid
+    /// service.
     pub fn serves_for_free(&self, model: &str, self_hosted: Option<bool>) -> bool {
         let is_ollama_cloud = model.ends_with("-cloud") || model.ends_with(":cloud");
         let said_to_be_local = self.is_local() || self.config.auth_mode == Some(AuthMode::Local);
@@ -357,7 +361,8 @@ pub fn parse_url(text: &str) -> Result<Url, String> {
     Ok(url)
 }
 
-/// Takes a base URL as people paste it: with a trailing slash, with or without its version, or as a whole endpoint.
+/// Takes a base URL as people paste it: with a trailing slash, with or without its version, or as a
+/// whole endpoint.
 fn complete(mut url: Url, adapter: Adapter) -> Url {
     let pasted = url.path().trim_end_matches('/').to_owned();
     if adapter == Adapter::Ollama {

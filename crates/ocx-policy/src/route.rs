@@ -68,8 +68,11 @@ impl Snapshot {
 
     /// Whether plain Codex, with no ocx, would fail on this name.
     pub fn needs_ocx(&self, name: &str) -> bool {
-        !matches!(self.resolve(name), Some(Resolved::Model(target)) if target.is_native() && target.slug == name)
-            && (name.contains('/') || self.resolve(name).is_some())
+        match self.resolve(name) {
+            Some(Resolved::Model(target)) => !target.is_native() || target.slug != name,
+            Some(Resolved::Combo(_)) => true,
+            None => name.contains('/'),
+        }
     }
 
     pub fn provider(&self, name: &str) -> Option<&Provider> {

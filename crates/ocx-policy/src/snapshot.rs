@@ -13,7 +13,8 @@ use crate::model::Model;
 use crate::provider::{NativeUrls, Provider};
 use crate::target::{Resolved, Target};
 
-/// A provider with more models than this shows only those that the user named, or else its first few.
+/// A provider with more models than this shows only those that the user named, or else its first
+/// few.
 const PICKER_LIMIT: usize = 20;
 const PICKER_SAMPLE: usize = 8;
 
@@ -99,7 +100,8 @@ pub struct Entry {
 }
 
 impl Entry {
-    /// Whether Codex lets an agent on this model have `effort`. A routed model without efforts ignores any.
+    /// Whether Codex lets an agent on this model have `effort`. A routed model without efforts
+    /// ignores any.
     pub fn accepts(&self, effort: &str) -> bool {
         if self.efforts.is_empty() && !self.is_native() {
             return effort::all().any(|known| known == effort);

@@ -89,7 +89,11 @@ fn only_a_server_that_runs_the_model_nearby_is_free() {
 
 #[test]
 fn a_listing_gives_efforts_capabilities_and_tiers() {
-    let pricing = json!({"prompt": "0.000001", "completion": "0", "overrides": [{"min_prompt_tokens": 100_000, "prompt": "0.000005"}]});
+    let pricing = json!({
+        "prompt": "0.000001",
+        "completion": "0",
+        "overrides": [{"min_prompt_tokens": 100_000, "prompt": "0.000005"}],
+    });
     let row =
         json!({"id": "m", "reasoning": {"supported_efforts": ["low", "max"]}, "pricing": pricing});
     let routed = model(json!({"preset": "openrouter"}), row);
@@ -185,7 +189,10 @@ impl Conditions for Cooling {
 
 #[test]
 fn a_plan_holds_the_chain_for_a_child_alone_less_what_is_cooling_down() {
-    let config = json!({"providers": {"p": {"preset": "vllm"}}, "subagentModelFallback": ["p/b", "p/a", "p/c"]});
+    let config = json!({
+        "providers": {"p": {"preset": "vllm"}},
+        "subagentModelFallback": ["p/b", "p/a", "p/c"],
+    });
     let snapshot = snapshot(config, json!([]));
     for (source, sticky, cooling, tried) in [
         (Source::Main, None, Cooling(&["a"]), "a"),

@@ -1,4 +1,5 @@
-//! What sets the ChatGPT backend apart: it encrypts marked arguments, and its refresh tokens work once.
+//! What sets the ChatGPT backend apart: it encrypts marked arguments, and its refresh tokens work
+//! once.
 
 use base64::Engine;
 use base64::prelude::{BASE64_URL_SAFE, BASE64_URL_SAFE_NO_PAD};
@@ -56,8 +57,16 @@ pub(crate) fn call(seen: &Seen, flat_name: &str, arguments: &Value) -> Value {
 }
 
 pub fn jwt(account: &str, lifetime_seconds: i64) -> String {
-    let auth = json!({"chatgpt_account_id": account, "chatgpt_user_id": account, "chatgpt_plan_type": "pro"});
-    let claims = json!({"exp": jiff::Timestamp::now().as_second() + lifetime_seconds, "email": format!("{account}@example.com"), "https://api.openai.com/auth": auth});
+    let auth = json!({
+        "chatgpt_account_id": account,
+        "chatgpt_user_id": account,
+        "chatgpt_plan_type": "pro",
+    });
+    let claims = json!({
+        "exp": jiff::Timestamp::now().as_second() + lifetime_seconds,
+        "email": format!("{account}@example.com"),
+        "https://api.openai.com/auth": auth,
+    });
     format!(
         "e30.{}.c2ln",
         BASE64_URL_SAFE_NO_PAD.encode(claims.to_string())
@@ -77,8 +86,18 @@ pub(crate) fn has_expired(token: &str) -> bool {
 /// An `auth.json` for a made-up ChatGPT login.
 pub fn login(account: &str, lifetime_seconds: i64) -> String {
     let token = jwt(account, lifetime_seconds);
-    let tokens = json!({"id_token": token, "access_token": token, "refresh_token": format!("refresh-{account}"), "account_id": account});
-    json!({"auth_mode": "chatgpt", "tokens": tokens, "last_refresh": jiff::Timestamp::now().to_string()}).to_string()
+    let tokens = json!({
+        "id_token": token,
+        "access_token": token,
+        "refresh_token": format!("refresh-{account}"),
+        "account_id": account,
+    });
+    json!({
+        "auth_mode": "chatgpt",
+        "tokens": tokens,
+        "last_refresh": jiff::Timestamp::now().to_string(),
+    })
+    .to_string()
 }
 
 /// The account's live list: one model on each pin, with a field that no Codex knows.
@@ -92,10 +111,19 @@ pub fn catalog() -> Value {
             "slug": slug, "display_name": slug, "priority": priority, "multi_agent_version": pin, "visibility": "list",
             "supported_reasoning_levels": levels, "default_reasoning_level": "medium", "base_instructions": "You are a native model.",
             "shell_type": "unified_exec", "apply_patch_tool_type": "freeform", "supported_in_api": true, "support_verbosity": false,
-            "supports_parallel_tool_calls": true, "truncation_policy": {"mode": "tokens", "limit": 10_000},
+            "supports_parallel_tool_calls": true, "truncation_policy": {
+                "mode": "tokens",
+                "limit": 10_000,
+            },
             "experimental_supported_tools": [], "context_window": 400_000, "field_of_the_future": {"kept": true},
         })
     };
     let all = ["low", "medium", "high", "xhigh", "max", "ultra"];
-    json!({"models": [entry("gpt-two", 1, Some("v2"), &all), entry("gpt-one", 2, Some("v1"), &all[..5]), entry("gpt-5.5", 3, None, &all[..4])]})
+    json!({
+        "models": [
+            entry("gpt-two", 1, Some("v2"), &all),
+            entry("gpt-one", 2, Some("v1"), &all[..5]),
+            entry("gpt-5.5", 3, None, &all[..4]),
+        ],
+    })
 }

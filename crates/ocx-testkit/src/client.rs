@@ -22,7 +22,13 @@ pub static HTTP: LazyLock<reqwest::Client> = LazyLock::new(|| {
 });
 
 pub fn message(role: &str, text: &str) -> Value {
-    json!({"type": "message", "role": role, "content": [{"type": if role == "assistant" { "output_text" } else { "input_text" }, "text": text}]})
+    json!({
+        "type": "message",
+        "role": role,
+        "content": [
+            {"type": if role == "assistant" { "output_text" } else { "input_text" }, "text": text},
+        ],
+    })
 }
 
 /// A request under construction.
@@ -34,13 +40,23 @@ pub struct Ask {
 
 impl Ask {
     pub fn new(model: &str) -> Self {
-        let shell = json!({"type": "function", "name": "shell", "parameters": {"type": "object", "properties": {"cmd": {"type": "string"}}}});
+        let shell = json!({
+            "type": "function",
+            "name": "shell",
+            "parameters": {"type": "object", "properties": {"cmd": {"type": "string"}}},
+        });
         let input = [
             message("developer", "You are under test."),
             message("user", "Hello."),
         ];
         Self {
-            body: json!({"model": model, "stream": true, "store": false, "input": input, "tools": [shell]}),
+            body: json!({
+                "model": model,
+                "stream": true,
+                "store": false,
+                "input": input,
+                "tools": [shell],
+            }),
             headers: Vec::new(),
         }
     }
@@ -62,7 +78,13 @@ impl Ask {
             .into_iter()
             .filter(|item| item["type"] == "function_call");
         let results: Vec<_> = calls
-            .map(|call| json!({"type": "function_call_output", "call_id": call["call_id"], "output": "ok"}))
+            .map(|call| {
+                json!({
+                    "type": "function_call_output",
+                    "call_id": call["call_id"],
+                    "output": "ok",
+                })
+            })
             .collect();
         answer
             .items()
@@ -101,18 +123,47 @@ impl Ask {
     }
 
     pub fn v1(self) -> Self {
-        self.set("tools", json!([{"type": "namespace", "name": "multi_agent_v1", "tools": [{"type": "function", "name": "spawn_agent"}]}]))
+        self.set(
+            "tools",
+            json!([
+                {
+                    "type": "namespace",
+                    "name": "multi_agent_v1",
+                    "tools": [{"type": "function", "name": "spawn_agent"}],
+                },
+            ]),
+        )
     }
 
     pub fn v2(self) -> Self {
-        let parameters = json!({"type": "object", "properties": {"task_name": {"type": "string"}, "message": {"type": "string", "encrypted": true}}});
-        self.set("tools", json!([{"type": "namespace", "name": "collaboration", "tools": [{"type": "function", "name": "spawn_agent", "parameters": parameters}]}]))
+        let parameters = json!({
+            "type": "object",
+            "properties": {
+                "task_name": {"type": "string"},
+                "message": {"type": "string", "encrypted": true},
+            },
+        });
+        self.set("tools", json!([
+            {
+                "type": "namespace",
+                "name": "collaboration",
+                "tools": [{"type": "function", "name": "spawn_agent", "parameters": parameters}],
+            },
+        ]))
     }
 
     /// A v2 task whose payload is in the encrypted slot.
     pub fn task(self, payload: &str) -> Self {
-        let content = json!([{"type": "input_text", "text": "Message Type: NEW_TASK\nPayload:\n"}, {"type": "encrypted_content", "encrypted_content": payload}]);
-        self.item(json!({"type": "agent_message", "author": "/root", "recipient": "/root/job", "content": content}))
+        let content = json!([
+            {"type": "input_text", "text": "Message Type: NEW_TASK\nPayload:\n"},
+            {"type": "encrypted_content", "encrypted_content": payload},
+        ]);
+        self.item(json!({
+            "type": "agent_message",
+            "author": "/root",
+            "recipient": "/root/job",
+            "content": content,
+        }))
     }
 
     pub fn request(&self, url: &str) -> reqwest::RequestBuilder {
@@ -224,7 +275,8 @@ fn is_terminal(event: &Value) -> bool {
     .any(|kind| event["type"] == *kind)
 }
 
-/// Every item is announced before its deltas and closed after them, and exactly one terminal event comes last.
+/// Every item is announced before its deltas and closed after them, and exactly one terminal event
+/// comes last.
 pub fn check_lifecycle(events: &[Value]) {
     let (last, before) = events.split_last().unwrap();
     assert!(

@@ -1,4 +1,5 @@
-//! Scripted providers, a strict client, and scratch homes in which to run the real ocx and the real Codex.
+//! Scripted providers, a strict client, and scratch homes in which to run the real ocx and the real
+//! Codex.
 #![allow(clippy::unwrap_used, reason = "a harness fails by panicking")]
 
 pub mod backend;

@@ -1,4 +1,5 @@
-//! A loopback server that speaks one dialect, refuses what the real one refuses, and answers from a script.
+//! A loopback server that speaks one dialect, refuses what the real one refuses, and answers from a
+//! script.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
@@ -118,10 +119,19 @@ impl Provider {
     pub fn config(&self) -> Value {
         match self.wire {
             Wire::Native => {
-                json!({"baseUrl": format!("{}/codex", self.url), "apiBaseUrl": self.url, "tokenUrl": format!("{}/token", self.url)})
+                json!({
+                    "baseUrl": format!("{}/codex", self.url),
+                    "apiBaseUrl": self.url,
+                    "tokenUrl": format!("{}/token", self.url),
+                })
             }
             wire => {
-                json!({"adapter": wire.adapter(), "baseUrl": self.url, "apiKey": KEY, "models": [wire.model()]})
+                json!({
+                    "adapter": wire.adapter(),
+                    "baseUrl": self.url,
+                    "apiKey": KEY,
+                    "models": [wire.model()],
+                })
             }
         }
     }
@@ -307,7 +317,10 @@ async fn answer(
                 tokio::time::sleep(std::time::Duration::from_millis(100)).await;
             },
             Fault::Error(_) if seen.wire == Wire::Ollama => yield Ok("{\"error\":\"Overloaded\"}\n".to_owned()),
-            Fault::Error(_) => yield Ok(format!("data: {}\n\n", json!({"type": "error", "error": {"type": "overloaded_error", "message": "Overloaded"}}))),
+            Fault::Error(_) => yield Ok(format!("data: {}\n\n", json!({
+                "type": "error",
+                "error": {"type": "overloaded_error", "message": "Overloaded"},
+            }))),
             Fault::Endless => for _ in 0..4096 {
                 yield Ok("data: ".repeat(16_384));
             },

@@ -1,4 +1,5 @@
-//! The scripted `pr-review` run of the tour and its test: three children, one falling back and one out of budget.
+//! The scripted `pr-review` run of the tour and its test: three children, one falling back and one
+//! out of budget.
 
 use std::path::PathBuf;
 
@@ -79,7 +80,8 @@ pub fn answers(seen: &Seen) -> usize {
         + seen.text.matches("Message Type: FINAL_ANSWER").count()
 }
 
-/// Each reply's usage follows from the request, so that a provider's totals can be worked out from what it saw.
+/// Each reply's usage follows from the request, so that a provider's totals can be worked out from
+/// what it saw.
 pub fn usage(seen: &Seen) -> (u64, u64, u64) {
     let steps = seen.results().len() as u64;
     (
@@ -106,7 +108,8 @@ fn lead(seen: &Seen) -> Reply {
             }),
         _ if answers(seen) < TASKS.len() => wait(seen),
         _ => Reply::text(
-            "One bug: the retry loop ignores Retry-After. The documentation check ran out of budget.",
+            "One bug: the retry loop ignores Retry-After. The documentation check ran out of \
+             budget.",
         ),
     }
 }
@@ -163,12 +166,19 @@ impl Review {
         )
         .with_codex("codex");
         for (name, provider, [input, cached, output]) in &providers {
-            rig.configure(json!({"providers": {*name: {"modelCosts": {provider.wire.model(): {"input": input, "cacheRead": cached, "output": output}}}}}));
+            rig.configure(json!({
+                "providers": {
+                    *name: {
+                        "modelCosts": {provider.wire.model(): {"input": input, "cacheRead": cached, "output": output}},
+                    },
+                },
+            }));
         }
         for line in [
             &format!("v2 mode {mode}"),
             "agent team install pr-review --model pr_explorer=scripted-deepseek/deepseek-flash \
-             --model reviewer=scripted-openai/gpt-5.5 --model docs_researcher=scripted-gemini/gemini-3.5-flash",
+             --model reviewer=scripted-openai/gpt-5.5 --model \
+             docs_researcher=scripted-gemini/gemini-3.5-flash",
             "agent role set reviewer --fallback scripted-claude/claude-sonnet-5",
             "agent budget set --role docs_researcher --tokens 20000",
         ] {

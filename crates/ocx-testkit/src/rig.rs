@@ -96,8 +96,14 @@ impl Rig {
             .collect();
         rig.write(
             "ocx/config.json",
-            &json!({"port": rig.port, "detectProviders": false, "modelsDev": false, "busyWaitSec": 0, "providers": providers})
-                .to_string(),
+            &json!({
+                "port": rig.port,
+                "detectProviders": false,
+                "modelsDev": false,
+                "busyWaitSec": 0,
+                "providers": providers,
+            })
+            .to_string(),
         );
         rig.write(
             "codex/config.toml",
@@ -210,7 +216,8 @@ impl Rig {
     /// Puts a shell script on this rig's `PATH`.
     #[cfg(unix)]
     pub fn program(&self, name: &str, script: &str) {
-        // Written by another process, since a file that this one had open for writing may still be busy in a fork.
+        // Written by another process, since a file that this one had open for writing may still be
+        // busy in a fork.
         self.write("script", &format!("#!/bin/sh\n{script}\n"));
         fs::create_dir_all(self.path("bin")).unwrap();
         assert!(
@@ -329,7 +336,8 @@ impl Rig {
         proxy
     }
 
-    /// nginx on `port`, passing requests to each of `urls` in turn. `listen` holds its server's own directives.
+    /// nginx on `port`, passing requests to each of `urls` in turn. `listen` holds its server's own
+    /// directives.
     pub fn nginx(&self, port: u16, listen: &str, urls: &[&str]) -> Proxy {
         let folders = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
             .map(|kind| format!("{kind}_temp_path .;"))
@@ -341,7 +349,8 @@ impl Rig {
         let passing =
             "proxy_pass http://behind; proxy_set_header Host $http_host; proxy_buffering off;";
         let http = format!(
-            "access_log off; {folders} upstream behind {{ {servers} }} server {{ {listen} location / {{ {passing} }} }}"
+            "access_log off; {folders} upstream behind {{ {servers} }} server {{ {listen} \
+             location / {{ {passing} }} }}"
         );
         self.write(
             "nginx.conf",
@@ -362,8 +371,8 @@ impl Rig {
 
     /// TLS and HTTP/2 in front of `provider`, under a new certificate in `work/cert.pem`.
     pub fn tls_front(&self, port: u16, provider: &Provider) -> Proxy {
-        let make = "req -x509 -newkey rsa:2048 -nodes -keyout key.pem -out cert.pem -subj /CN=test \
--addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE";
+        let make = "req -x509 -newkey rsa:2048 -nodes -keyout key.pem -out cert.pem -subj \
+                    /CN=test -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE";
         let mut openssl = self.command("openssl", &make.split(' ').collect::<Vec<_>>());
         Self::finish(
             openssl
@@ -373,7 +382,8 @@ impl Rig {
         )
         .ok();
         let listen = format!(
-            "listen 127.0.0.1:{port} ssl http2; ssl_certificate work/cert.pem; ssl_certificate_key work/key.pem;"
+            "listen 127.0.0.1:{port} ssl http2; ssl_certificate work/cert.pem; \
+             ssl_certificate_key work/key.pem;"
         );
         self.nginx(port, &listen, &[&provider.url])
     }

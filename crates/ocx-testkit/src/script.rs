@@ -41,7 +41,8 @@ pub struct Reply {
     pub headers: Vec<(String, String)>,
     pub thought: Option<String>,
     pub text: Option<String>,
-    /// Each call's name, as Codex would declare it after any namespace and `__`, and its arguments.
+    /// Each call's name, as Codex would declare it after any namespace and `__`, and its
+    /// arguments.
     pub calls: Vec<(String, Value)>,
     /// Input, cached and output tokens.
     pub usage: (u64, u64, u64),
@@ -196,7 +197,11 @@ impl Reply {
             }
         }
         let (input, cached, output) = self.usage;
-        let usage = json!({"prompt_tokens": input, "completion_tokens": output, "prompt_tokens_details": {"cached_tokens": cached}});
+        let usage = json!({
+            "prompt_tokens": input,
+            "completion_tokens": output,
+            "prompt_tokens_details": {"cached_tokens": cached},
+        });
         let reason = if self.calls.is_empty() {
             "stop"
         } else {
@@ -210,7 +215,12 @@ impl Reply {
     }
 
     fn ollama(&self) -> Vec<Value> {
-        let line = |key: &str, value: Value| json!({"message": {"role": "assistant", key: value}, "done": false});
+        let line = |key: &str, value: Value| {
+            json!({
+                "message": {"role": "assistant", key: value},
+                "done": false,
+            })
+        };
         let mut lines = vec![line("content", json!(""))];
         lines.extend(
             self.thought
@@ -270,7 +280,11 @@ impl Reply {
             ));
         }
         let (input, cached, output) = self.usage;
-        let usage = json!({"input_tokens": input - cached, "cache_read_input_tokens": cached, "output_tokens": 1});
+        let usage = json!({
+            "input_tokens": input - cached,
+            "cache_read_input_tokens": cached,
+            "output_tokens": 1,
+        });
         let mut events = vec![json!({"type": "message_start", "message": {"usage": usage}})];
         for (index, (block, deltas)) in blocks.into_iter().enumerate() {
             events.push(
@@ -286,9 +300,11 @@ impl Reply {
         } else {
             "tool_use"
         };
-        events.push(
-            json!({"type": "message_delta", "delta": {"stop_reason": reason}, "usage": {"output_tokens": output}}),
-        );
+        events.push(json!({
+            "type": "message_delta",
+            "delta": {"stop_reason": reason},
+            "usage": {"output_tokens": output},
+        }));
         events.push(json!({"type": "message_stop"}));
         events
     }
@@ -311,7 +327,11 @@ impl Reply {
             .map(|part| json!({"candidates": [{"content": {"parts": [part]}}]}))
             .collect();
         let (input, cached, output) = self.usage;
-        let usage = json!({"promptTokenCount": input, "cachedContentTokenCount": cached, "candidatesTokenCount": output});
+        let usage = json!({
+            "promptTokenCount": input,
+            "cachedContentTokenCount": cached,
+            "candidatesTokenCount": output,
+        });
         events.push(json!({"candidates": [{"finishReason": "STOP"}], "usageMetadata": usage}));
         events
     }
@@ -337,18 +357,38 @@ impl Reply {
             let summary = json!([{"type": "summary_text", "text": thought}]);
             let opaque = strict::opaque(seen.wire);
             add(
-                json!({"type": "reasoning", "id": id("rs"), "summary": summary, "encrypted_content": opaque}),
+                json!({
+                    "type": "reasoning",
+                    "id": id("rs"),
+                    "summary": summary,
+                    "encrypted_content": opaque,
+                }),
                 Vec::new(),
             );
         }
         if native && seen.text.contains("\"compaction_trigger\"") {
             add(
-                json!({"type": "compaction", "id": id("cmp"), "encrypted_content": strict::opaque(seen.wire)}),
+                json!({
+                    "type": "compaction",
+                    "id": id("cmp"),
+                    "encrypted_content": strict::opaque(seen.wire),
+                }),
                 Vec::new(),
             );
         } else if let Some(text) = &self.text {
-            let message = json!({"type": "message", "id": id("msg"), "role": "assistant", "content": [{"type": "output_text", "text": text}]});
-            let delta = |word| json!({"type": "response.output_text.delta", "item_id": message["id"], "delta": word});
+            let message = json!({
+                "type": "message",
+                "id": id("msg"),
+                "role": "assistant",
+                "content": [{"type": "output_text", "text": text}],
+            });
+            let delta = |word| {
+                json!({
+                    "type": "response.output_text.delta",
+                    "item_id": message["id"],
+                    "delta": word,
+                })
+            };
             add(
                 message.clone(),
                 self.words().into_iter().map(delta).collect(),
@@ -370,8 +410,16 @@ impl Reply {
             add(call, Vec::new());
         }
         let (input, cached, output) = self.usage;
-        let usage = json!({"input_tokens": input, "input_tokens_details": {"cached_tokens": cached}, "output_tokens": output, "total_tokens": input + output});
-        events.push(json!({"type": "response.completed", "response": {"id": response, "output": [], "usage": usage}}));
+        let usage = json!({
+            "input_tokens": input,
+            "input_tokens_details": {"cached_tokens": cached},
+            "output_tokens": output,
+            "total_tokens": input + output,
+        });
+        events.push(json!({
+            "type": "response.completed",
+            "response": {"id": response, "output": [], "usage": usage},
+        }));
         events
     }
 }

@@ -125,7 +125,8 @@ fn tokens(body: &Value) -> u64 {
     body["messages"].to_string().len() as u64 / 4
 }
 
-/// What a family's weights or its maker's API demand. Returns the further fields that its usual host takes.
+/// What a family's weights or its maker's API demand. Returns the further fields that its usual
+/// host takes.
 fn family(body: &Value) -> Result<&'static str, String> {
     let model = body["model"].as_str().unwrap_or_default().to_lowercase();
     let messages = each(&body["messages"]);
@@ -208,8 +209,9 @@ fn ollama(body: &Value) -> Verdict {
 }
 
 fn chat(body: &Value) -> Verdict {
-    let usual = "model stream stream_options messages tools tool_choice parallel_tool_calls max_tokens \
-max_completion_tokens reasoning_effort reasoning thinking response_format";
+    let usual = "model stream stream_options messages tools tool_choice parallel_tool_calls \
+                 max_tokens max_completion_tokens reasoning_effort reasoning thinking \
+                 response_format";
     only(body, &format!("{usual} {}", family(body)?))?;
     let has_calls = each(&body["messages"])
         .iter()
@@ -453,8 +455,8 @@ fn responses(wire: Wire, body: &Value) -> Verdict {
     if wire == Wire::Responses {
         only(
             body,
-            "model stream store instructions input tools tool_choice parallel_tool_calls reasoning \
-include text max_output_tokens prompt_cache_key prompt_cache_retention",
+            "model stream store instructions input tools tool_choice parallel_tool_calls \
+             reasoning include text max_output_tokens prompt_cache_key prompt_cache_retention",
         )?;
         require!(
             each(&body["tools"])

@@ -55,14 +55,16 @@ pub fn each(list: &serde_json::Value) -> &[serde_json::Value] {
     list.as_array().map_or(&[], Vec::as_slice)
 }
 
-/// A folder of recordings under `$OCX_RECORDINGS`. They are not ours to distribute, so their tests are ignored by default.
+/// A folder of recordings under `$OCX_RECORDINGS`. They are not ours to distribute, so their tests
+/// are ignored by default.
 pub fn recordings(folder: &str) -> PathBuf {
     let root =
         std::env::var_os("OCX_RECORDINGS").expect("OCX_RECORDINGS names the folder of recordings");
     repository().join(root).join(folder)
 }
 
-/// An address that refuses connections. Its port is held and never listened on, so that it is nobody else's.
+/// An address that refuses connections. Its port is held and never listened on, so that it is
+/// nobody else's.
 pub fn closed_url() -> String {
     static HELD: LazyLock<tokio::net::TcpSocket> = LazyLock::new(|| {
         let socket = tokio::net::TcpSocket::new_v4().unwrap();

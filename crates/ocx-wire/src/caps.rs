@@ -91,7 +91,8 @@ impl Caps {
         web_search: false,
     };
 
-    /// Whether a refusal names a field that only saves time or money, and that some gateways do not know.
+    /// Whether a refusal names a field that only saves time or money, and that some gateways do not
+    /// know.
     pub fn blames_optional_field(&self, refusal: &str) -> bool {
         let sent = [
             self.eager_tools.then_some("eager_input_streaming"),
@@ -179,7 +180,8 @@ pub struct Options<'a> {
     pub effort: Option<&'a str>,
     pub thinking: Thinking,
     pub max_output: Option<u64>,
-    /// The model's window, which `max_output` is lowered to fit. None where the provider does that itself.
+    /// The model's window, which `max_output` is lowered to fit. None where the provider does that
+    /// itself.
     pub window: Option<u64>,
     pub toolset: Toolset,
     pub images: bool,

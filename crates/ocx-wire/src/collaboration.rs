@@ -14,7 +14,8 @@ pub enum Surface {
     V2,
 }
 
-/// No field names the surface, so it is read from the tools and instructions, wherever Codex put them.
+/// No field names the surface, so it is read from the tools and instructions, wherever Codex put
+/// them.
 pub fn surface(turn: &Turn<'_>) -> Option<Surface> {
     let mut v1 = false;
     for item in turn.items() {
@@ -54,7 +55,10 @@ pub fn surface(turn: &Turn<'_>) -> Option<Surface> {
 }
 
 pub fn is_sealed(item: &Item<'_>) -> bool {
-    matches!(item, Item::AgentMessage { parts, .. } if parts.iter().any(|part| matches!(part, Part::Sealed(_))))
+    let Item::AgentMessage { parts, .. } = item else {
+        return false;
+    };
+    parts.iter().any(|part| matches!(part, Part::Sealed(_)))
 }
 
 fn is_new_task(item: &Item<'_>) -> bool {
@@ -67,7 +71,8 @@ fn is_new_task(item: &Item<'_>) -> bool {
         .is_none_or(|text| text.escaped().contains("NEW_TASK"))
 }
 
-/// The positions of the ciphertext that this turn cannot do without: its task, and messages not yet answered.
+/// The positions of the ciphertext that this turn cannot do without: its task, and messages not yet
+/// answered.
 pub fn unreadable_messages(turn: &Turn<'_>) -> Vec<usize> {
     let answered = turn.items().rposition(Item::is_model_output);
     let task = turn.items().rposition(is_new_task);
@@ -82,7 +87,8 @@ pub fn unreadable_messages(turn: &Turn<'_>) -> Vec<usize> {
             }
         )
     });
-    // A main agent has no task, and its user's next message moves the thread past one that it cannot read.
+    // A main agent has no task, and its user's next message moves the thread past one that it
+    // cannot read.
     let current = |index: usize| task.is_some() || Some(index) > last_user;
     turn.items()
         .enumerate()

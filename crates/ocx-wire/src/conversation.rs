@@ -1,5 +1,6 @@
-//! Reshapes Codex's history into the strict form that providers want: system text, then user and assistant steps,
-//! each call followed by its result. A step depends only on the items before it, so prompt caches and signatures hold.
+//! Reshapes Codex's history into the strict form that providers want: system text, then user and
+//! assistant steps, each call followed by its result. A step depends only on the items before it,
+//! so prompt caches and signatures hold.
 
 use foldhash::{HashMap, HashMapExt};
 use indexmap::IndexSet;
@@ -17,8 +18,9 @@ use crate::turn::{ToolChoice, Turn};
 use crate::{collaboration, envelope};
 
 const INTERRUPTED: &str = "[No result: this call was interrupted.]";
-const FOREIGN_SUMMARY: &str = "[An earlier part of this conversation was summarised by another provider, in a form \
-that this model cannot read. Check the workspace, or ask, for anything that you need from it.]";
+const FOREIGN_SUMMARY: &str = "[An earlier part of this conversation was summarised by another \
+                               provider, in a form that this model cannot read. Check the \
+                               workspace, or ask, for anything that you need from it.]";
 
 /// Something that a user or a tool shows the model.
 pub enum Content<'a> {
@@ -142,7 +144,8 @@ impl<'a> Conversation<'a> {
 
     /// Asks for structured output in words, where the provider has no field for it.
     pub fn ask_for_json(&mut self, schema: &Json<'_>) {
-        let request = "Your final answer must be one JSON value that matches this schema, with nothing around it:";
+        let request = "Your final answer must be one JSON value that matches this schema, with \
+                       nothing around it:";
         self.system
             .push(Text::new(&format!("{request}\n{}", schema.encoded())));
     }

@@ -1,6 +1,8 @@
-//! What ocx stores in Codex's history, inside `encrypted_content`. The prefix is the format's version.
+//! What ocx stores in Codex's history, inside `encrypted_content`. The prefix is the format's
+//! version.
 //!
-//! `ocx1:state:ISSUER:JSON` holds a provider's signatures or reasoning; `ocx1:summary:TEXT` a compaction summary.
+//! `ocx1:state:ISSUER:JSON` holds a provider's signatures or reasoning; `ocx1:summary:TEXT` a
+//! compaction summary.
 
 use serde_json::Value;
 
@@ -9,10 +11,12 @@ use crate::json::{Text, is_crowded};
 const OURS: &str = "ocx1:";
 const STATE: &str = "ocx1:state:";
 const SUMMARY: &str = "ocx1:summary:";
-/// A state that no provider issued. It marks where a silent model was told [`NUDGE`], so later requests say it too.
+/// A state that no provider issued. It marks where a silent model was told [`NUDGE`], so later
+/// requests say it too.
 pub(crate) const NUDGE_MARK: &str = "ocx1:state:nudge:{}";
 
-pub const NUDGE: &str = "Your last reply held no message and no tool call. Go on: make the next call, or give your answer.";
+pub const NUDGE: &str = "Your last reply held no message and no tool call. Go on: make the next \
+                         call, or give your answer.";
 
 pub(crate) fn is_nudge(opaque: &Text<'_>) -> bool {
     opaque.escaped() == NUDGE_MARK
@@ -50,6 +54,7 @@ pub fn open_summary(opaque: &Text<'_>) -> Option<String> {
     let decoded = opaque.decode();
     let summary = decoded.strip_prefix(SUMMARY)?;
     Some(format!(
-        "The earlier part of this conversation was replaced by this summary. Carry on from it.\n\n{summary}"
+        "The earlier part of this conversation was replaced by this summary. Carry on from \
+         it.\n\n{summary}"
     ))
 }

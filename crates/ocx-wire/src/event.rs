@@ -9,7 +9,8 @@ use crate::json::Text;
 pub enum Event<'a> {
     Text(Text<'a>),
     Reasoning(Text<'a>),
-    /// What the provider needs back on later turns. It closes the open reasoning item, or stands as one.
+    /// What the provider needs back on later turns. It closes the open reasoning item, or stands as
+    /// one.
     State(Value),
     /// A whole call, under the name that the provider knows.
     Call(ToolCall),
@@ -43,7 +44,8 @@ pub enum Finish {
     OutputLimit,
 }
 
-/// Counted as the Responses API does: `input` includes both cache figures, and `output` includes `reasoning`.
+/// Counted as the Responses API does: `input` includes both cache figures, and `output` includes
+/// `reasoning`.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Usage {
     pub input: u64,

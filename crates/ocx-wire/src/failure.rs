@@ -76,7 +76,8 @@ impl Kind {
             Kind::Rejected | Kind::StaleState => (400, "provider_rejected_request"),
             Kind::Refusal => (400, "refusal"),
             Kind::Overflow => (400, "context_length_exceeded"),
-            // Never 401: Codex would take it for its own login failing, and spend refresh tokens on it.
+            // Never 401: Codex would take it for its own login failing, and spend refresh tokens on
+            // it.
             Kind::Auth => (400, "provider_auth_failed"),
             Kind::Quota => (402, "provider_quota_spent"),
             Kind::RateLimit => (429, "rate_limit_exceeded"),
@@ -88,7 +89,8 @@ impl Kind {
         }
     }
 
-    /// Codex shows `invalid_prompt` once, compacts on overflow, waits on a rate limit and retries anything else.
+    /// Codex shows `invalid_prompt` once, compacts on overflow, waits on a rate limit and retries
+    /// anything else.
     fn stream_code(self) -> &'static str {
         match self {
             Kind::Overflow | Kind::RateLimit | Kind::ComboUnavailable => self.http().1,

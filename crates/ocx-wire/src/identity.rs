@@ -3,6 +3,7 @@
 use crate::json::Object;
 use crate::turn::Turn;
 
+/// The part of Codex that makes a request.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Source {
     #[default]
@@ -15,6 +16,7 @@ pub enum Source {
     Memory,
 }
 
+/// A request's place in its session.
 #[derive(Clone, Debug, Default)]
 pub struct Identity {
     pub thread: Option<String>,

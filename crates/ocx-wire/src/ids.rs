@@ -30,7 +30,8 @@ pub(crate) fn is_portable(c: char) -> bool {
     c.is_ascii_alphanumeric() || c == '_' || c == '-'
 }
 
-/// At most 64 `allowed` characters, starting with a letter or `_`. A changed name ends in a digest of `identity`.
+/// At most 64 `allowed` characters, starting with a letter or `_`. A changed name ends in a digest
+/// of `identity`.
 pub(crate) fn alias(name: &str, identity: &str, allowed: fn(char) -> bool, taken: bool) -> String {
     let starts_well = name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_');
     if !taken && starts_well && name.len() <= 64 && name.chars().all(allowed) {

@@ -82,7 +82,8 @@ pub(crate) struct Inline {
 }
 
 impl Inline {
-    /// None for a web URL. The media type comes from the bytes, since providers refuse a wrong label.
+    /// None for a web URL. The media type comes from the bytes, since providers refuse a wrong
+    /// label.
     pub fn from_url(url: &Text<'_>) -> Option<Self> {
         let url: Cow<'_, str> = url.decode();
         let (header, data) = url.strip_prefix("data:")?.split_once(";base64,")?;
@@ -97,7 +98,8 @@ impl Inline {
         })
     }
 
-    /// Shrinks an image that would be refused. The result depends on the image and `max_side` alone.
+    /// Shrinks an image that would be refused. The result depends on the image and `max_side`
+    /// alone.
     pub fn fit(self, max_side: u32, cache: Option<&ImageCache>) -> Self {
         let dimensions = |base64: &str| open(base64)?.into_dimensions().ok();
         let Some((width, height)) = self

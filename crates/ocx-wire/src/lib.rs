@@ -1,4 +1,5 @@
-//! Translation between the protocol that a client speaks and the providers' dialects. No I/O happens here.
+//! Translation between the protocol that a client speaks and the providers' dialects. No I/O
+//! happens here.
 
 pub mod caps;
 mod ciphertext;

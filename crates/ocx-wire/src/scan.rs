@@ -1,5 +1,6 @@
-//! Checks JSON and finds where its values end, without decoding them. serde_json pauses at each escape, and the source
-//! code that fills a history has one every few bytes, so strings are crossed here 32 bytes at a time.
+//! Checks JSON and finds where its values end, without decoding them. serde_json pauses at each
+//! escape, and the source code that fills a history has one every few bytes, so strings are crossed
+//! here 32 bytes at a time.
 
 use serde::de::IgnoredAny;
 use wide::u8x32;
@@ -202,8 +203,8 @@ fn padded(tail: &[u8]) -> [u8; BLOCK] {
     block
 }
 
-/// The bits that directly follow a run of ones whose length is odd. Adding a run's lowest bit carries just past its
-/// end, and the length is odd when that place and the start differ in parity.
+/// The bits that directly follow a run of ones whose length is odd. Adding a run's lowest bit
+/// carries just past its end, and the length is odd when that place and the start differ in parity.
 fn after_odd_runs(runs: u64) -> u64 {
     let starts = runs & !(runs << 1);
     let ends = |starts: u64| (runs + starts) & !runs;

@@ -28,17 +28,20 @@ impl PromptSize {
         tokens_in(self.text_bytes + self.state_bytes) + (self.images * TOKENS_PER_IMAGE) as u64
     }
 
-    /// Servers refuse a limit that does not fit beside the prompt. Half of the room is kept for an estimate that is low.
+    /// Servers refuse a limit that does not fit beside the prompt. Half of the room is kept for an
+    /// estimate that is low.
     pub fn fit_output(&self, limit: u64, window: u64) -> u64 {
         let room = window.saturating_sub(self.total_tokens());
         limit.min((room / 2).max(MIN_OUTPUT_TOKENS))
     }
 
-    /// Whether a provider that counted `reported` input tokens probably read only part of this prompt.
+    /// Whether a provider that counted `reported` input tokens probably read only part of this
+    /// prompt.
     pub fn seems_cut_to(&self, reported: u64) -> bool {
         let sent = self.text_tokens();
         let far_below = reported < sent / 2;
-        // A server cuts to its window, give or take its special tokens, and windows are powers of two.
+        // A server cuts to its window, give or take its special tokens, and windows are powers of
+        // two.
         let window = reported.saturating_sub(8).next_power_of_two();
         let fills_a_window = window >= SMALLEST_WINDOW
             && window.abs_diff(reported) <= 8

@@ -3,12 +3,14 @@
 use crate::item::{Call, Part};
 use crate::json::Object;
 
+/// What a parent asked of one child.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Spawn {
     pub call_id: String,
     pub role: Option<String>,
     pub task_name: Option<String>,
-    /// A digest of the task, by which a v1 child is recognised. None where a script computes the task.
+    /// A digest of the task, by which a v1 child is recognised. None where a script computes the
+    /// task.
     pub task_digest: Option<String>,
 }
 

@@ -11,8 +11,9 @@ use crate::json::{Object, is_crowded};
 pub const MAX_EVENT_BYTES: usize = 32 << 20;
 const DONE: &str = "[DONE]";
 
-/// Splits bytes into the payloads of events, whatever the chunking. A line of bare JSON is an event too. Other lines
-/// are kept, since Gemini reports a mid-stream failure as JSON over several and some servers answer 200 with a page.
+/// Splits bytes into the payloads of events, whatever the chunking. A line of bare JSON is an event
+/// too. Other lines are kept, since Gemini reports a mid-stream failure as JSON over several and
+/// some servers answer 200 with a page.
 #[derive(Default)]
 pub struct Reader {
     line: Vec<u8>,
@@ -127,7 +128,8 @@ impl Reader {
         } else if let Some(name) = line.strip_prefix(b"event:") {
             let name = match name.trim_ascii() {
                 b"error" => Name::Error,
-                // OpenAI's `keepalive` is not one: it stands for long hidden reasoning, and Codex itself waits on it.
+                // OpenAI's `keepalive` is not one: it stands for long hidden reasoning, and Codex
+                // itself waits on it.
                 b"ping" => Name::KeepAlive,
                 _ => Name::Other,
             };
@@ -153,7 +155,8 @@ impl Reader {
         Ok(())
     }
 
-    /// No JSON goes on with an object after one has closed, so a missing blank line can be told from a long payload.
+    /// No JSON goes on with an object after one has closed, so a missing blank line can be told
+    /// from a long payload.
     fn holds_whole_event(&self) -> bool {
         let data = self.data.trim_ascii();
         data.ends_with(b"}") || data == b"null" || data == DONE.as_bytes()
@@ -200,7 +203,8 @@ impl Reader {
     }
 }
 
-/// Whether a line outside any event is a JSON object, and not one of the bare errors that no decoder knows.
+/// Whether a line outside any event is a JSON object, and not one of the bare errors that no
+/// decoder knows.
 fn is_bare_event(line: &[u8]) -> bool {
     const ERROR_KEYS: [&str; 3] = ["detail", "msg", "title"];
     let object = simdutf8::basic::from_utf8(line)

@@ -1,5 +1,5 @@
-//! One request to a model, in no client's protocol. It borrows the body and is never changed, so every round starts
-//! from the same one.
+//! One request to a model, in no client's protocol. It borrows the body and is never changed, so
+//! every round starts from the same one.
 
 use std::borrow::Cow;
 
@@ -72,7 +72,8 @@ pub struct Turn<'a> {
     pub max_output: Option<u64>,
     /// Names the thread to a provider's prompt cache.
     pub cache_key: Option<Text<'a>>,
-    /// The client's own fields, less the history. Only a relay in the same protocol may send them on.
+    /// The client's own fields, less the history. Only a relay in the same protocol may send them
+    /// on.
     pub original: Object<'a>,
 }
 

@@ -1,4 +1,5 @@
-//! `cargo bench --bench ledger`: commands, routes and pages, with 500 models and a million logged requests.
+//! `cargo bench --bench ledger`: commands, routes and pages, with 500 models and a million logged
+//! requests.
 #![allow(clippy::unwrap_used)]
 
 use std::time::Instant;

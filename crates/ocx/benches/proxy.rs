@@ -1,4 +1,5 @@
-//! `cargo bench --bench proxy`: the proxy's own CPU time and peak memory, by route and size of request. Linux only.
+//! `cargo bench --bench proxy`: the proxy's own CPU time and peak memory, by route and size of
+//! request. Linux only.
 #![allow(clippy::unwrap_used)]
 
 use ocx_testkit::client::{Ask, Socket, message};
@@ -10,12 +11,18 @@ const SIZES: [(usize, usize); 3] = [(200_000, 100), (2_000_000, 20), (20_000_000
 
 /// A history of calls whose outputs are source code, full of escapes.
 fn history(model: &str, bytes: usize) -> Ask {
-    let code =
-        "fn greet(name: &str) {\n\tprintln!(\"héllo, {name}\\n\"); // a line of a file that was read\n}\n".repeat(50);
+    let code = "fn greet(name: &str) {\n\tprintln!(\"héllo, {name}\\n\"); // a line of a file \
+                that was read\n}\n"
+        .repeat(50);
     let step = |ask: Ask, index: usize| {
         let id = format!("call_{index}");
-        ask.item(json!({"type": "function_call", "call_id": id, "name": "shell", "arguments": r#"{"cmd":"cat src/lib.rs"}"#}))
-            .item(json!({"type": "function_call_output", "call_id": id, "output": code}))
+        ask.item(json!({
+            "type": "function_call",
+            "call_id": id,
+            "name": "shell",
+            "arguments": r#"{"cmd":"cat src/lib.rs"}"#,
+        }))
+        .item(json!({"type": "function_call_output", "call_id": id, "output": code}))
     };
     (0..bytes / (json!(code).to_string().len() + 170))
         .fold(Ask::new(model), step)
@@ -38,7 +45,8 @@ fn cpu_ms(proxy: &Proxy) -> f64 {
 fn main() {
     let text = "word ".repeat(200);
     println!(
-        "CPU per request and peak memory, with a reply of 200 deltas\n\n| Route | 200 KB | 2 MB | 20 MB |\n|---|--:|--:|--:|"
+        "CPU per request and peak memory, with a reply of 200 deltas\n\n| Route | 200 KB | 2 MB | \
+         20 MB |\n|---|--:|--:|--:|"
     );
     let over_http = Wire::ROUTED
         .into_iter()

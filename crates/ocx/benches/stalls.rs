@@ -14,7 +14,10 @@ fn screenshot(seed: u32) -> Value {
     });
     let mut png = std::io::Cursor::new(Vec::new());
     pixels.write_to(&mut png, image::ImageFormat::Png).unwrap();
-    json!({"type": "input_image", "image_url": format!("data:image/png;base64,{}", BASE64_STANDARD.encode(png.into_inner()))})
+    json!({
+        "type": "input_image",
+        "image_url": format!("data:image/png;base64,{}", BASE64_STANDARD.encode(png.into_inner())),
+    })
 }
 
 fn fragments_that_repeat_the_name() -> Reply {

@@ -1,4 +1,5 @@
-//! `cargo run --example tour`: the real Codex runs the `pr-review` team on scripted providers, with no key.
+//! `cargo run --example tour`: the real Codex runs the `pr-review` team on scripted providers, with
+//! no key.
 
 use std::io::IsTerminal;
 use std::process::{Command, Stdio};

@@ -36,7 +36,8 @@ impl Access {
         match Token::Use.from_env() {
             None if exposed => {
                 bail!(
-                    "binding to {host} needs a token: set {variable}, which clients then send as a bearer token"
+                    "binding to {host} needs a token: set {variable}, which clients then send as \
+                     a bearer token"
                 )
             }
             Some(token) if Token::Admin.from_env().as_ref() == Some(&token) => {

@@ -141,7 +141,8 @@ pub fn tokens(request: &Request) -> String {
     } = request.usage;
     let source = if request.estimated { ", estimated" } else { "" };
     format!(
-        "{input_tokens} in ({cached_tokens} cached), {output_tokens} out ({reasoning_tokens} reasoning){source}"
+        "{input_tokens} in ({cached_tokens} cached), {output_tokens} out ({reasoning_tokens} \
+         reasoning){source}"
     )
 }
 

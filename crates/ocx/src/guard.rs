@@ -1,6 +1,8 @@
-//! The crash guard: a second process that restores Codex's config if the proxy dies without doing so.
+//! The crash guard: a second process that restores Codex's config if the proxy dies without doing
+//! so.
 //!
-//! It waits on a pipe that only the proxy holds open, so it learns of any death at once, `kill -9` included.
+//! It waits on a pipe that only the proxy holds open, so it learns of any death at once, `kill -9`
+//! included.
 
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
@@ -81,7 +83,8 @@ pub fn restore_if_stale(paths: &Paths, home: &CodexHome) -> ocx_engine::Result<b
     Ok(restored.transpose()?.flatten().is_some())
 }
 
-/// Works even when ocx's own config is broken. Returns the settings set aside, if anything was attached.
+/// Works even when ocx's own config is broken. Returns the settings set aside, if anything was
+/// attached.
 pub fn restore(
     paths: &Paths,
     home: &CodexHome,

@@ -14,7 +14,8 @@ use std::time::Duration;
 
 use anyhow::Context;
 
-/// The system's allocator keeps what a burst of large requests freed, and this one can be told not to.
+/// The system's allocator keeps what a burst of large requests freed, and this one can be told not
+/// to.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
@@ -22,7 +23,8 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 const IDLE_THREAD_LIFETIME: Duration = Duration::from_secs(1);
 
 fn main() {
-    // One worker serves every stream: a turn is mostly waiting, and slow work moves to other threads.
+    // One worker serves every stream: a turn is mostly waiting, and slow work moves to other
+    // threads.
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .worker_threads(1)
         .thread_keep_alive(IDLE_THREAD_LIFETIME)

@@ -39,20 +39,23 @@ const INHERITED: [&str; 4] = [
 ];
 /// Further keys of `config.toml`, which a role may hold without being skipped.
 const TOLERATED: &str = "\
-    agents allow_login_shell analytics approvals_reviewer apps apps_mcp_product_sku audio auto_review \
-    background_terminal_max_timeout browser_use chatgpt_base_url check_for_update_on_startup \
-    cli_auth_credentials_store compact_prompt computer_use default_permissions desktop disable_paste_burst \
-    experimental_compact_prompt_file experimental_use_unified_exec_tool feedback file_opener \
-    forced_chatgpt_workspace_id forced_login_method ghost_snapshot goals hide_agent_reasoning history hooks \
-    include_apps_instructions include_collaboration_mode_instructions include_environment_context \
-    include_permissions_instructions instructions log_dir marketplaces mcp_oauth_callback_port \
-    mcp_oauth_callback_url mcp_oauth_credentials_store memories model_auto_compact_token_limit \
-    model_auto_compact_token_limit_scope model_catalog_json model_context_window model_instructions_file \
-    model_providers model_post_turn_compact_threshold_percent notice notify openai_base_url orchestrator \
-    oss_provider otel permissions plan_mode_reasoning_effort plugins profile profiles project_doc_fallback_filenames \
-    project_doc_max_bytes project_root_markers projects realtime review_model sandbox_workspace_write \
-    shell_environment_policy show_raw_agent_reasoning sqlite_home suppress_unstable_features_warning \
-    tool_output_token_limit tool_suggest tools tui web_search windows";
+    agents allow_login_shell analytics approvals_reviewer apps apps_mcp_product_sku audio \
+     auto_review background_terminal_max_timeout browser_use chatgpt_base_url \
+     check_for_update_on_startup cli_auth_credentials_store compact_prompt computer_use \
+     default_permissions desktop disable_paste_burst experimental_compact_prompt_file \
+     experimental_use_unified_exec_tool feedback file_opener forced_chatgpt_workspace_id \
+     forced_login_method ghost_snapshot goals hide_agent_reasoning history hooks \
+     include_apps_instructions include_collaboration_mode_instructions \
+     include_environment_context include_permissions_instructions instructions log_dir \
+     marketplaces mcp_oauth_callback_port mcp_oauth_callback_url mcp_oauth_credentials_store \
+     memories model_auto_compact_token_limit model_auto_compact_token_limit_scope \
+     model_catalog_json model_context_window model_instructions_file model_providers \
+     model_post_turn_compact_threshold_percent notice notify openai_base_url orchestrator \
+     oss_provider otel permissions plan_mode_reasoning_effort plugins profile profiles \
+     project_doc_fallback_filenames project_doc_max_bytes project_root_markers projects realtime \
+     review_model sandbox_workspace_write shell_environment_policy show_raw_agent_reasoning \
+     sqlite_home suppress_unstable_features_warning tool_output_token_limit tool_suggest tools \
+     tui web_search windows";
 
 pub(super) fn wrong_choice(key: &str, text: &str) -> Option<String> {
     let (_, choices) = CHOICES
@@ -106,7 +109,8 @@ fn malformed(key: &str, item: &Item) -> Option<String> {
 }
 
 impl Role {
-    /// A role that `config.toml` declares has its name and description there, and needs no instructions.
+    /// A role that `config.toml` declares has its name and description there, and needs no
+    /// instructions.
     pub(super) fn check(&mut self, file: &Document, declared: bool) {
         for key in REQUIRED
             .into_iter()

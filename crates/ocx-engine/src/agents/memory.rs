@@ -1,4 +1,5 @@
-//! What the proxy remembers about live threads and sessions. It is bounded, and a thread can go on without it.
+//! What the proxy remembers about live threads and sessions. It is bounded, and a thread can go on
+//! without it.
 
 use std::sync::Arc;
 use std::time::Instant;
@@ -6,7 +7,7 @@ use std::time::Instant;
 use lru::LruCache;
 use ocx_wire::collaboration::Surface;
 use ocx_wire::identity::Identity;
-use ocx_wire::item::Item;
+use ocx_wire::item::{Call, Item};
 use ocx_wire::spawn::{self, Spawn};
 use ocx_wire::turn::Turn;
 use parking_lot::Mutex;
@@ -150,13 +151,12 @@ impl Agents {
         });
     }
 
-    /// Reads the spawns in a parent's history. Their results give v1 children their thread ids and nicknames.
+    /// Reads the spawns in a parent's history. Their results give v1 children their thread ids and
+    /// nicknames.
     pub fn read_history(&self, parent: Option<&str>, turn: &Turn<'_>) -> Vec<Naming> {
-        let is_spawn = |item: &&Item<'_>| matches!(item, Item::Call(call) if call.name.escaped() == "spawn_agent");
-        let recent: Vec<_> = turn.items().rev().filter(is_spawn).take(16).collect();
+        let recent: Vec<_> = turn.items().rev().filter_map(spawn_call).take(16).collect();
         let mut namings = Vec::new();
-        for item in recent.into_iter().rev() {
-            let Item::Call(call) = item else { continue };
+        for call in recent.into_iter().rev() {
             let Some(spawn) = Spawn::in_call(call).pop() else {
                 continue;
             };
@@ -221,7 +221,15 @@ impl Agents {
     }
 }
 
-/// A script that computes its tasks, often in a loop, still tells the role when all such spawns in it name the same one.
+fn spawn_call<'t, 'a>(item: &'t Item<'a>) -> Option<&'t Call<'a>> {
+    match item {
+        Item::Call(call) if call.name.escaped() == "spawn_agent" => Some(call),
+        _ => None,
+    }
+}
+
+/// A script that computes its tasks, often in a loop, still tells the role when all such spawns in
+/// it name the same one.
 fn computed_spawn(known: &[Spawned]) -> Option<Spawn> {
     let script = &known.last()?.spawn.call_id;
     let mut computed = known

@@ -1,4 +1,5 @@
-//! Tasks that were recovered from their ciphertext. They are held only here, and only while their child works.
+//! Tasks that were recovered from their ciphertext. They are held only here, and only while their
+//! child works.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};

@@ -53,7 +53,8 @@ impl Control {
             .collect()
     }
 
-    /// Runs Codex's own login in a private home. An earlier login of that name stays until this one has succeeded.
+    /// Runs Codex's own login in a private home. An earlier login of that name stays until this one
+    /// has succeeded.
     pub fn log_in(&self, name: &str, arguments: &[String]) -> Result<Saved> {
         check_name(name).map_err(invalid)?;
         if [MAIN, NATIVE, COMBO].contains(&name) || self.state().snapshot.provider(name).is_some() {

@@ -25,14 +25,14 @@ use crate::home::runtime::{self, Running, Token};
 /// The first Codex known to fetch a provider table's `model_catalog_url`.
 const LIVE_CATALOG_SINCE: u32 = 177;
 
-const RESTART: &str = "A running Codex reads the catalog file once. Restart it (the app, the IDE extension, or \
-`codex app-server daemon restart`) to see the change.";
+const RESTART: &str = "A running Codex reads the catalog file once. Restart it (the app, the IDE \
+                       extension, or `codex app-server daemon restart`) to see the change.";
 
 pub fn no_models() -> Advice {
     Advice::new(
         "No provider is set up",
-        "Set a key such as ANTHROPIC_API_KEY, start a local server such as Ollama, \
-or run `ocx provider add NAME` (`ocx provider presets` lists the names).",
+        "Set a key such as ANTHROPIC_API_KEY, start a local server such as Ollama, or run `ocx \
+         provider add NAME` (`ocx provider presets` lists the names).",
     )
 }
 
@@ -51,7 +51,8 @@ pub enum Refresh {
     },
 }
 
-/// Takes ocx out of Codex's config, with or without a readable config of our own. Returns the settings set aside.
+/// Takes ocx out of Codex's config, with or without a readable config of our own. Returns the
+/// settings set aside.
 pub fn restore(
     paths: &Paths,
     home: &CodexHome,
@@ -66,8 +67,8 @@ pub fn restore(
     )
 }
 
-/// As [`restore`], and also takes out marked lines that the journal does not know. Another home's proxy may have
-/// written those, so this is only for a user who asks.
+/// As [`restore`], and also takes out marked lines that the journal does not know. Another home's
+/// proxy may have written those, so this is only for a user who asks.
 pub fn restore_marked(
     paths: &Paths,
     home: &CodexHome,
@@ -274,7 +275,8 @@ impl Control {
         }
     }
 
-    /// What sends one run of Codex through `running`. A resumed thread keeps its own model where it can.
+    /// What sends one run of Codex through `running`. A resumed thread keeps its own model where it
+    /// can.
     pub fn overrides(
         &self,
         running: &Running,

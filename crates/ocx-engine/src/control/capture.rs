@@ -13,8 +13,8 @@ use crate::base::{Error, Result, now_ms};
 use crate::gateway::capture::Order;
 
 const MAX_REQUESTS: u32 = 1000;
-const HOLDS_PROMPTS: &str = "The file will hold your prompts, code and the models' replies, but no provider's key. \
-Read it before you share it.";
+const HOLDS_PROMPTS: &str = "The file will hold your prompts, code and the models' replies, but \
+                             no provider's key. Read it before you share it.";
 
 /// The capture that is under way, if any.
 #[derive(Debug, JsonSchema, Serialize)]

@@ -145,7 +145,8 @@ impl Control {
         let routed = model.filter(|model| self.state().snapshot.needs_ocx(model));
         let routed = routed.map(|model| {
             format!(
-                "{model} needs ocx. `ocx agent injection set --model {model} --sync on` sets it only while ocx runs."
+                "{model} needs ocx. `ocx agent injection set --model {model} --sync on` sets it \
+                 only while ocx runs."
             )
         });
         let CheckedSettings { settings, warnings } = self.agent_settings()?;

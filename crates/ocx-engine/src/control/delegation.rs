@@ -1,23 +1,21 @@
-//! Where delegation goes: the preferred model and guidance, the roster, and fallback chains.
+//! The preferred model and its guidance, and where the settings for delegation mislead.
 
 use std::path::Path;
 
-use indexmap::IndexMap;
 use ocx_codex::home::Login;
 use ocx_codex::{Advice, wiring};
-use ocx_policy::config::{Effort, MAX_ROSTER, Mode};
+use ocx_policy::config::{Effort, Mode};
 use ocx_policy::guidance;
-use ocx_policy::offer::LeftOut;
+
 use ocx_policy::snapshot::{Entry, Visibility};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::document::{invalid, put, put_list, within};
+use super::document::{invalid, put};
 use super::edit::Saved;
 use super::field::Field;
 use super::handle::Control;
 use crate::base::Result;
-use crate::home::learned::stamp;
 
 /// The preferred model, and the guidance that names it.
 #[derive(Debug, JsonSchema, Serialize)]
@@ -50,56 +48,6 @@ pub struct Choice {
     pub namespaced: String,
 }
 
-/// The roster and the picker's order, with what can be chosen.
-#[derive(Debug, JsonSchema, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct RosterChoices {
-    pub chosen: Vec<String>,
-    pub available: Vec<String>,
-    pub status: Vec<RosterView>,
-    pub catalog_state: CatalogState,
-    pub picker_available: Vec<String>,
-    pub picker_order: Vec<String>,
-    /// Always null. opencodex's clients read it.
-    pub picker_order_mode: Option<String>,
-}
-
-/// For opencodex's clients. ocx does not look at running Codex processes.
-#[derive(Debug, JsonSchema, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct CatalogState {
-    pub state: &'static str,
-    pub processes: Vec<u32>,
-    pub catalog_mtime_ms: Option<i64>,
-}
-
-/// The roster after a change.
-#[derive(Debug, JsonSchema, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct AppliedRoster {
-    pub applied: Vec<String>,
-    pub status: Vec<RosterView>,
-    pub picker_order: Vec<String>,
-    pub picker_order_mode: Option<String>,
-}
-
-/// Where a failing child goes.
-#[derive(Debug, JsonSchema, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Fallback {
-    pub models: Vec<String>,
-    pub poll_ms: u64,
-    pub by_model: IndexMap<String, Vec<String>>,
-}
-
-/// [`Fallback`], with what can be chosen.
-#[derive(Debug, JsonSchema, Serialize)]
-pub struct FallbackChoices {
-    #[serde(flatten)]
-    pub settings: Fallback,
-    pub available: Vec<String>,
-}
-
 /// Changes the preferred model or the guidance.
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
@@ -111,52 +59,8 @@ pub struct InjectionPatch {
     pub prompt: Field<String>,
 }
 
-/// Changes the roster or the picker's order.
-#[derive(Debug, Default, Deserialize, JsonSchema)]
-#[serde(default, rename_all = "camelCase")]
-pub struct RosterPatch {
-    pub models: Field<Vec<String>>,
-    /// Routed models to put first among the routed ones in the picker.
-    pub picker_order: Field<Vec<String>>,
-    /// Accepted for opencodex's clients, with a warning.
-    pub picker_order_mode: Option<String>,
-}
-
-/// Changes the fallback chains.
-#[derive(Debug, Default, Deserialize, JsonSchema)]
-#[serde(default, rename_all = "camelCase")]
-pub struct FallbackPatch {
-    pub models: Field<Vec<String>>,
-    pub poll_ms: Field<u64>,
-    /// Chains by requested model. They merge into the stored ones, and null or an empty list removes one.
-    #[serde(alias = "subagentModelFallbackByModel", alias = "modelsByModel")]
-    pub by_model: Field<IndexMap<String, Option<Vec<String>>>>,
-}
-
-/// One name of the roster, and whether it is offered.
-#[derive(Debug, JsonSchema, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct RosterView {
-    pub model: String,
-    pub eligible: bool,
-    pub reason: Option<LeftOut>,
-    pub detail: Option<&'static str>,
-}
-
-/// Trimmed and without repeats.
-pub(super) fn names(field: &str, given: &[String]) -> Result<Vec<String>> {
-    let mut names: Vec<String> = Vec::new();
-    for (index, name) in given.iter().map(|name| name.trim()).enumerate() {
-        if name.is_empty() {
-            return Err(invalid(format!("{field}[{index}]: must not be blank")));
-        }
-        names.extend(Some(name.to_owned()).filter(|name| !names.contains(name)));
-    }
-    Ok(names)
-}
-
 impl Control {
-    fn listed(&self) -> Vec<Entry> {
+    pub(super) fn listed(&self) -> Vec<Entry> {
         self.state()
             .offer()
             .entries()
@@ -278,9 +182,11 @@ impl Control {
                 "`ocx agent injection set --sync on` makes it Codex's default.",
             )),
             (true, true, _) if own.as_ref().is_some_and(wiring::owns_subagent_default) => {
-                warnings.push(
-                    Advice::new("Codex's config has your own [agents] default, so the preferred model is not synced", "See `ocx agent settings`."),
-                );
+                warnings.push(Advice::new(
+                    "Codex's config has your own [agents] default, so the preferred model is not \
+                     synced",
+                    "See `ocx agent settings`.",
+                ));
             }
             _ => {}
         }
@@ -339,170 +245,12 @@ impl Control {
         let child = children.find(|name| offer.find(name).is_some_and(cannot_read))?;
         Some(Advice::new(
             format!(
-                "A ChatGPT parent on v2 sends encrypted tasks, which {child} cannot read (unreadable_encrypted_agent_task)"
+                "A ChatGPT parent on v2 sends encrypted tasks, which {child} cannot read \
+                 (unreadable_encrypted_agent_task)"
             ),
-            "Use a native child, `ocx v2 mode v1`, or `ocx v2 mode v2` with `ocx v2 keep-native-v1 on`; \
-or try the experimental plaintextV2AgentMessages or agentTaskRecovery.",
+            "Use a native child, `ocx v2 mode v1`, or `ocx v2 mode v2` with `ocx v2 \
+             keep-native-v1 on`; or try the experimental plaintextV2AgentMessages or \
+             agentTaskRecovery.",
         ))
-    }
-
-    pub fn roster_status(&self) -> Vec<RosterView> {
-        let state = self.state();
-        let view = |row: ocx_policy::offer::RosterRow<'_>| {
-            let reason = row.entry.err();
-            RosterView {
-                model: row.name.to_owned(),
-                eligible: reason.is_none(),
-                reason,
-                detail: reason.map(LeftOut::explain),
-            }
-        };
-        state
-            .offer()
-            .roster(state.config().mode() != Mode::V1)
-            .into_iter()
-            .map(view)
-            .collect()
-    }
-
-    pub fn roster(&self) -> RosterChoices {
-        let state = self.state();
-        let config = state.config();
-        let mut available = self.available_models();
-        let routed: Vec<_> = self
-            .listed()
-            .into_iter()
-            .filter(|entry| !entry.is_native())
-            .map(|entry| entry.slug)
-            .collect();
-        available.extend(
-            config
-                .subagent_models
-                .iter()
-                .filter(|name| !available.contains(name))
-                .cloned()
-                .collect::<Vec<_>>(),
-        );
-        let written = stamp(&self.home.paths.catalog())
-            .and_then(|(_, at)| jiff::Timestamp::try_from(at).ok());
-        RosterChoices {
-            chosen: config.subagent_models.clone(),
-            available,
-            status: self.roster_status(),
-            catalog_state: CatalogState {
-                state: "unknown",
-                processes: Vec::new(),
-                catalog_mtime_ms: written.map(|at| at.as_millisecond()),
-            },
-            picker_available: routed,
-            picker_order: config.model_picker_order.clone(),
-            picker_order_mode: None,
-        }
-    }
-
-    pub fn set_roster(&self, patch: &RosterPatch) -> Result<Saved<AppliedRoster>> {
-        if !patch.models.is_given() && !patch.picker_order.is_given() {
-            return Err(invalid("give `models` or `pickerOrder`"));
-        }
-        let read = |field: &str, list: &Field<Vec<String>>| {
-            list.change()
-                .map(|list| names(field, list.map_or(&[], |l| l)))
-                .transpose()
-        };
-        let models = read("models", &patch.models)?;
-        let order = read("pickerOrder", &patch.picker_order)?;
-        if models
-            .as_ref()
-            .is_some_and(|models| models.len() > MAX_ROSTER)
-        {
-            return Err(invalid(format!(
-                "models: the roster holds at most {MAX_ROSTER}"
-            )));
-        }
-        let saved = self.edit(|document| {
-            models
-                .iter()
-                .for_each(|models| put_list(document, "subagentModels", models));
-            order
-                .iter()
-                .for_each(|order| put_list(document, "modelPickerOrder", order));
-            Ok(())
-        })?;
-        let view = self.roster();
-        let unknown = self.unknown_models(models.iter().chain(&order).flatten());
-        let reply = AppliedRoster {
-            applied: view.chosen,
-            status: view.status,
-            picker_order: view.picker_order,
-            picker_order_mode: None,
-        };
-        let ignored = patch
-            .picker_order_mode
-            .as_ref()
-            .map(|_| "pickerOrderMode was not saved: the picker follows pickerOrder.".to_owned());
-        Ok(saved
-            .for_new_sessions()
-            .warn(unknown)
-            .warn(ignored)
-            .warn(self.encrypted_task_warning(None))
-            .reply(reply))
-    }
-
-    fn fallback_settings(&self) -> Fallback {
-        let state = self.state();
-        let config = state.config();
-        Fallback {
-            models: config.subagent_model_fallback.clone(),
-            poll_ms: config.poll_ms(),
-            by_model: config.subagent_model_fallback_by_model.clone(),
-        }
-    }
-
-    pub fn fallback(&self) -> FallbackChoices {
-        FallbackChoices {
-            settings: self.fallback_settings(),
-            available: self.available_models(),
-        }
-    }
-
-    pub fn set_fallback(&self, patch: &FallbackPatch) -> Result<Saved<Fallback>> {
-        if patch
-            .poll_ms
-            .value()
-            .is_some_and(|ms| !(5000..=600_000).contains(ms))
-        {
-            return Err(invalid("pollMs: must be from 5000 to 600000"));
-        }
-        let mut named = Vec::new();
-        let saved = self.edit(|document| {
-            if let Some(models) = patch.models.change() {
-                named = names("models", models.map_or(&[], |models| models))?;
-                put_list(document, "subagentModelFallback", &named);
-            }
-            patch.poll_ms.write(document, "subagentModelFallbackPollMs");
-            if patch.by_model == Field::Clear {
-                put(document, "subagentModelFallbackByModel", ());
-            }
-            for (model, chain) in patch.by_model.value().into_iter().flatten() {
-                let model = names("byModel", std::slice::from_ref(model))?.concat();
-                let chain = names(
-                    &format!("byModel.{model}"),
-                    chain.as_deref().unwrap_or_default(),
-                )?;
-                within(document, "subagentModelFallbackByModel", |chains| {
-                    put_list(chains, &model, &chain)
-                });
-                named.extend(
-                    (!chain.is_empty())
-                        .then_some(model)
-                        .into_iter()
-                        .chain(chain),
-                );
-            }
-            Ok(())
-        })?;
-        Ok(saved
-            .warn(self.unknown_models(&named))
-            .reply(self.fallback_settings()))
     }
 }

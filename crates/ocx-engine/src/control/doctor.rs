@@ -73,7 +73,8 @@ impl Findings {
 }
 
 impl Control {
-    /// `status` comes from the running proxy where there is one, since only that knows how providers have fared.
+    /// `status` comes from the running proxy where there is one, since only that knows how
+    /// providers have fared.
     pub fn doctor(&self, status: &Status, project: Option<&Path>) -> Vec<Finding> {
         let mut findings = Findings::default();
         self.check_codex(status, &mut findings);
@@ -112,8 +113,13 @@ impl Control {
             found => findings.add(
                 Level::Warning,
                 "opencodex",
-                format!("opencodex left this in {}: {}", self.home.codex.0.display(), found.join(", ")),
-                "Run opencodex's own `restore`, or delete them. `ocx import` brings its settings over.",
+                format!(
+                    "opencodex left this in {}: {}",
+                    self.home.codex.0.display(),
+                    found.join(", ")
+                ),
+                "Run opencodex's own `restore`, or delete them. `ocx import` brings its settings \
+                 over.",
             ),
         }
         findings.0
@@ -252,7 +258,13 @@ impl Control {
             .values()
             .filter(|provider| !provider.config.disabled && provider.is_ollama_on_chat());
         for name in risky.map(|provider| &provider.name) {
-            findings.add(Level::Warning, &format!("provider {name}"), "on this route Ollama loads its default window, and cuts a longer prompt without saying so", format!("Run `ocx provider edit {name} --adapter ollama`."));
+            findings.add(
+                Level::Warning,
+                &format!("provider {name}"),
+                "on this route Ollama loads its default window, and cuts a longer prompt without \
+                 saying so",
+                format!("Run `ocx provider edit {name} --adapter ollama`."),
+            );
         }
         let filter = RequestFilter {
             limit: Some(RECENT_REQUESTS),
@@ -268,7 +280,13 @@ impl Control {
                 && !named.contains(&&request.served_model)
             {
                 named.push(&request.served_model);
-                findings.add(Level::Warning, "prompts", format!("in request {}, {warning}", request.id), "Load the model with a larger window, or state its real one with `ocx models add MODEL --context-window N`.");
+                findings.add(
+                    Level::Warning,
+                    "prompts",
+                    format!("in request {}, {warning}", request.id),
+                    "Load the model with a larger window, or state its real one with `ocx models \
+                     add MODEL --context-window N`.",
+                );
             }
         }
     }
@@ -293,7 +311,8 @@ impl Control {
                     &check,
                     problem,
                     format!(
-                        "`ocx provider test {name}` shows whether it works now, or what to correct."
+                        "`ocx provider test {name}` shows whether it works now, or what to \
+                         correct."
                     ),
                 ),
                 (ProviderState::Disabled, _) => findings.ok(&check, "disabled"),

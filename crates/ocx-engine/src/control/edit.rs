@@ -92,7 +92,8 @@ impl Saved {
 }
 
 impl Control {
-    /// Locks, edits, validates and writes the config, then brings Codex's side up to date. An error changes nothing.
+    /// Locks, edits, validates and writes the config, then brings Codex's side up to date. An error
+    /// changes nothing.
     pub(super) fn edit(&self, change: impl FnOnce(&mut Value) -> Result<()>) -> Result<Saved> {
         {
             let _lock = files::lock(&self.home.paths.config_lock())?;

@@ -86,3 +86,15 @@ impl<T: JsonSchema> JsonSchema for Field<T> {
         Option::<T>::json_schema(generator)
     }
 }
+
+/// Trimmed and without repeats.
+pub(super) fn names(field: &str, given: &[String]) -> Result<Vec<String>> {
+    let mut names: Vec<String> = Vec::new();
+    for (index, name) in given.iter().map(|name| name.trim()).enumerate() {
+        if name.is_empty() {
+            return Err(invalid(format!("{field}[{index}]: must not be blank")));
+        }
+        names.extend(Some(name.to_owned()).filter(|name| !names.contains(name)));
+    }
+    Ok(names)
+}

@@ -51,7 +51,10 @@ impl Control {
             .into_iter()
             .filter(|name| source.with_file_name(name).exists());
         left.extend(logins.map(|name| {
-            format!("{name}: logins are not copied, as a refresh token works once; see `ocx account login`")
+            format!(
+                "{name}: logins are not copied, as a refresh token works once; see `ocx account \
+                 login`"
+            )
         }));
         Ok(saved.reply(Imported {
             providers,

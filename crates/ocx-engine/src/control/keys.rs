@@ -50,7 +50,8 @@ pub(super) fn forget_in_keyring(key: &KeySource) -> Option<String> {
     .err()
 }
 
-/// Writes a provider's keys back: the first in `apiKey`, and all of them in the pool when there is more to keep.
+/// Writes a provider's keys back: the first in `apiKey`, and all of them in the pool when there is
+/// more to keep.
 fn store(own: &mut Value, keys: &[KeySource]) {
     let stored = own
         .get("apiKeyPool")
@@ -152,7 +153,8 @@ impl Control {
             .removed(removed.id))
     }
 
-    /// `keys` were read before the lock was taken, so they are written only if the provider is still the same.
+    /// `keys` were read before the lock was taken, so they are written only if the provider is
+    /// still the same.
     fn store_keys(&self, provider: &Provider, keys: &[KeySource]) -> Result<Saved> {
         self.edit_providers(|document| {
             let now = self.reload();

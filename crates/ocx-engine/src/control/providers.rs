@@ -148,7 +148,8 @@ impl Control {
         })
     }
 
-    /// Edits the config once what was only detected has been written into it, since any provider there ends detection.
+    /// Edits the config once what was only detected has been written into it, since any provider
+    /// there ends detection.
     pub(super) fn edit_providers(
         &self,
         change: impl FnOnce(&mut Value) -> Result<()>,
@@ -284,7 +285,8 @@ impl Control {
     fn write_native(&self, patch: &ProviderPatch, trust: Trust) -> Result<Saved<ChangedProvider>> {
         if patch.api_key.is_given() || !patch.base_url.is_given() && !patch.disabled.is_given() {
             return Err(invalid(
-                "`openai` names Codex's own login (`codex login`); to use a key, add `openai-apikey`",
+                "`openai` names Codex's own login (`codex login`); to use a key, add \
+                 `openai-apikey`",
             ));
         }
         if patch.base_url.is_given() && trust == Trust::Route {

@@ -12,9 +12,9 @@ use ocx_policy::spawn::{self, Explanation, Layers, Setting};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::delegation::FallbackPatch;
 use super::document::invalid;
 use super::edit::{Removed, Saved};
+use super::fallback::FallbackPatch;
 use super::field::Field;
 use super::handle::Control;
 use crate::base::{Error, Result};
@@ -197,7 +197,8 @@ impl Control {
             (None, Some(effort)) if !effort::is_known(effort) => {
                 return Err(invalid(format!("effort: `{effort}` is not an effort")));
             }
-            // A role that names only a model inherits the parent's effort, and the spawn fails if the model lacks it.
+            // A role that names only a model inherits the parent's effort, and the spawn fails if
+            // the model lacks it.
             (Some(entry), None) if edit.model.is_some() && edit.effort.is_none() => {
                 let kept = before.effort.as_deref().or(entry.default_effort.as_deref());
                 edit.effort = Some(
@@ -231,7 +232,10 @@ impl Control {
             .map(|found| format!("{} {}", found.problem, found.fix));
         let routed = model.filter(|model| state.snapshot.needs_ocx(model));
         let routed = routed.map(|model| {
-            format!("This role runs on {model}, so it needs ocx: plain Codex cannot spawn it while ocx is stopped.")
+            format!(
+                "This role runs on {model}, so it needs ocx: plain Codex cannot spawn it while \
+                 ocx is stopped."
+            )
         });
         Ok(saved
             .warn(problems.collect::<Vec<_>>())

@@ -29,13 +29,15 @@ impl Trust {
         let reads_secret = env_reference(value).is_some() || keyring_reference(value).is_some();
         if self == Trust::Route && reads_secret {
             return Err(invalid(
-                "a reference to a variable or the keyring can be set only in the config file or with the CLI",
+                "a reference to a variable or the keyring can be set only in the config file or \
+                 with the CLI",
             ));
         }
         Ok(())
     }
 
-    /// Without `keys`, a provider uses its preset's variable, and a route may have chosen where that goes.
+    /// Without `keys`, a provider uses its preset's variable, and a route may have chosen where
+    /// that goes.
     pub(super) fn check_implicit_key(self, provider: &Provider, keys: &[KeySource]) -> Result<()> {
         let is_exposed = self == Trust::Route && keys.is_empty() && provider.has_own_address();
         match provider
@@ -44,7 +46,8 @@ impl Trust {
             .find(|name| is_exposed && variable(name).is_some())
         {
             Some(name) => Err(invalid(format!(
-                "without a key of its own, this provider would be sent {name}; give one, or use the CLI"
+                "without a key of its own, this provider would be sent {name}; give one, or use \
+                 the CLI"
             ))),
             None => Ok(()),
         }

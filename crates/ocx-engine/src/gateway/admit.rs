@@ -101,7 +101,8 @@ impl Request<'_> {
         self.state.config()
     }
 
-    /// Reads or changes what is remembered of the thread now, where `thread` is how it stood at admission.
+    /// Reads or changes what is remembered of the thread now, where `thread` is how it stood at
+    /// admission.
     pub fn with_thread<R>(&self, action: impl FnOnce(&mut Thread) -> R) -> R {
         self.gateway
             .agents
@@ -160,7 +161,8 @@ fn introduce(gateway: &Gateway, identity: &Identity, turn: &Turn<'_>) -> Introdu
     }
 }
 
-/// A child that began before a restart keeps its role, its spending, its stop and the model that took it over.
+/// A child that began before a restart keeps its role, its spending, its stop and the model that
+/// took it over.
 fn resume(gateway: &Gateway, id: Option<&str>) {
     let Some(agent) = id.and_then(|id| offload(true, || gateway.ledger.recall(id))) else {
         return;

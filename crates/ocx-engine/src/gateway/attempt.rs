@@ -1,4 +1,5 @@
-//! The rounds at one target under one credential: the first call, those that a remedy allows, and any sequel.
+//! The rounds at one target under one credential: the first call, those that a remedy allows, and
+//! any sequel.
 
 use std::time::Duration;
 

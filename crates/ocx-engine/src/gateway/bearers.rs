@@ -56,7 +56,8 @@ pub fn pools_accounts(request: &Request<'_>) -> bool {
     request.config().pools_accounts() && request.caller.as_ref().is_none_or(|caller| caller.chatgpt)
 }
 
-/// The credentials to try, best first. When all of them cool down, the one that is ready first is tried.
+/// The credentials to try, best first. When all of them cool down, the one that is ready first is
+/// tried.
 pub fn for_target<'r>(request: &'r Request<'_>, target: &Target) -> Vec<Bearer<'r>> {
     let snapshot = &request.state.snapshot;
     let mut bearers: Vec<Bearer<'r>> =

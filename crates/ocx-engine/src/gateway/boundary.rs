@@ -6,7 +6,8 @@ use http::header::RETRY_AFTER;
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 use ocx_wire::failure::Failure;
 
-/// Tells Codex that input counts include replayed reasoning. Without it Codex adds its own estimate, and compacts early.
+/// Tells Codex that input counts include replayed reasoning. Without it Codex adds its own
+/// estimate, and compacts early.
 pub const REASONING_INCLUDED: (HeaderName, HeaderValue) = (
     HeaderName::from_static("x-reasoning-included"),
     HeaderValue::from_static("true"),
@@ -64,7 +65,8 @@ pub(super) fn new_request_id() -> String {
     format!("req_{:x}{:08x}", crate::base::now_ms(), fastrand::u32(..))
 }
 
-/// `x-request-id` stays the native backend's where it gave one, since OpenAI's support asks for that.
+/// `x-request-id` stays the native backend's where it gave one, since OpenAI's support asks for
+/// that.
 pub(super) fn name_request(headers: &mut HeaderMap, id: &str) {
     let Ok(id) = HeaderValue::from_str(id) else {
         return;

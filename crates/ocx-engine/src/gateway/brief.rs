@@ -8,12 +8,15 @@ use ocx_wire::reply::Shape;
 use super::admit::Request;
 use super::recovery;
 
-const SUMMARY_REQUEST: &str = "Stop here and write a handover note; it will replace this conversation, and \
-whoever continues will see nothing else of it. Give the user's goal and constraints, what has been done and learned \
-(with file paths, commands and results), the decisions made and why, and exactly what remains. Call no tools.";
+const SUMMARY_REQUEST: &str = "Stop here and write a handover note; it will replace this \
+                               conversation, and whoever continues will see nothing else of it. \
+                               Give the user's goal and constraints, what has been done and \
+                               learned (with file paths, commands and results), the decisions \
+                               made and why, and exactly what remains. Call no tools.";
 
-const LAST_REPORT_REQUEST: &str = "Your budget is spent, and this is your last turn. You cannot call tools. \
-Report now to the agent that sent you: what you found or changed, and what is still undone.";
+const LAST_REPORT_REQUEST: &str = "Your budget is spent, and this is your last turn. You cannot \
+                                   call tools. Report now to the agent that sent you: what you \
+                                   found or changed, and what is still undone.";
 
 /// What every round of a request adds to it.
 pub struct Briefing {

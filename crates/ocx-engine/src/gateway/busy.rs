@@ -1,4 +1,5 @@
-//! How long to wait for a provider that is busy and names no time. Codex's own retries last only a few seconds.
+//! How long to wait for a provider that is busy and names no time. Codex's own retries last only a
+//! few seconds.
 
 use std::time::{Duration, Instant};
 
@@ -40,7 +41,8 @@ impl Backoff {
         }
     }
 
-    /// None once the patience is used up. The jitter keeps parallel agents from coming back together.
+    /// None once the patience is used up. The jitter keeps parallel agents from coming back
+    /// together.
     pub fn next_pause(&mut self) -> Option<Duration> {
         if self.left.is_zero() {
             return None;
@@ -52,7 +54,8 @@ impl Backoff {
     }
 }
 
-/// Notes that a request ended on a busy provider. Returns the pause that Codex should take, unless it is the first.
+/// Notes that a request ended on a busy provider. Returns the pause that Codex should take, unless
+/// it is the first.
 pub fn strike(thread: &mut Thread) -> Option<Duration> {
     let earlier = strikes(thread);
     thread.busy = Some((earlier + 1, Instant::now()));

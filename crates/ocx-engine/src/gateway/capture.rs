@@ -1,4 +1,5 @@
-//! `ocx debug capture`: saves the next requests with the providers' raw replies, one JSON line for each round.
+//! `ocx debug capture`: saves the next requests with the providers' raw replies, one JSON line for
+//! each round.
 
 use std::io::Write;
 use std::path::PathBuf;
@@ -107,7 +108,8 @@ impl Reel {
     }
 }
 
-/// One round. It is written when it is dropped, so a cancelled one is kept too. No header and no URL is in it.
+/// One round. It is written when it is dropped, so a cancelled one is kept too. No header and no
+/// URL is in it.
 pub(super) struct Tape {
     file: PathBuf,
     request_id: String,

@@ -14,10 +14,12 @@ use super::admit::Request;
 use super::boundary::{Halt, REASONING_INCLUDED, Rejection};
 use super::shared::Gateway;
 
-/// How often a waiting request looks up: to send a heartbeat, or to notice a stall, a stop or a shutdown.
+/// How often a waiting request looks up: to send a heartbeat, or to notice a stall, a stop or a
+/// shutdown.
 const TICK: Duration = Duration::from_millis(500);
 const HEARTBEAT_AFTER: Duration = Duration::from_secs(1);
-/// How long the head is held back when the reply may need an HTTP status or the native backend's headers.
+/// How long the head is held back when the reply may need an HTTP status or the native backend's
+/// headers.
 const HEAD_PATIENCE: Duration = Duration::from_secs(60);
 
 /// What a request hands to the server.

@@ -18,8 +18,8 @@ use super::shared::Gateway;
 use crate::ledger::{AttemptOutcome, Outcome, Status};
 use crate::providers::health::Subject;
 
-const STOPPED: &str = "[Stopped by the user with `ocx agent stop`.] This sub-agent did not finish its task. \
-Do not start it again unless the user asks.";
+const STOPPED: &str = "[Stopped by the user with `ocx agent stop`.] This sub-agent did not finish \
+                       its task. Do not start it again unless the user asks.";
 
 /// Dropping it cancels the call and records what that was billed. It outlives the request's body.
 pub struct Exchange {
@@ -51,7 +51,8 @@ impl Exchange {
         }
     }
 
-    /// Waits for the provider to have room, with heartbeats. The wait is recorded, even if it is cancelled.
+    /// Waits for the provider to have room, with heartbeats. The wait is recorded, even if it is
+    /// cancelled.
     pub async fn queue<T>(&mut self, room: impl Future<Output = T>) -> Result<T, Halt> {
         self.client.expect_long_wait();
         self.recorder.wait_began();
@@ -78,7 +79,8 @@ impl Exchange {
         Ok(())
     }
 
-    /// Records the round under way, and lets go of its provider. Returns its reply if that was read to its end.
+    /// Records the round under way, and lets go of its provider. Returns its reply if that was read
+    /// to its end.
     pub fn end_round(
         &mut self,
         outcome: AttemptOutcome,
@@ -157,7 +159,8 @@ impl Exchange {
             });
         let (outcome, status) = match ending {
             Some(Ending::Failed(failure)) => return self.pass_on_failure(failure).await,
-            // Reasoning that was taken for the answer can leave a reply silent after the request's body has gone.
+            // Reasoning that was taken for the answer can leave a reply silent after the request's
+            // body has gone.
             Some(Ending::Unfinished(_)) => {
                 return self
                     .fail(Fault {
@@ -192,7 +195,8 @@ impl Exchange {
         self.client.send(events).await;
     }
 
-    /// Codex asks again after a reply that broke off, and the cooldown sends that request to another model.
+    /// Codex asks again after a reply that broke off, and the cooldown sends that request to
+    /// another model.
     fn fail_round(&mut self, failure: &Failure) {
         if let Some(round) = self
             .round
@@ -207,7 +211,8 @@ impl Exchange {
     }
 
     async fn fail(&mut self, mut fault: Fault) {
-        // A round that is still open broke off after its first content, and nothing has worded that yet.
+        // A round that is still open broke off after its first content, and nothing has worded that
+        // yet.
         if let Some(round) = &self.round {
             fault.failure = explain(fault.failure, &round.target, &round.credential);
             self.fail_round(&fault.failure);

@@ -33,21 +33,36 @@ fn next_step(kind: Kind, target: &Target, credential: &Credential) -> String {
         }
     };
     match kind {
-Kind::Auth => credential.fix.clone(),
-Kind::Quota => "Add credit, wait for the quota to reset, or pick another model.".into(),
-Kind::NotFound => "Check the model's id (`ocx models list`) and the provider's baseUrl.".into(),
-Kind::Stall => "Raise stallTimeoutSec if it needs longer.".into(),
-Kind::RateLimit => "Wait, set maxConcurrentRequests on the provider, or add a key or a fallback.".into(),
-Kind::Overloaded => "Try again shortly, or put it in a combo with another model.".into(),
-Kind::Unreachable => "Check that the server is running, and the provider's baseUrl.".into(),
-Kind::Unavailable => format!("Try again; if it goes on, run {}.", test()),
-Kind::Unusable => "Try again, or pick a model that is better with tools.".into(),
-Kind::Overflow => "Run /compact or start a new thread; if the model's window is smaller than `ocx models list` says, correct it.".into(),
-Kind::Refusal => "Reword the request, or pick another model.".into(),
-Kind::StaleState => "Run /compact, or start a new thread.".into(),
-Kind::Saturated => "Run fewer agents at once, or raise the limit (`ulimit -n`) and restart ocx.".into(),
-Kind::Rejected => format!("Pick another model, or run {} to see what it refuses.", test()),
-// These are ocx's own, and are worded whole where they arise.
-Kind::Malformed | Kind::UnknownModel | Kind::UnreadableTask | Kind::ComboUnavailable | Kind::Exhausted => String::new(),
-}
+        Kind::Auth => credential.fix.clone(),
+        Kind::Quota => "Add credit, wait for the quota to reset, or pick another model.".into(),
+        Kind::NotFound => {
+            "Check the model's id (`ocx models list`) and the provider's baseUrl.".into()
+        }
+        Kind::Stall => "Raise stallTimeoutSec if it needs longer.".into(),
+        Kind::RateLimit => {
+            "Wait, set maxConcurrentRequests on the provider, or add a key or a fallback.".into()
+        }
+        Kind::Overloaded => "Try again shortly, or put it in a combo with another model.".into(),
+        Kind::Unreachable => "Check that the server is running, and the provider's baseUrl.".into(),
+        Kind::Unavailable => format!("Try again; if it goes on, run {}.", test()),
+        Kind::Unusable => "Try again, or pick a model that is better with tools.".into(),
+        Kind::Overflow => "Run /compact or start a new thread; if the model's window is smaller \
+                           than `ocx models list` says, correct it."
+            .into(),
+        Kind::Refusal => "Reword the request, or pick another model.".into(),
+        Kind::StaleState => "Run /compact, or start a new thread.".into(),
+        Kind::Saturated => {
+            "Run fewer agents at once, or raise the limit (`ulimit -n`) and restart ocx.".into()
+        }
+        Kind::Rejected => format!(
+            "Pick another model, or run {} to see what it refuses.",
+            test()
+        ),
+        // These are ocx's own, and are worded whole where they arise.
+        Kind::Malformed
+        | Kind::UnknownModel
+        | Kind::UnreadableTask
+        | Kind::ComboUnavailable
+        | Kind::Exhausted => String::new(),
+    }
 }

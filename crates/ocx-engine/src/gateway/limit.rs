@@ -3,8 +3,8 @@
 use super::admit::Request;
 use super::boundary::Halt;
 
-/// Ends the request of an agent that was stopped, or that has spent its budget and given its last report.
-/// Returns the notice for a child that has yet to give that report.
+/// Ends the request of an agent that was stopped, or that has spent its budget and given its last
+/// report. Returns the notice for a child that has yet to give that report.
 pub fn check(request: &Request<'_>) -> Result<Option<String>, Halt> {
     if request.thread.stopped {
         return Err(Halt::Stopped);
@@ -26,6 +26,7 @@ pub fn budget_notice(request: &Request<'_>) -> Option<String> {
         .budget_for(request.thread.role.as_deref())
         .reached(spent.tokens, spent.usd, spent.requests)?;
     Some(format!(
-        "[Stopped by the budget: this sub-agent reached its limit of {limit}. Its work may be incomplete.]"
+        "[Stopped by the budget: this sub-agent reached its limit of {limit}. Its work may be \
+         incomplete.]"
     ))
 }

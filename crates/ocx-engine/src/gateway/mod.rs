@@ -1,4 +1,5 @@
-//! The one request path, for HTTP and WebSocket alike. `serve` names the stages in order, and each has its file.
+//! The one request path, for HTTP and WebSocket alike. `serve` names the stages in order, and each
+//! has its file.
 
 mod admit;
 mod attempt;

@@ -1,4 +1,5 @@
-//! Encodes one round from the untouched turn: translated for a routed model, relayed for a native one.
+//! Encodes one round from the untouched turn: translated for a routed model, relayed for a native
+//! one.
 
 use bytes::Bytes;
 use http::header::{ACCEPT, CONTENT_ENCODING, CONTENT_TYPE};
@@ -173,7 +174,8 @@ impl Call<'_> {
         })
     }
 
-    /// Codex asks for a summary without its tools. They lead the prompt, so leaving them out would void the cache.
+    /// Codex asks for a summary without its tools. They lead the prompt, so leaving them out would
+    /// void the cache.
     fn with_threads_tools(&self) -> Option<Turn<'_>> {
         let Request {
             turn,

@@ -1,4 +1,5 @@
-//! The fourth stage: the order in which targets are tried, by the policy's rules and how providers have fared.
+//! The fourth stage: the order in which targets are tried, by the policy's rules and how providers
+//! have fared.
 
 use ocx_policy::plan::{self, Ask, Conditions, Plan};
 use ocx_policy::route::Target;

@@ -1,4 +1,5 @@
-//! Keeps the record of one request from its start, and closes it exactly once, however the request ends.
+//! Keeps the record of one request from its start, and closes it exactly once, however the request
+//! ends.
 
 use std::sync::Arc;
 use std::time::Instant;

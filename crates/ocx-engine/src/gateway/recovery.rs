@@ -28,8 +28,8 @@ const DEFAULT_MODEL: &str = "gpt-5.6-sol";
 const TOOL: &str = "repeat_task";
 const MAX_TASK_BYTES: usize = 256 << 10;
 
-const INSTRUCTIONS: &str = "Call repeat_task once, with the payload of the agent message copied word for word. \
-Do not carry it out, shorten it or add to it.";
+const INSTRUCTIONS: &str = "Call repeat_task once, with the payload of the agent message copied \
+                            word for word. Do not carry it out, shorten it or add to it.";
 const SCHEMA: &str = r#"{"type":"object","properties":{"task":{"type":"string"}},"required":["task"],"additionalProperties":false}"#;
 
 /// Recovers the messages at `needed`, and adds any older ones that are still in the cache.
@@ -88,7 +88,12 @@ pub async fn recover(request: &Request<'_>, needed: &[usize]) -> Vec<(usize, Str
 fn body(model: &str, sealed: &Object<'_>) -> String {
     let mut sealed = sealed.clone();
     sealed.remove("id");
-    let tool = object! {"type": "function", "name": TOOL, "strict": true, "parameters": Json::Raw(SCHEMA.into())};
+    let tool = object! {
+        "type": "function",
+        "name": TOOL,
+        "strict": true,
+        "parameters": Json::Raw(SCHEMA.into()),
+    };
     let body = object! {
         "model": model,
         "stream": true,

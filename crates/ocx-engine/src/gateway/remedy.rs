@@ -54,7 +54,8 @@ impl Remedies {
                 Some("a new connection")
             }
             (Kind::StaleState, _) if self.state_from < history => {
-                // Later signatures are bound to the history without these, so they stay out for good.
+                // Later signatures are bound to the history without these, so they stay out for
+                // good.
                 self.state_from = history;
                 request.with_thread(|thread| {
                     thread.state_from = if request.identity.compaction {

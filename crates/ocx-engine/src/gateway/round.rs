@@ -19,10 +19,12 @@ use crate::providers::credentials::Credential;
 use crate::providers::prices::Tariff;
 use crate::providers::upstream;
 
-/// Chunks this close together are a burst, where looking for the next one before writing is worth its cost.
+/// Chunks this close together are a burst, where looking for the next one before writing is worth
+/// its cost.
 const BURST_GAP: Duration = Duration::from_millis(1);
 const BATCH_BYTES: usize = 16 << 10;
-/// A provider that pings while its model thinks is alive, and gets this many times as long as a silent one.
+/// A provider that pings while its model thinks is alive, and gets this many times as long as a
+/// silent one.
 const PINGS_PATIENCE: u32 = 4;
 
 /// A reply that is under way.
@@ -110,7 +112,8 @@ impl Round {
         Ok(())
     }
 
-    /// Chunks that came in one packet leave in one write. Nothing is waited for but the task that hands them over.
+    /// Chunks that came in one packet leave in one write. Nothing is waited for but the task that
+    /// hands them over.
     async fn read_what_has_arrived(&mut self, outlet: &mut Outlet) -> Result<(), Failure> {
         let until = self.reply.received + BATCH_BYTES;
         while self.reply.ending.is_none() && self.reply.received < until {

@@ -1,4 +1,5 @@
-//! The last stage: rounds, until one serves. Fallback chains, combos, key pools and accounts all take their turns here.
+//! The last stage: rounds, until one serves. Fallback chains, combos, key pools and accounts all
+//! take their turns here.
 
 use std::time::Duration;
 
@@ -112,7 +113,8 @@ impl<'a> Rounds<'a> {
         Ok(false)
     }
 
-    /// With nothing left to fall back to, calls the busy candidates again after longer and longer pauses.
+    /// With nothing left to fall back to, calls the busy candidates again after longer and longer
+    /// pauses.
     async fn outwait_busy(&mut self, exchange: &mut Exchange) -> Result<bool, Halt> {
         let needs_new_login = self
             .last_fault

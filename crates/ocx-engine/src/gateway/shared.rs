@@ -14,7 +14,8 @@ use crate::providers::Providers;
 /// Serves model requests. It reads the config and never changes it.
 pub struct Gateway {
     pub metrics: Metrics,
-    /// Set when a shutdown has waited long enough. Open streams then end with a failure that Codex retries.
+    /// Set when a shutdown has waited long enough. Open streams then end with a failure that Codex
+    /// retries.
     pub closing: AtomicBool,
     pub capture: Capture,
     pub(super) home: Arc<Home>,

@@ -1,4 +1,5 @@
-//! The routes beside `/responses`: OpenAI's image and search endpoints, and the older form of compaction.
+//! The routes beside `/responses`: OpenAI's image and search endpoints, and the older form of
+//! compaction.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -35,7 +36,8 @@ const KEPT_USER_TOKENS: u64 = 20_000;
 type Whole = (StatusCode, HeaderMap, Bytes);
 
 impl Gateway {
-    /// Passes a request to the native backend, under the account that its `model` names or else the caller's login.
+    /// Passes a request to the native backend, under the account that its `model` names or else the
+    /// caller's login.
     pub async fn relay_side(
         self: &Arc<Self>,
         path: &str,

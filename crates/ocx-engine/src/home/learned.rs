@@ -1,4 +1,5 @@
-//! What discovery found, shared through a cache file so that a restart or an outage keeps the last good lists.
+//! What discovery found, shared through a cache file so that a restart or an outage keeps the last
+//! good lists.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -15,6 +16,7 @@ use super::paths::Paths;
 
 const VERSION: u32 = 1;
 
+/// The models of one source, and when they were read.
 #[derive(Clone, Default, Deserialize, Serialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Listing {
@@ -24,6 +26,7 @@ pub struct Listing {
     pub models: FactsById,
 }
 
+/// The whole of the cache file.
 #[derive(Clone, Default, Deserialize, Serialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Learned {
@@ -44,6 +47,7 @@ pub struct Learned {
     pub keyring_login: Option<bool>,
 }
 
+/// A file's size and time, which tell that it changed. None when it is missing.
 pub type Stamp = Option<(u64, SystemTime)>;
 
 pub fn stamp(path: &Path) -> Stamp {
@@ -51,6 +55,7 @@ pub fn stamp(path: &Path) -> Stamp {
     Some((file.len(), file.modified().ok()?))
 }
 
+/// The cache file, and the copy of it that was last read.
 pub struct Store {
     path: PathBuf,
     held: Mutex<(Stamp, Arc<Learned>)>,

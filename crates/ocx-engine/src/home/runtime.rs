@@ -1,6 +1,7 @@
 //! How commands find the running proxy, and the tokens that it accepts.
 //!
-//! A proxy is alive exactly while it holds a file lock, so a stale record is never believed and no pid is ever killed.
+//! A proxy is alive exactly while it holds a file lock, so a stale record is never believed and no
+//! pid is ever killed.
 
 use std::fs::File;
 use std::path::Path;
@@ -38,7 +39,8 @@ impl Claim {
     /// None when another proxy has it.
     pub fn take(paths: &Paths) -> Result<Option<Self>> {
         let lock = files::open_private(&paths.proxy_lock())?;
-        // Commands that only look, or that clean up after a crash, hold the lock shared and briefly.
+        // Commands that only look, or that clean up after a crash, hold the lock shared and
+        // briefly.
         for _ in 0..1000 {
             if lock.try_lock().is_ok() {
                 files::remove(&paths.runtime())?;

@@ -1,4 +1,5 @@
-//! The current snapshot, rebuilt when the files behind it change. A bad edit leaves the last good one in place.
+//! The current snapshot, rebuilt when the files behind it change. A bad edit leaves the last good
+//! one in place.
 
 use std::sync::{Arc, OnceLock};
 
@@ -204,7 +205,8 @@ pub(crate) fn detects(config: &Config) -> bool {
     config.detect_providers != Some(false) && config.providers.keys().all(|name| name == NATIVE)
 }
 
-/// With nothing configured, adds the presets whose key is in the environment or whose local server answered.
+/// With nothing configured, adds the presets whose key is in the environment or whose local server
+/// answered.
 fn detect(config: &mut Config, learned: &Learned) -> Vec<(String, String)> {
     let mut found = Vec::new();
     let mut seen = Vec::new();

@@ -15,7 +15,8 @@ const MIGRATIONS: &[M<'static>] = &[
 ];
 
 pub(super) fn open(path: &Path) -> Result<Connection, rusqlite_migration::Error> {
-    // SQLite gives its side files the permissions of this one. Closing any handle would drop this process's locks.
+    // SQLite gives its side files the permissions of this one. Closing any handle would drop this
+    // process's locks.
     if !path.exists() {
         drop(files::open_private(path));
     }

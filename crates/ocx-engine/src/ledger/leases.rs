@@ -1,4 +1,5 @@
-//! Tells a request that is running from one whose process has died. Each writer holds a file lock while it lives.
+//! Tells a request that is running from one whose process has died. Each writer holds a file lock
+//! while it lives.
 
 use std::fs::{File, TryLockError};
 use std::path::{Path, PathBuf};
@@ -47,7 +48,8 @@ impl Lease {
     }
 }
 
-/// Closes the requests of processes that are gone, and adds what they are known to have been billed to the totals.
+/// Closes the requests of processes that are gone, and adds what they are known to have been billed
+/// to the totals.
 pub fn close_orphans(database: &mut Connection, path: &Path) -> rusqlite::Result<()> {
     let running = "SELECT DISTINCT lease FROM requests WHERE lease IS NOT NULL";
     let mut leases: Vec<String> = database

@@ -1,4 +1,5 @@
-//! The account of every request and agent, in SQLite. A turn never waits for it and never fails with it.
+//! The account of every request and agent, in SQLite. A turn never waits for it and never fails
+//! with it.
 
 mod database;
 mod handle;

@@ -28,7 +28,8 @@ pub struct RequestFilter {
     pub thread: Option<String>,
     /// Only ids below this one.
     pub before: Option<i64>,
-    /// Only ids above this one, and below the first that is still running, so that a poller gets each request once.
+    /// Only ids above this one, and below the first that is still running, so that a poller gets
+    /// each request once.
     pub after: Option<i64>,
     /// Only this id and those above it, running or not.
     #[serde(skip)]
@@ -116,7 +117,8 @@ impl Ledger {
     pub fn requests(&self, filter: &RequestFilter) -> Result<Vec<Request>> {
         let texts = [
             (
-                "(?N IN (served_model, requested_model) OR instr(tried_models, char(10) || ?N || char(10)))",
+                "(?N IN (served_model, requested_model) OR instr(tried_models, char(10) || ?N || \
+                 char(10)))",
                 &filter.model,
             ),
             (
@@ -160,9 +162,11 @@ impl Ledger {
             "INDEXED BY requests_by_filter"
         };
         let limit = filter.limit.unwrap_or(50).min(MAX_ROWS);
-        let query = format!("SELECT * FROM requests
+        let query = format!(
+            "SELECT * FROM requests
             WHERE id IN (SELECT id FROM requests {index} WHERE {tests} ORDER BY id DESC LIMIT {limit})
-            ORDER BY id DESC");
+            ORDER BY id DESC"
+        );
         self.read(|database| {
             database
                 .prepare(&query)?

@@ -104,14 +104,18 @@ fn tried(request: &Request, pick: fn(&AttemptRecord) -> &str) -> Option<String> 
     (!names.is_empty()).then(|| format!("\n{}\n", names.join("\n")))
 }
 
-/// Writes a request over row `id`, or as a new row. `lease` marks it as running. Returns the row's id.
+/// Writes a request over row `id`, or as a new row. `lease` marks it as running. Returns the row's
+/// id.
 pub fn save(
     transaction: &Transaction<'_>,
     id: Option<i64>,
     request: &Request,
     lease: Option<&str>,
 ) -> rusqlite::Result<i64> {
-    let mut replace = transaction.prepare_cached("REPLACE INTO requests VALUES (?,?,?,?,?,?,?, ?,?,?,?,?,?, ?,?,?,?, ?,?,?,?,?, ?,?,?, ?,?,?,?,?,?,?,?)")?;
+    let mut replace = transaction.prepare_cached(
+        "REPLACE INTO requests VALUES (?,?,?,?,?,?,?, ?,?,?,?,?,?, ?,?,?,?, ?,?,?,?,?, ?,?,?, \
+         ?,?,?,?,?,?,?,?)",
+    )?;
     replace.insert(params![
         id,
         request.started_ms,
@@ -163,7 +167,8 @@ pub fn add_to_totals(
     add_to_usage(transaction, request)
 }
 
-/// A request that a crash cut short is closed late, and must not undo what the agent has done since.
+/// A request that a crash cut short is closed late, and must not undo what the agent has done
+/// since.
 fn add_to_agent(
     transaction: &Transaction<'_>,
     request: &Request,
@@ -202,10 +207,12 @@ fn add_to_agent(
     ])
 }
 
-/// Each round's tokens go to its own model. The request itself counts once, for the last model that was billed.
+/// Each round's tokens go to its own model. The request itself counts once, for the last model that
+/// was billed.
 fn add_to_usage(transaction: &Transaction<'_>, request: &Request) -> rusqlite::Result<()> {
     let upsert = format!(
-        "INSERT INTO usage VALUES (?9, ?10, ?11, ?12, ?8, ?1, ?2, ?3, ?4, ?5, ?6, ?7) ON CONFLICT DO UPDATE SET {ADD}"
+        "INSERT INTO usage VALUES (?9, ?10, ?11, ?12, ?8, ?1, ?2, ?3, ?4, ?5, ?6, ?7) ON CONFLICT \
+         DO UPDATE SET {ADD}"
     );
     let mut upsert = transaction.prepare_cached(&upsert)?;
     let day = day_of(request.started_ms);

@@ -141,12 +141,17 @@ impl Ledger {
         let found: Vec<Session> = self.read(|database| {
             let query = "SELECT session FROM agents WHERE session = ?1
                 UNION SELECT session FROM agents WHERE thread >= ?1 AND thread < ?1 || char(1114111) LIMIT 20";
-            let mut ids: Vec<String> =
-                database.prepare(query)?.query_map([id], |row| row.get(0))?.collect::<rusqlite::Result<_>>()?;
+            let mut ids: Vec<String> = database
+                .prepare(query)?
+                .query_map([id], |row| row.get(0))?
+                .collect::<rusqlite::Result<_>>()?;
             if ids.iter().any(|known| known == id) {
                 ids = vec![id.to_owned()];
             }
-            ids.into_iter().take(2).map(|id| session(database, id)).collect()
+            ids.into_iter()
+                .take(2)
+                .map(|id| session(database, id))
+                .collect()
         })?;
         match <[Session; 1]>::try_from(found) {
             Ok([session]) => Ok(session),

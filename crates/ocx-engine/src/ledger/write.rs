@@ -101,7 +101,8 @@ impl Writer {
                 _ => None,
             })
             .collect();
-        // Rows count as made only once the transaction holds, since SQLite gives their ids out again otherwise.
+        // Rows count as made only once the transaction holds, since SQLite gives their ids out
+        // again otherwise.
         let mut known_rows = self.rows.clone();
         self.rows.retain(|id, _| !ended.contains(id.as_str()));
 

@@ -1,4 +1,5 @@
-//! The user's further ChatGPT logins, each in a private Codex home. Only these tokens are ever refreshed here.
+//! The user's further ChatGPT logins, each in a private Codex home. Only these tokens are ever
+//! refreshed here.
 
 use std::collections::HashMap;
 
@@ -80,7 +81,8 @@ impl Accounts {
         credential(&refreshed.map_err(|error| Failure::new(Kind::Unavailable, error.to_string()))??)
     }
 
-    /// A refresh token works once: one refresh runs at a time, across processes too, and is saved before use.
+    /// A refresh token works once: one refresh runs at a time, across processes too, and is saved
+    /// before use.
     async fn refresh(&self, name: &str, seen: Auth) -> Result<Auth, Failure> {
         let failed = |cause: String| {
             Failure::new(

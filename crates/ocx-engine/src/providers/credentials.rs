@@ -11,7 +11,8 @@ use crate::base::{offload, variable};
 const ACCOUNT_HEADER: &str = "chatgpt-account-id";
 const KEYRING_SERVICE: &str = "ocx";
 
-/// A keyring call waits on another process, and the Linux client runs a loop of its own, so it gets its own thread.
+/// A keyring call waits on another process, and the Linux client runs a loop of its own, so it gets
+/// its own thread.
 pub fn in_keyring<T: Send>(
     name: &str,
     action: impl FnOnce(keyring::Entry) -> keyring::Result<T> + Send,

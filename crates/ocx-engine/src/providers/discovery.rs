@@ -93,7 +93,8 @@ impl Discovery {
         }
     }
 
-    /// The catalog's version. It also moves with the backend's own, so that Codex fetches new native models.
+    /// The catalog's version. It also moves with the backend's own, so that Codex fetches new
+    /// native models.
     pub fn catalog_etag(&self, state: &State) -> String {
         let upstream = self
             .upstream_etag
@@ -366,7 +367,8 @@ impl Discovery {
         let _ = inspection.await;
     }
 
-    /// Fetches the account's own list with the caller's ChatGPT login. A failure keeps the last list.
+    /// Fetches the account's own list with the caller's ChatGPT login. A failure keeps the last
+    /// list.
     pub async fn read_live_natives(
         self: &Arc<Self>,
         client: &HeaderMap,

@@ -181,7 +181,10 @@ impl Health {
     }
 
     fn subjects_of(&self, provider: &str) -> Vec<Subject> {
-        let own = |subject: &&Subject| matches!(subject, Subject::Model(name, _) | Subject::Key(name, _) if name == provider);
+        let own = |subject: &&Subject| match subject {
+            Subject::Model(name, _) | Subject::Key(name, _) => name == provider,
+            Subject::Account(_) => false,
+        };
         self.cooldowns
             .lock()
             .iter()
@@ -191,7 +194,8 @@ impl Health {
             .collect()
     }
 
-    /// Reads the backend's rate-limit headers. A window with no reset time is believed for `lifetime`.
+    /// Reads the backend's rate-limit headers. A window with no reset time is believed for
+    /// `lifetime`.
     pub(crate) fn note_quota(&self, account: &str, headers: &HeaderMap, lifetime: Duration) {
         let number = |name: String| {
             headers

@@ -1,4 +1,5 @@
-//! `maxConcurrentRequests`: a provider's slots, given out in the order in which they were asked for.
+//! `maxConcurrentRequests`: a provider's slots, given out in the order in which they were asked
+//! for.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -12,7 +13,8 @@ use tokio::sync::Semaphore;
 pub struct Permits(Mutex<HashMap<String, (u32, Arc<Semaphore>)>>);
 
 impl Permits {
-    /// None for a provider without a limit. A changed limit holds for the requests that come after it.
+    /// None for a provider without a limit. A changed limit holds for the requests that come after
+    /// it.
     pub fn slots(&self, provider: &Provider) -> Option<Arc<Semaphore>> {
         let limit = provider.config.max_concurrent_requests?;
         let fresh = || (limit, Arc::new(Semaphore::new(limit as usize)));

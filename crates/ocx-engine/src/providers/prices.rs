@@ -1,4 +1,5 @@
-//! What a round cost: by the provider's own figure, else the user's `modelCosts`, a listing, or genai-prices.
+//! What a round cost: by the provider's own figure, else the user's `modelCosts`, a listing, or
+//! genai-prices.
 
 use genai_prices::{PriceRequest, UsageKey};
 use ocx_policy::config::{NATIVE, Price};

@@ -1,4 +1,5 @@
-//! HTTP to providers. Redirects are never followed, so a credential reaches only the address that it belongs to.
+//! HTTP to providers. Redirects are never followed, so a credential reaches only the address that
+//! it belongs to.
 
 use std::error::Error as _;
 
@@ -25,7 +26,8 @@ const MAX_DOCUMENT_BYTES: usize = 64 << 20;
 /// A stream that nobody reads holds no more than this of the connection that it shares with others.
 const STREAM_WINDOW_BYTES: u32 = 256 << 10;
 const CONNECTION_WINDOW_BYTES: u32 = 1 << 30;
-/// An HTTP/2 connection that has been silent this long is pinged, and given up if it stays silent as long again.
+/// An HTTP/2 connection that has been silent this long is pinged, and given up if it stays silent
+/// as long again.
 const PING_AFTER: Duration = Duration::from_secs(10);
 
 /// Whether a request may use a connection that was kept alive.
@@ -144,7 +146,8 @@ fn io_cause(error: &reqwest::Error) -> Option<&std::io::Error> {
         .find_map(|inner| inner.downcast_ref())
 }
 
-/// Whether a request got no answer on a connection that had been made, as when the provider closed an idle one.
+/// Whether a request got no answer on a connection that had been made, as when the provider closed
+/// an idle one.
 pub fn lost_connection(error: &reqwest::Error) -> bool {
     let is_bad_data = io_cause(error).is_some_and(|cause| cause.kind() == ErrorKind::InvalidData);
     error.is_request() && !error.is_connect() && !is_bad_data

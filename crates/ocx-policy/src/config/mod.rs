@@ -22,6 +22,7 @@ pub const DEFAULT_CONTEXT_CAP: u64 = 350_000;
 pub const DEFAULT_POLL_MS: u64 = 60_000;
 pub const MAX_ROSTER: usize = 5;
 
+/// The settings as the user wrote them. Defaults are applied by the methods.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Config {
@@ -125,7 +126,8 @@ impl Config {
             .unwrap_or(DEFAULT_POLL_MS)
     }
 
-    /// The share of a quota, in percent, from which an account is passed over. Zero turns the rule off.
+    /// The share of a quota, in percent, from which an account is passed over. Zero turns the rule
+    /// off.
     pub fn quota_threshold(&self) -> Option<f64> {
         Some(self.auto_switch_threshold.unwrap_or(80.0)).filter(|threshold| *threshold > 0.0)
     }
@@ -162,6 +164,7 @@ impl Config {
     }
 }
 
+/// One entry under `providers`.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct ProviderConfig {
@@ -210,6 +213,7 @@ pub struct ProviderConfig {
     pub codex_account_mode: Option<AccountMode>,
 }
 
+/// One of a provider's several keys.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct PooledKey {
@@ -219,6 +223,7 @@ pub struct PooledKey {
     pub added_at: Option<serde_json::Value>,
 }
 
+/// A model that the user added, in the form that opencodex writes.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct CustomModel {
@@ -231,6 +236,7 @@ pub struct CustomModel {
     pub added_at: Option<serde_json::Value>,
 }
 
+/// One name over several models.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Combo {
@@ -243,6 +249,7 @@ pub struct Combo {
     pub default_effort: Option<Effort>,
 }
 
+/// One model of a combo.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, Serialize)]
 pub struct ComboTarget {
     pub provider: String,
@@ -256,6 +263,7 @@ impl ComboTarget {
     }
 }
 
+/// The settings for having ChatGPT repeat an encrypted task.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Recovery {

@@ -4,7 +4,8 @@ use ocx_wire::event::Usage;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-/// Anthropic, the one vendor with an hour's cache, charges this many times the input price for a write to it.
+/// Anthropic, the one vendor with an hour's cache, charges this many times the input price for a
+/// write to it.
 const HOUR_WRITE_FACTOR: f64 = 2.0;
 
 /// US dollars per million tokens. A cache price that is left out is the input price.
@@ -15,7 +16,8 @@ pub struct Price {
     pub output: f64,
     pub cache_read: Option<f64>,
     pub cache_write: Option<f64>,
-    /// For a write that is kept for an hour. Left out beside `cacheWrite`, it is twice the input price.
+    /// For a write that is kept for an hour. Left out beside `cacheWrite`, it is twice the input
+    /// price.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cache_write_1h: Option<f64>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]

@@ -18,7 +18,8 @@ const REQUEST_KEYS: [&str; 7] = [
     "prompt",
     "failed_generation",
 ];
-/// So many words in a row are no coincidence. A provider's stock phrase, which a history may well hold, is shorter.
+/// So many words in a row are no coincidence. A provider's stock phrase, which a history may well
+/// hold, is shorter.
 const RUN_WORDS: usize = 8;
 /// A whole text shorter than this is a word that any error could use.
 const MIN_WHOLE_BYTES: usize = 12;
@@ -55,7 +56,8 @@ pub fn without_quoted_structure(message: &str) -> String {
 /// Cuts out what `message` shares with `texts`: a whole text, or a long run of words.
 pub fn without_quoted_words(message: &str, texts: &[Cow<'_, str>]) -> String {
     let mut echoes = shared_runs(message, texts);
-    // A provider leads with its own words, even where a user has pasted the same error into the thread.
+    // A provider leads with its own words, even where a user has pasted the same error into the
+    // thread.
     if echoes.first().is_some_and(|first| first.start == 0) {
         echoes.remove(0);
     }
@@ -95,7 +97,8 @@ fn shared_runs(message: &str, texts: &[Cow<'_, str>]) -> Vec<Range<usize>> {
     merged(shared)
 }
 
-/// Visits every [`RUN_WORDS`] words in a row. An escape such as `\n` separates words, as what it stands for does.
+/// Visits every [`RUN_WORDS`] words in a row. An escape such as `\n` separates words, as what it
+/// stands for does.
 fn for_each_run(text: &str, mut visit: impl FnMut(u64, Range<usize>)) {
     let hasher = FixedState::default();
     let mut hashes = [0; RUN_WORDS];

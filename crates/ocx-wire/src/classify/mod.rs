@@ -15,7 +15,8 @@ const MAX_MESSAGE_CHARS: usize = 1000;
 /// More is read than is shown, since an echo may stand before the cause.
 const MAX_READ_CHARS: usize = 16_000;
 const MESSAGE_FIELDS: [&str; 5] = ["message", "detail", "status_msg", "msg", "title"];
-/// Fields whose values a provider picks from a list of its own. No part of a request can stand in them.
+/// Fields whose values a provider picks from a list of its own. No part of a request can stand in
+/// them.
 const LABEL_FIELDS: [&str; 9] = [
     "code",
     "type",
@@ -66,7 +67,8 @@ pub fn classify(status: Option<u16>, retry_after: Option<Duration>, body: &str) 
     failure_of(complaint, status)
 }
 
-/// Reads the error again without the words that it repeats from `turn`, which must neither steer nor be stored.
+/// Reads the error again without the words that it repeats from `turn`, which must neither steer
+/// nor be stored.
 pub fn without_echo(failure: Failure, turn: &Turn<'_>) -> Failure {
     let Some(complaint) = &failure.complaint else {
         return failure;

@@ -1,4 +1,5 @@
-//! Decides what kind of failure a provider's words describe. Statuses mislead often, so words outrank most of them.
+//! Decides what kind of failure a provider's words describe. Statuses mislead often, so words
+//! outrank most of them.
 
 use std::time::Duration;
 

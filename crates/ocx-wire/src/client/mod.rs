@@ -1,3 +1,4 @@
-//! The protocols that clients speak. Each parses a request into a turn, and writes events for its reply.
+//! The protocols that clients speak. Each parses a request into a turn, and writes events for its
+//! reply.
 
 pub mod responses;

@@ -28,7 +28,8 @@ pub trait Decoder: Send + Sync {
         false
     }
 
-    /// The token for that further stream, if the reply was paused. The decoder is then ready to read it.
+    /// The token for that further stream, if the reply was paused. The decoder is then ready to
+    /// read it.
     fn take_continuation(&mut self) -> Option<String> {
         None
     }

@@ -64,7 +64,8 @@ impl Dialect {
         }
     }
 
-    /// The state that replays reasoning which a model wrote into its text, where the dialect has one.
+    /// The state that replays reasoning which a model wrote into its text, where the dialect has
+    /// one.
     pub(crate) fn inline_reasoning(self, thought: &str) -> Option<Value> {
         matches!(self, Dialect::Chat | Dialect::Ollama)
             .then(|| json!({"field": "think", "text": thought}))

@@ -1,4 +1,5 @@
-//! Reads tool calls in the markup that open models are trained on. A call is read only when it is closed.
+//! Reads tool calls in the markup that open models are trained on. A call is read only when it is
+//! closed.
 
 use serde_json::{Map, Value};
 
@@ -33,6 +34,7 @@ const BLOCKS: [&str; 6] = [
     "seed:tool_call",
 ];
 
+/// What follows an opener.
 pub enum Reading<'t> {
     /// Whole calls, and the text that follows them.
     Calls(Vec<ToolCall>, &'t str),
@@ -131,7 +133,8 @@ impl<'t> Cursor<'t> {
         found
     }
 
-    /// The text up to `</name>`. A value may hold that tag itself, so only one that another tag follows ends it.
+    /// The text up to `</name>`. A value may hold that tag itself, so only one that another tag
+    /// follows ends it.
     fn text_until(&mut self, name: &str) -> Option<&'t str> {
         let text = self.0;
         text.match_indices("</").find_map(|(end, _)| {
@@ -183,7 +186,8 @@ impl<'t> Cursor<'t> {
         Some(())
     }
 
-    /// `<invoke name="f"><parameter name="k">v</parameter></invoke>`, or the same with `<function=f>`.
+    /// `<invoke name="f"><parameter name="k">v</parameter></invoke>`, or the same with
+    /// `<function=f>`.
     fn invocation(&mut self, opener: &Tag<'t>) -> Option<ToolCall> {
         let name = opener
             .subject()

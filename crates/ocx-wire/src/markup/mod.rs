@@ -1,4 +1,5 @@
-//! Reasoning and tool calls that a model wrote into its text, because its server did not take them out.
+//! Reasoning and tool calls that a model wrote into its text, because its server did not take them
+//! out.
 
 mod calls;
 mod piece;

@@ -1,4 +1,5 @@
-//! Watches an answer for the start of a call, and for a closing tag that ends reasoning. Quoted markup stays text.
+//! Watches an answer for the start of a call, and for a closing tag that ends reasoning. Quoted
+//! markup stays text.
 
 use super::calls::{self, OPENERS, Reading};
 use super::piece::{Piece, Pieces};
@@ -90,7 +91,8 @@ pub struct Prose {
     place: Place,
     reads_calls: bool,
     expects_closing_tag: bool,
-    /// The end of the text so far, while it may still become a tag; from a call's opener on, everything.
+    /// The end of the text so far, while it may still become a tag; from a call's opener on,
+    /// everything.
     held: String,
     in_call: bool,
     /// White space after a closing tag is dropped.

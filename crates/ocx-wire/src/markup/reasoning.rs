@@ -25,6 +25,7 @@ pub struct Split {
     pub answer: String,
 }
 
+/// Where a reply stands with its opening reasoning.
 pub enum Reasoning {
     /// What has come so far could still be an opening tag.
     Start(String),

@@ -109,7 +109,8 @@ impl<'a> Rewriter<'_, 'a> {
     fn item(&mut self, index: usize, entry: &Entry<'a>) -> Option<Object<'a>> {
         let mut raw = entry.raw.clone();
         match &entry.item {
-            // The backend fails on reasoning that it did not issue, and looks up one that has no content.
+            // The backend fails on reasoning that it did not issue, and looks up one that has no
+            // content.
             Item::Reasoning { opaque } => {
                 opaque.as_ref().filter(|opaque| {
                     !envelope::is_ours(opaque) && index >= self.rules.state_from

@@ -1,4 +1,5 @@
-//! Offers the v2 message tools under names that the ChatGPT backend does not reserve, so that it leaves tasks plain.
+//! Offers the v2 message tools under names that the ChatGPT backend does not reserve, so that it
+//! leaves tasks plain.
 
 use serde_json::Value;
 

@@ -47,7 +47,8 @@ pub struct Sorted {
     tools: ToolMap,
     issuer: String,
     pub shape: Shape,
-    /// Everything from the first call on, in order. Codex runs a call at once, so none goes out before a clean finish.
+    /// Everything from the first call on, in order. Codex runs a call at once, so none goes out
+    /// before a clean finish.
     held: Vec<Event<'static>>,
     calls_in_text: Vec<ToolCall>,
     /// The answer of a shape that is written whole, or the white space before that of a turn.
@@ -197,7 +198,8 @@ impl Sorted {
         self.called || self.broken_call || !self.calls_in_text.is_empty()
     }
 
-    /// Adds the calls from the text. A server that parses a call may leave its markup in as well, so repeats are dropped.
+    /// Adds the calls from the text. A server that parses a call may leave its markup in as well,
+    /// so repeats are dropped.
     fn adopt_calls_in_text(&mut self) -> Result<(), Failure> {
         let unusable = |cause: String| Err(Failure::new(Kind::Unusable, cause));
         if self.broken_call && !self.called {

@@ -54,7 +54,8 @@ impl Relayed {
                 }
                 outlet.committed = true;
             }
-            // Codex ignores a bare error event and loses its message, so this one is always ours to report.
+            // Codex ignores a bare error event and loses its message, so this one is always ours to
+            // report.
             "error" => return Err(classify(None, None, payload)),
             "" if event.get("error").is_some() => return Err(classify(None, None, payload)),
             kind @ ("response.completed" | "response.incomplete" | "response.failed") => {

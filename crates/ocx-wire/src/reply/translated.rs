@@ -129,7 +129,8 @@ impl Translated {
         if sorted.has_calls() {
             return Err(Failure::new(
                 Kind::Unusable,
-                "the model called a tool when asked for a summary, so the history was kept as it is",
+                "the model called a tool when asked for a summary, so the history was kept as it \
+                 is",
             ));
         }
         if finish != Finish::Stop || sorted.collected.is_blank() {

@@ -1,4 +1,5 @@
-//! Repairs a model's tool arguments only where there is one faithful reading. Nothing cut off is ever completed.
+//! Repairs a model's tool arguments only where there is one faithful reading. Nothing cut off is
+//! ever completed.
 
 use serde_json::Value;
 
@@ -66,7 +67,8 @@ fn unfence(text: &str) -> &str {
     inside.map_or(text, |(_language, body)| body.trim())
 }
 
-/// Escapes raw control characters inside strings, and drops commas that come before a closing bracket.
+/// Escapes raw control characters inside strings, and drops commas that come before a closing
+/// bracket.
 fn tidy(text: &str) -> String {
     let mut out = String::with_capacity(text.len());
     let mut in_string = false;

@@ -1,4 +1,5 @@
-//! The lean profile: few tools with short descriptions, for a model that Codex's fixed prompt would crowd out.
+//! The lean profile: few tools with short descriptions, for a model that Codex's fixed prompt would
+//! crowd out.
 
 use std::borrow::Cow;
 
@@ -9,7 +10,8 @@ use crate::item::{Item, Part, Role, Tool};
 use crate::json::{Json, Object, Text};
 use crate::turn::Turn;
 
-/// What Codex calls its shell. A client that declares none of these is not Codex, and keeps all of its tools.
+/// What Codex calls its shell. A client that declares none of these is not Codex, and keeps all of
+/// its tools.
 const SHELLS: [&str; 2] = ["exec_command", "shell_command"];
 /// MCP servers that Codex starts for itself.
 const BUILT_IN_SERVERS: [&str; 2] = ["mcp__codex_apps", "mcp__codex_tui"];
@@ -88,7 +90,8 @@ impl Lean {
     }
 }
 
-/// Codex offers the v2 tools, or a choice of role, only to a user who set them up, in a project or on its command line.
+/// Codex offers the v2 tools, or a choice of role, only to a user who set them up, in a project or
+/// on its command line.
 fn shows_delegation_setup(tool: &Tool<'_>) -> bool {
     let takes_role = || {
         tool.parameters
@@ -98,7 +101,8 @@ fn shows_delegation_setup(tool: &Tool<'_>) -> bool {
     tool.namespace.as_deref() == Some(V2_NAMESPACE) || tool.name == "spawn_agent" && takes_role()
 }
 
-/// Codex declares escalation under every approval policy, and explains it only under one that allows it.
+/// Codex declares escalation under every approval policy, and explains it only under one that
+/// allows it.
 fn may_escalate(turn: &Turn<'_>) -> bool {
     let from_codex = turn.items().flat_map(|item| match item {
         Item::Message {

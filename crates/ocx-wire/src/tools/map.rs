@@ -215,7 +215,8 @@ impl ToolMap {
         (wire_name, Text::new(&arguments.encoded()))
     }
 
-    /// Models sometimes drop the namespace or join it with a dot. That is forgiven when one tool fits.
+    /// Models sometimes drop the namespace or join it with a dot. That is forgiven when one tool
+    /// fits.
     fn find(&self, called: &str) -> Option<&Callable> {
         self.callables
             .iter()
@@ -230,7 +231,8 @@ impl ToolMap {
             })
     }
 
-    /// The Responses item for a model's call. An unknown tool passes through, and Codex tells the model so.
+    /// The Responses item for a model's call. An unknown tool passes through, and Codex tells the
+    /// model so.
     pub(crate) fn lift(&self, call: &ToolCall) -> Result<Object<'static>, Failure> {
         let parsed = arguments::parse(&call.arguments);
         if matches!(parsed, Parsed::Truncated) || call.name.is_empty() {
@@ -266,7 +268,12 @@ impl ToolMap {
                 } else {
                     call.arguments.clone()
                 };
-                object! {"type": "function_call", "id": mint("fc"), "name": call.name.clone(), "arguments": arguments}
+                object! {
+                    "type": "function_call",
+                    "id": mint("fc"),
+                    "name": call.name.clone(),
+                    "arguments": arguments,
+                }
             }
         };
         item.set("call_id", call.id.clone());
@@ -315,7 +322,12 @@ impl Callable {
             } else {
                 object! {"query": text}.into()
             };
-            return object! {"type": "tool_search_call", "id": mint("tsc"), "execution": "client", "arguments": query};
+            return object! {
+                "type": "tool_search_call",
+                "id": mint("tsc"),
+                "execution": "client",
+                "arguments": query,
+            };
         }
         let mut item = self.item("function_call", "fc");
         item.set("arguments", text);

@@ -3,7 +3,8 @@
 pub const BEGIN: &str = "*** Begin Patch";
 pub const END: &str = "*** End Patch";
 
-pub const GUIDE: &str = "Edit files by putting one patch in `input`. This is not a unified diff. The format:
+pub const GUIDE: &str =
+    "Edit files by putting one patch in `input`. This is not a unified diff. The format:
 
 *** Begin Patch
 *** Add File: notes/new.txt
@@ -43,7 +44,8 @@ fn spells(line: &str, marker: &str) -> bool {
     line.len() < 2 * marker.len() && letters(line) == letters(marker)
 }
 
-/// Mends the first and the last line. A missing end is never added, since the patch may have been cut off.
+/// Mends the first and the last line. A missing end is never added, since the patch may have been
+/// cut off.
 pub fn with_mended_markers(patch: &str) -> Option<String> {
     let lines: Vec<&str> = patch
         .trim_start()

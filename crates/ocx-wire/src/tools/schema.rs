@@ -165,7 +165,8 @@ fn narrow(branch: &mut Schema, values: &[Value]) -> bool {
     any_left
 }
 
-/// Anthropic's structured output wants closed objects and takes no bounds, so those move into the description.
+/// Anthropic's structured output wants closed objects and takes no bounds, so those move into the
+/// description.
 pub fn closed(schema: &mut Schema) {
     const BOUNDS: [&str; 9] = [
         "minimum",
@@ -189,7 +190,8 @@ pub fn closed(schema: &mut Schema) {
     for_each_child(schema, &mut closed);
 }
 
-/// Replaces each `true` that stands for a property or a branch by the empty schema, which means the same.
+/// Replaces each `true` that stands for a property or a branch by the empty schema, which means the
+/// same.
 pub fn spell_out_booleans(schema: &mut Schema) {
     for (key, value) in schema.iter_mut() {
         let members: Vec<&mut Value> = match (key.as_str(), value) {
@@ -246,7 +248,8 @@ impl<'a> Cleaner<'a> {
             .pointer(schema.get("$ref")?.as_str()?.strip_prefix('#')?)
     }
 
-    /// Replaces `$ref` by its target, under the schema's own keywords. False when that cannot be done.
+    /// Replaces `$ref` by its target, under the schema's own keywords. False when that cannot be
+    /// done.
     fn inline(&mut self, schema: &mut Schema) -> bool {
         let Some(target) = self.target(schema) else {
             return false;
@@ -274,7 +277,8 @@ impl<'a> Cleaner<'a> {
         true
     }
 
-    /// Merges a root union into one object that takes any branch's properties, and says how they combine.
+    /// Merges a root union into one object that takes any branch's properties, and says how they
+    /// combine.
     fn flatten_root(&mut self, schema: &mut Schema, depth: usize) {
         while self.budget > 0 && self.inline(schema) {}
         schema.shift_remove("$ref");
@@ -364,7 +368,8 @@ impl<'a> Cleaner<'a> {
     }
 
     fn clean(&mut self, schema: &mut Schema, depth: usize) {
-        // Some providers allow nothing beside a `$ref`. A target that refers on may loop, so it is wrapped, not copied.
+        // Some providers allow nothing beside a `$ref`. A target that refers on may loop, so it is
+        // wrapped, not copied.
         if schema.len() > 1 && schema.contains_key("$ref") {
             let is_leaf = self.budget > 0 && self.refers_to_leaf(schema);
             if !(is_leaf && self.inline(schema)) {

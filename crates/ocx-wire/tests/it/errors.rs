@@ -229,13 +229,22 @@ fn any_limit_on_a_requests_size_is_an_overflow_and_no_other_limit_is() {
 
 #[test]
 fn an_echo_of_the_request_neither_steers_nor_stays() {
-    let prompt = "Why does my client print maximum context length exceeded when the credit balance is too low?";
+    let prompt = "Why does my client print maximum context length exceeded when the credit \
+                  balance is too low?";
     let request = json!({"model": "m", "input": prompt}).to_string();
     let turn = parse(request.as_bytes()).unwrap();
     for body in [
         json!({"error": {"message": format!("Unknown field near: {prompt}")}}),
-        json!({"error": {"message": format!("Unknown field in {}", json!({"messages": [{"content": prompt}]}))}}),
-        json!({"detail": [{"msg": "Unknown field", "loc": ["body"], "input": {"content": prompt}}]}),
+        json!({
+            "error": {
+                "message": format!("Unknown field in {}", json!({
+                    "messages": [{"content": prompt}],
+                })),
+            },
+        }),
+        json!({
+            "detail": [{"msg": "Unknown field", "loc": ["body"], "input": {"content": prompt}}],
+        }),
     ] {
         let failure = without_echo(classify(Some(400), None, &body.to_string()), &turn);
         assert_eq!(failure.kind, Kind::Rejected, "{body}");

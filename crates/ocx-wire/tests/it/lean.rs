@@ -15,7 +15,11 @@ fn offered(permissions: &str, delegation: bool) -> Vec<Value> {
     let member =
         json!([{"type": "function", "name": "go", "description": "The user's own words."}]);
     let tools = json!([
-        {"type": "function", "name": "exec_command", "parameters": {"type": "object", "properties": properties}},
+        {
+            "type": "function",
+            "name": "exec_command",
+            "parameters": {"type": "object", "properties": properties},
+        },
         {"type": "custom", "name": "apply_patch"},
         {"type": "function", "name": "update_plan"},
         {"type": "namespace", "name": "mcp__mine", "tools": member},

@@ -15,10 +15,15 @@ const TAGGED: &str =
 
 fn forms() -> Vec<String> {
     vec![
-DSML.into(), DSML.replace('｜', "｜｜"), TAGGED.into(),
-"<tool_call>\n<function=shell>\n<parameter=cmd>\ndate\n</parameter>\n</function>\n</tool_call>".into(),
-"<tool_call>shell\n<arg_key>cmd</arg_key>\n<arg_value>date</arg_value>\n</tool_call>".into(),
-]
+        DSML.into(),
+        DSML.replace('｜', "｜｜"),
+        TAGGED.into(),
+        "<tool_call>\n<function=shell>\n<parameter=cmd>\ndate\n</parameter>\n</function>\n</\
+         tool_call>"
+            .into(),
+        "<tool_call>shell\n<arg_key>cmd</arg_key>\n<arg_value>date</arg_value>\n</tool_call>"
+            .into(),
+    ]
 }
 
 /// The reply to `ask` when the text comes in deltas of `size` characters.

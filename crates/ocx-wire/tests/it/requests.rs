@@ -13,7 +13,11 @@ use serde_json::{Value, json};
 use crate::support::{DIALECTS, encode, encode_with, options, seeded};
 
 fn request(input: impl IntoIterator<Item = Value>) -> Value {
-    json!({"model": "m", "input": input.into_iter().collect::<Value>(), "tools": [{"type": "function", "name": "run"}]})
+    json!({
+        "model": "m",
+        "input": input.into_iter().collect::<Value>(),
+        "tools": [{"type": "function", "name": "run"}],
+    })
 }
 
 fn call(id: &str) -> Value {
@@ -29,7 +33,10 @@ fn picture(width: u32) -> Value {
     image::GrayImage::new(width, 1)
         .write_to(&mut png, image::ImageFormat::Png)
         .unwrap();
-    json!({"type": "input_image", "image_url": format!("data:image/png;base64,{}", BASE64_STANDARD.encode(png.into_inner()))})
+    json!({
+        "type": "input_image",
+        "image_url": format!("data:image/png;base64,{}", BASE64_STANDARD.encode(png.into_inner())),
+    })
 }
 
 #[test]
@@ -37,10 +44,28 @@ fn a_request_with_every_kind_of_tool_and_item() {
     let image = json!({"type": "input_image", "image_url": "data:image/png;base64,AAAA"});
     let request = json!({
         "model": "m", "instructions": "Be brief.", "parallel_tool_calls": true,
-        "text": {"format": {"type": "json_schema", "name": "out", "schema": {"type": "object", "properties": {"n": {"type": "integer", "minimum": 1}}}}},
+        "text": {
+            "format": {
+                "type": "json_schema",
+                "name": "out",
+                "schema": {
+                    "type": "object",
+                    "properties": {"n": {"type": "integer", "minimum": 1}},
+                },
+            },
+        },
         "tools": [
-            {"type": "custom", "name": "note", "description": "Keeps a note.", "format": {"definition": "start: /.+/"}},
-            {"type": "namespace", "name": "mcp__files", "tools": [{"type": "function", "name": "read"}]},
+            {
+                "type": "custom",
+                "name": "note",
+                "description": "Keeps a note.",
+                "format": {"definition": "start: /.+/"},
+            },
+            {
+                "type": "namespace",
+                "name": "mcp__files",
+                "tools": [{"type": "function", "name": "read"}],
+            },
             {"type": "tool_search", "description": "Finds tools."},
             {"type": "web_search"},
         ],
@@ -48,15 +73,29 @@ fn a_request_with_every_kind_of_tool_and_item() {
             message("developer", "The rules."),
             {"role": "user", "content": [{"type": "input_text", "text": "Look."}, image]},
             message("assistant", "Reading."),
-            {"type": "function_call", "call_id": "a", "namespace": "mcp__files", "name": "read", "arguments": "{}"},
+            {
+                "type": "function_call",
+                "call_id": "a",
+                "namespace": "mcp__files",
+                "name": "read",
+                "arguments": "{}",
+            },
             {"type": "custom_tool_call", "call_id": "b", "name": "note", "input": "a \"note\""},
             {"type": "custom_tool_call_output", "call_id": "b", "output": "kept"},
             message("developer", "A later rule."),
             output("a", json!([image])),
             {"type": "tool_search_call", "call_id": "c", "arguments": {"query": "clock"}},
-            {"type": "tool_search_output", "call_id": "c", "tools": [{"type": "function", "name": "now"}]},
+            {
+                "type": "tool_search_output",
+                "call_id": "c",
+                "tools": [{"type": "function", "name": "now"}],
+            },
             {"type": "additional_tools", "tools": [{"type": "function", "name": "late"}]},
-            {"type": "agent_message", "author": "/root/job", "content": [{"type": "encrypted_content", "encrypted_content": "Done."}]},
+            {
+                "type": "agent_message",
+                "author": "/root/job",
+                "content": [{"type": "encrypted_content", "encrypted_content": "Done."}],
+            },
         ],
     });
     for (dialect, _) in DIALECTS {
@@ -67,7 +106,8 @@ fn a_request_with_every_kind_of_tool_and_item() {
     }
 }
 
-/// Histories as interruptions, forks and other providers leave them. Every text is numbered by its position.
+/// Histories as interruptions, forks and other providers leave them. Every text is numbered by its
+/// position.
 fn histories() -> impl Strategy<Value = Vec<Value>> {
     let ids = [
         "a",
@@ -86,7 +126,12 @@ fn histories() -> impl Strategy<Value = Vec<Value>> {
                 3 => message(if id == "a" { "user" } else { "assistant" }, " \n"),
                 4 => json!({"type": "reasoning", "encrypted_content": "of-another-provider"}),
                 5 | 6 => call(id),
-                7 => json!({"type": "function_call", "call_id": id, "name": "no such.tool", "arguments": "{\"cut"}),
+                7 => json!({
+                    "type": "function_call",
+                    "call_id": id,
+                    "name": "no such.tool",
+                    "arguments": "{\"cut",
+                }),
                 _ => output(id, text),
             }
         };
@@ -168,7 +213,10 @@ fn opaque_state_returns_only_to_its_issuer() {
 fn the_first_envelope_format_still_opens() {
     let stored = [
         json!({"type": "compaction", "encrypted_content": "ocx1:summary:What happened."}),
-        json!({"type": "reasoning", "encrypted_content": r#"ocx1:state:issuer:{"field":"reasoning_content","text":"Why."}"#}),
+        json!({
+            "type": "reasoning",
+            "encrypted_content": r#"ocx1:state:issuer:{"field":"reasoning_content","text":"Why."}"#,
+        }),
     ];
     let encoded = encode(
         Dialect::Chat,
@@ -180,7 +228,10 @@ fn the_first_envelope_format_still_opens() {
 
 #[test]
 fn foreign_ciphertext_becomes_an_honest_note() {
-    let sealed = json!({"type": "agent_message", "content": [{"type": "encrypted_content", "encrypted_content": backend::encrypt("secret")}]});
+    let sealed = json!({
+        "type": "agent_message",
+        "content": [{"type": "encrypted_content", "encrypted_content": backend::encrypt("secret")}],
+    });
     for (dialect, _) in DIALECTS {
         let encoded = encode(
             dialect,
@@ -248,19 +299,31 @@ fn images_are_left_out_for_a_text_model_and_shrunk_where_they_would_be_refused()
 }
 
 fn lowered(parameters: Value) -> Value {
-    let request = json!({"model": "m", "input": "Hi", "tools": [{"type": "function", "name": "f", "parameters": parameters}]});
+    let request = json!({
+        "model": "m",
+        "input": "Hi",
+        "tools": [{"type": "function", "name": "f", "parameters": parameters}],
+    });
     encode(Dialect::Chat, &request)["tools"][0]["function"]["parameters"].take()
 }
 
 #[test]
 fn a_root_union_becomes_one_object_that_keeps_its_meaning() {
-    let branch = |mode: &str, key: &str| json!({"properties": {"mode": {"const": mode}, key: {"type": "string"}}, "required": ["mode", key]});
-    let schema = lowered(
-        json!({"oneOf": [branch("view", "id"), {"$ref": "#/$defs/make"}], "$defs": {"make": branch("make", "name")}}),
-    );
+    let branch = |mode: &str, key: &str| {
+        json!({
+            "properties": {"mode": {"const": mode}, key: {"type": "string"}},
+            "required": ["mode", key],
+        })
+    };
+    let schema = lowered(json!({
+        "oneOf": [branch("view", "id"), {"$ref": "#/$defs/make"}],
+        "$defs": {"make": branch("make", "name")},
+    }));
     assert_eq!(
         schema["properties"]["mode"],
-        json!({"anyOf": [{"enum": ["view"], "type": "string"}, {"enum": ["make"], "type": "string"}]})
+        json!({
+            "anyOf": [{"enum": ["view"], "type": "string"}, {"enum": ["make"], "type": "string"}],
+        })
     );
     assert_eq!(schema["required"], json!(["mode"]));
     assert_has(
@@ -272,9 +335,15 @@ fn a_root_union_becomes_one_object_that_keeps_its_meaning() {
 #[test]
 fn references_that_loop_or_multiply_stay_bounded() {
     let pair = json!({"$ref": "#/$defs/node", "description": "A sibling."});
-    let schema = lowered(
-        json!({"$ref": "#/$defs/node", "$defs": {"node": {"type": "object", "properties": {"a": pair, "b": pair, "c": pair, "d": pair}}}}),
-    );
+    let schema = lowered(json!({
+        "$ref": "#/$defs/node",
+        "$defs": {
+            "node": {
+                "type": "object",
+                "properties": {"a": pair, "b": pair, "c": pair, "d": pair},
+            },
+        },
+    }));
     assert_eq!(schema["properties"]["a"]["description"], "A sibling.");
     assert!(schema.to_string().len() < 2000);
     assert_eq!(lowered(json!({"$ref": "#"}))["type"], "object");
@@ -316,11 +385,19 @@ fn every_enum_has_a_type() {
     let properties = json!({
         "bare": {"enum": ["a"]},
         "mixed": {"enum": ["a", 1]},
-        "beside": {"type": "string", "enum": ["a", "b"], "anyOf": [{"const": "a"}, {"minLength": 1}]},
+        "beside": {
+            "type": "string",
+            "enum": ["a", "b"],
+            "anyOf": [{"const": "a"}, {"minLength": 1}],
+        },
         "nested": {"type": "array", "items": {"enum": [true]}},
     });
     let schema = lowered(json!({"type": "object", "properties": properties}));
-    let body = json!({"model": "kimi", "messages": [{"role": "user"}], "tools": [{"type": "function", "function": {"name": "f", "parameters": schema}}]});
+    let body = json!({
+        "model": "kimi",
+        "messages": [{"role": "user"}],
+        "tools": [{"type": "function", "function": {"name": "f", "parameters": schema}}],
+    });
     assert_eq!(strict::check(Wire::Chat, &body), Ok(()));
     assert_eq!(
         schema["properties"]["nested"]["items"],

@@ -88,13 +88,23 @@ fn repeated_arguments_are_one_call_and_overlapping_fragments_lose_nothing() {
 
 #[test]
 fn a_responses_call_needs_no_closing_item_if_it_is_whole() {
-    let item = json!({"type": "function_call", "id": "fc", "call_id": "c", "name": "shell", "arguments": ""});
+    let item = json!({
+        "type": "function_call",
+        "id": "fc",
+        "call_id": "c",
+        "name": "shell",
+        "arguments": "",
+    });
     let with = |arguments: &str| {
         events(
             Dialect::Responses,
             &[
                 json!({"type": "response.output_item.added", "item": item}),
-                json!({"type": "response.function_call_arguments.delta", "item_id": "fc", "delta": arguments}),
+                json!({
+                    "type": "response.function_call_arguments.delta",
+                    "item_id": "fc",
+                    "delta": arguments,
+                }),
                 json!({"type": "response.completed", "response": {"output": []}}),
             ],
         )

@@ -14,10 +14,18 @@ pub fn ask() -> Ask {
     Ask::new("m").set(
         "tools",
         json!([
-            {"type": "function", "name": "shell", "parameters": {"type": "object", "properties": properties}},
+            {
+                "type": "function",
+                "name": "shell",
+                "parameters": {"type": "object", "properties": properties},
+            },
             {"type": "custom", "name": "apply_patch"},
             {"type": "tool_search"},
-            {"type": "namespace", "name": "collaboration", "tools": [{"type": "function", "name": "spawn_agent"}]},
+            {
+                "type": "namespace",
+                "name": "collaboration",
+                "tools": [{"type": "function", "name": "spawn_agent"}],
+            },
         ]),
     )
 }
@@ -181,9 +189,13 @@ fn long_and_colliding_names_get_aliases_that_lead_back() {
         ("mcp.x", "n".repeat(70)),
         ("mcp.y", "n".repeat(70)),
     ];
-    let tools = names.iter().map(
-        |(space, name)| json!({"type": "namespace", "name": space, "tools": [{"type": "function", "name": name}]}),
-    );
+    let tools = names.iter().map(|(space, name)| {
+        json!({
+            "type": "namespace",
+            "name": space,
+            "tools": [{"type": "function", "name": name}],
+        })
+    });
     let ask = Ask::new("m").set("tools", tools.collect());
     let declared = encode(Dialect::Chat, &ask.body)["tools"].take();
     for (index, (space, name)) in names.iter().enumerate() {
@@ -304,7 +316,8 @@ fn a_200_that_is_no_reply_is_a_failure_with_its_cause() {
         ),
         (
             Dialect::Anthropic,
-            "data: {\"type\":\"message_delta\",\"delta\":{\"stop_reason\":\"refusal\"}}\n\ndata: {\"type\":\"message_stop\"}\n\n",
+            "data: {\"type\":\"message_delta\",\"delta\":{\"stop_reason\":\"refusal\"}}\n\ndata: \
+             {\"type\":\"message_stop\"}\n\n",
             "refused",
         ),
     ] {
@@ -370,7 +383,10 @@ pub fn events(dialect: Dialect, events: &[Value]) -> Answer {
 
 #[test]
 fn a_reply_that_lacks_its_answer_or_its_call_is_a_failure() {
-    let call = json!({"type": "content_block_start", "content_block": {"type": "tool_use", "id": "c", "name": "shell", "input": {}}});
+    let call = json!({
+        "type": "content_block_start",
+        "content_block": {"type": "tool_use", "id": "c", "name": "shell", "input": {}},
+    });
     let text = json!({"type": "response.output_text.delta", "delta": "Half"});
     for (answer, cause) in [
         (

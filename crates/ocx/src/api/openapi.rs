@@ -22,8 +22,17 @@ pub fn describe(operations: &[Operation]) -> Value {
         .for_serialize()
         .with(|settings| settings.definitions_path = "/components/schemas".into())
         .into_generator();
-    let reply = |description: &str, schema: Value| json!({"description": description, "content": {"application/json": {"schema": schema}}});
-    let error = json!({"type": "object", "properties": {"error": {"type": "string"}}, "required": ["error"]});
+    let reply = |description: &str, schema: Value| {
+        json!({
+            "description": description,
+            "content": {"application/json": {"schema": schema}},
+        })
+    };
+    let error = json!({
+        "type": "object",
+        "properties": {"error": {"type": "string"}},
+        "required": ["error"],
+    });
     let mut paths = json!({});
     for Operation {
         method,

@@ -61,7 +61,8 @@ pub struct Findings {
     pub findings: Vec<Finding>,
 }
 
-/// What a restore took out of Codex's config and kept for the next start. Null when nothing was attached.
+/// What a restore took out of Codex's config and kept for the next start. Null when nothing was
+/// attached.
 #[derive(JsonSchema, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Restored {

@@ -76,6 +76,8 @@ struct SessionChoice {
     limit: Option<usize>,
 }
 
+const EVENT_POLL: Duration = Duration::from_millis(400);
+
 pub fn router() -> Router<Arc<App>> {
     let mut table = Table::default();
     delegation(&mut table);
@@ -139,7 +141,8 @@ fn delegation(table: &mut Table) {
     );
 }
 
-/// A new or changed provider's models are listed before the reply, so that the caller sees them at once.
+/// A new or changed provider's models are listed before the reply, so that the caller sees them at
+/// once.
 async fn then_discover<T: Send + 'static>(
     app: Arc<App>,
     change: impl FnOnce(&App) -> ocx_engine::Result<T> + Send + 'static,
@@ -484,9 +487,10 @@ async fn events(State(app): Shared) -> impl IntoResponse {
     let mut changes = app.control.ledger.changes();
     let mut digest = app.control.state().digest.clone();
             yield Ok::<_, Infallible>(Event::default().comment("open"));
-            while app.stop.run_until_cancelled(tokio::time::sleep(Duration::from_millis(400))).await.is_some() {
-                let now = app.control.state().digest.clone();
-                if changes.borrow_and_update().has_changed() | (std::mem::replace(&mut digest, now) != digest) {
+            let pause = || app.stop.run_until_cancelled(tokio::time::sleep(EVENT_POLL));
+        while pause().await.is_some() {
+            let earlier = std::mem::replace(&mut digest, app.control.state().digest.clone());
+            if changes.borrow_and_update().has_changed() || earlier != digest {
                     yield Ok(Event::default().data("changed"));
                 }
             }

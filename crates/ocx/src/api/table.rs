@@ -37,7 +37,8 @@ pub struct Table {
     operations: Vec<Operation>,
 }
 
-/// An operation's input is its JSON body, or else its query, together with the parameters in its path.
+/// An operation's input is its JSON body, or else its query, together with the parameters in its
+/// path.
 async fn fields(app: &App, request: Request) -> std::result::Result<Value, Refusal> {
     let bad = |cause: String| (StatusCode::BAD_REQUEST, cause);
     let (mut parts, body) = request.into_parts();

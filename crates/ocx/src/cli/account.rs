@@ -12,6 +12,7 @@ use super::output::{Output, confirm, read_secret, table};
 use super::proxy::{self, Proxy};
 use crate::format;
 
+/// The arguments of `ocx account`.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   ocx account add-key deepseek --label spare

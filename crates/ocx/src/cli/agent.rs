@@ -16,6 +16,7 @@ use super::proxy::Proxy;
 use super::values::{clearable, clearable_switch, switch, usage_error};
 use super::{records, role, v2};
 
+/// The arguments of `ocx agent`.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   ocx agent injection set --model deepseek/deepseek-v4-flash --effort high

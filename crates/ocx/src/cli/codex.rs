@@ -141,7 +141,8 @@ pub async fn run(given: &[OsString]) -> Result<i32> {
     let ours = overrides.settings.iter().filter(|own| {
         arguments.config_value(&own.path).is_none() && !(own.path == "model" && names_model)
     });
-    // Older versions drop the overrides before a subcommand when there are some after it, so ours join the last.
+    // Older versions drop the overrides before a subcommand when there are some after it, so ours
+    // join the last.
     let (before, after) = given.split_at(
         arguments
             .uses("-c", "--config")
@@ -205,9 +206,9 @@ fn explain_lean(control: &Control, model: &str) {
     };
     if let Some(entry) = entry.filter(|entry| entry.tool_profile == Some(ToolProfile::Lean)) {
         note(format!(
-            "{0} gets the lean tools: the shell, patches and your MCP tools. Skills, plans, goals, image viewing, \
-questions to you, and sub-agents unless you have set them up, are left out. \
-`ocx models add {0} --tool-profile full` brings them back.",
+            "{0} gets the lean tools: the shell, patches and your MCP tools. Skills, plans, \
+             goals, image viewing, questions to you, and sub-agents unless you have set them up, \
+             are left out. `ocx models add {0} --tool-profile full` brings them back.",
             entry.slug
         ));
     }
@@ -266,7 +267,8 @@ async fn write_catalog(
     }
     if signed_in && state.snapshot.known.natives.is_empty() {
         note(
-            "warning: this Codex did not give its own catalog, so routed models run without their entries.",
+            "warning: this Codex did not give its own catalog, so routed models run without their \
+             entries.",
         );
         return Ok(None);
     }
@@ -340,7 +342,8 @@ async fn wait(spawn: impl FnOnce() -> std::io::Result<Child>) -> std::io::Result
             status = child.wait() => return status,
             (_, index, _) = next => index,
         };
-        // The terminal sends Ctrl-C and Ctrl-\ to Codex itself, and a second one would count as another press.
+        // The terminal sends Ctrl-C and Ctrl-\ to Codex itself, and a second one would count as
+        // another press.
         let in_foreground = || {
             std::fs::File::open("/dev/tty")
                 .is_ok_and(|terminal| rustix::termios::tcgetpgrp(terminal) == Ok(getpgrp()))

@@ -10,6 +10,7 @@ use super::open::open_with_models;
 use super::output::{Output, confirm, table};
 use super::values::clearable;
 
+/// The arguments of `ocx combo`.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   ocx combo set main --targets anthropic/claude-sonnet-5,deepseek/deepseek-v4-pro

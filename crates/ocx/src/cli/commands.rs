@@ -156,7 +156,8 @@ pub async fn run() -> Result<i32> {
                 note("Codex's config still pointed at a proxy that is gone, so it was restored.")
             }
             Err(error) => note(format!(
-                "warning: Codex's config points at a proxy that is gone, and was not restored: {error}"
+                "warning: Codex's config points at a proxy that is gone, and was not restored: \
+                 {error}"
             )),
             Ok(false) => {}
         }

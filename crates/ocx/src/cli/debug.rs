@@ -12,6 +12,7 @@ use super::output::Output;
 use super::proxy::Proxy;
 use crate::format::plural;
 
+/// The arguments of `ocx debug`.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  ocx debug capture --requests 3\n  ocx debug capture --stop")]
 pub struct Args {

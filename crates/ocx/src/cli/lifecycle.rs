@@ -17,6 +17,7 @@ use crate::format;
 use crate::guard;
 use crate::server::{self, Options, Purpose};
 
+/// The arguments of `ocx start`.
 #[derive(clap::Args, Default)]
 #[command(after_help = "Examples:\n  ocx start\n  ocx start --background --port 10101")]
 pub struct Start {
@@ -27,6 +28,7 @@ pub struct Start {
     pub background: bool,
 }
 
+/// The arguments of `ocx serve`.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  ocx serve\n  OCX_API_TOKEN=… ocx serve --host 0.0.0.0")]
 pub struct Serve {

@@ -11,9 +11,11 @@ use super::output::{Output, say, table};
 use super::records::{REFRESH, catch_up};
 use crate::format::{self, or_dash};
 
+/// The arguments of `ocx logs`.
 #[derive(clap::Args)]
 #[command(
-    after_help = "Examples:\n  ocx logs --follow\n  ocx logs --outcome failed\n  ocx logs explain 42"
+    after_help = "Examples:\n  ocx logs --follow\n  ocx logs --outcome failed\n  ocx logs explain \
+                  42"
 )]
 pub struct Args {
     #[command(subcommand)]

@@ -13,6 +13,7 @@ use super::output::{Output, fields, table};
 use super::values::{clearable, switch};
 use crate::format;
 
+/// The arguments of `ocx models`.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   ocx models list --provider openrouter --all
@@ -147,13 +148,13 @@ fn list(models: &[ModelView], all: bool) -> String {
         models.iter().filter(shown).map(row),
     );
     match models.len() - models.iter().filter(shown).count() {
-        _ if models.is_empty() => {
-            "No model is known. See `ocx provider list`, or add one with `ocx provider add NAME`."
-                .to_owned()
-        }
+        _ if models.is_empty() => "No model is known. See `ocx provider list`, or add one with \
+                                   `ocx provider add NAME`."
+            .to_owned(),
         0 => rows,
         more => format!(
-            "{rows}\n{more} more work by name; --all lists them, and `ocx models enable` shows one in the picker."
+            "{rows}\n{more} more work by name; --all lists them, and `ocx models enable` shows \
+             one in the picker."
         ),
     }
 }

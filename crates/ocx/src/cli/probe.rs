@@ -6,13 +6,15 @@ use ocx_engine::control::{Check, Control, Depth, Estimate, Probe, Verdict};
 use super::output::{Output, ask, can_ask, note, table, with_progress};
 use crate::format;
 
+/// The arguments of `ocx provider test`.
 #[derive(clap::Args)]
 pub struct Args {
     name: String,
     /// In place of its default model
     #[arg(long)]
     model: Option<String>,
-    /// Try all that a Codex session needs: parallel calls, a patch, reasoning, an image, caching and usage
+    /// Try all that a Codex session needs: parallel calls, a patch, reasoning, an image, caching
+    /// and usage
     #[arg(long)]
     full: bool,
     /// Do not ask before spending

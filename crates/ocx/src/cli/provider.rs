@@ -16,6 +16,7 @@ use super::values::{clearable, switch};
 use super::{probe, proxy};
 use crate::format;
 
+/// The arguments of `ocx provider`.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   ocx provider add anthropic                 Uses ANTHROPIC_API_KEY
@@ -68,6 +69,7 @@ enum Action {
     Presets,
 }
 
+/// The flags that `add` and `edit` share.
 #[derive(clap::Args, Default)]
 pub struct Settings {
     pub name: String,

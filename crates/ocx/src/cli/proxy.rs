@@ -86,7 +86,8 @@ impl Proxy {
             {
                 return Ok(proxy);
             }
-            // It also exits when another ocx started a proxy at the same moment, and that one will do.
+            // It also exits when another ocx started a proxy at the same moment, and that one will
+            // do.
             if child.try_wait()?.is_some() && !runtime::is_claimed(paths) {
                 let said = files::read(&paths.log())?.unwrap_or_default();
                 let said = said.get(logged..).unwrap_or_default();
@@ -120,7 +121,8 @@ pub async fn status(control: &Control) -> Status {
     asked.await.unwrap_or_else(|| control.status())
 }
 
-/// While this is held, a proxy that runs only for `ocx codex` stays. One that is already leaving is waited out.
+/// While this is held, a proxy that runs only for `ocx codex` stays. One that is already leaving is
+/// waited out.
 pub fn keep_alive(paths: &Paths) -> Result<std::fs::File> {
     let lock = files::open_private(&paths.users_lock())?;
     lock.lock_shared()?;

@@ -17,6 +17,7 @@ use crate::format::{self, or_dash};
 
 pub const REFRESH: Duration = Duration::from_millis(500);
 
+/// The arguments of `ocx agent tree`.
 #[derive(clap::Args)]
 pub struct Tree {
     /// A session's or a thread's id, or its start; by default the latest session
@@ -26,6 +27,7 @@ pub struct Tree {
     watch: bool,
 }
 
+/// The arguments of `ocx usage`.
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  ocx usage --range 30d --by role")]
 pub struct Usage {

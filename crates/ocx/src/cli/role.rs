@@ -16,6 +16,7 @@ use super::output::{Output, can_ask, note, plain, table};
 use super::values::switch;
 use crate::format::or_dash;
 
+/// The arguments of `ocx agent role`.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   ocx agent role set explorer --model deepseek/deepseek-v4-flash --effort low \\
@@ -84,10 +85,10 @@ struct Set {
     skill_instructions: Option<bool>,
 }
 
+/// The arguments of `ocx agent team`.
 #[derive(clap::Args)]
-#[command(
-    after_help = "Example:\n  ocx agent team install pr-review --model deepseek/deepseek-v4-flash --model reviewer=anthropic/claude-sonnet-5"
-)]
+#[command(after_help = "Example:\n  ocx agent team install pr-review --model \
+                        deepseek/deepseek-v4-flash --model reviewer=anthropic/claude-sonnet-5")]
 pub struct TeamArgs {
     #[command(subcommand)]
     action: TeamAction,
@@ -111,6 +112,7 @@ enum TeamAction {
     },
 }
 
+/// The arguments of `ocx agent explain`.
 #[derive(clap::Args)]
 pub struct Explain {
     role: Option<String>,

@@ -13,6 +13,7 @@ use super::output::{Output, ask, can_ask, confirm, note, plain, say, say_marked,
 use super::values::switch;
 use super::{lifecycle, probe, provider, proxy, service};
 
+/// The arguments of `ocx init`.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  ocx init\n  ocx init --provider anthropic --start off")]
 pub struct Init {
@@ -39,6 +40,7 @@ pub struct Init {
     yes: bool,
 }
 
+/// The arguments of `ocx import`.
 #[derive(clap::Args)]
 pub struct Import {
     /// Its config.json or its folder; by default $OPENCODEX_HOME or ~/.opencodex
@@ -51,6 +53,7 @@ pub struct Import {
     dry_run: bool,
 }
 
+/// The arguments of `ocx uninstall`.
 #[derive(clap::Args)]
 pub struct Uninstall {
     /// Also delete keys, logins and records

@@ -1,4 +1,5 @@
-//! `ocx v2`. Scripts expect exit code 0 or 1, so values are checked here and not by the argument parser.
+//! `ocx v2`. Scripts expect exit code 0 or 1, so values are checked here and not by the argument
+//! parser.
 
 use anyhow::{Context, Result, anyhow};
 use clap::Subcommand;
@@ -9,6 +10,7 @@ use super::open::open;
 use super::output::{Output, fields};
 use super::values::switch;
 
+/// The arguments of `ocx v2`.
 #[derive(clap::Args)]
 #[command(
     after_help = "Examples:\n  ocx v2 mode v2\n  ocx v2 keep-native-v1 on\n  ocx v2 threads 8"

@@ -10,6 +10,7 @@ use super::chart::{Span, Timeline};
 use super::view::{field, tone};
 use crate::format;
 
+/// Which session to show, and which of its agents.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct Choice {

@@ -1,4 +1,5 @@
-//! Geometry for the SVG charts. The security policy allows no inline style, so sizes are attributes.
+//! Geometry for the SVG charts. The security policy allows no inline style, so sizes are
+//! attributes.
 
 use ocx_engine::ledger::{AttemptOutcome, Request};
 

@@ -1,4 +1,5 @@
-//! The dashboard. Pages are rendered here and only display; their forms send JSON to the management API.
+//! The dashboard. Pages are rendered here and only display; their forms send JSON to the management
+//! API.
 
 mod agents;
 mod chart;

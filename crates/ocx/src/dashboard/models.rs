@@ -10,6 +10,7 @@ use serde::Deserialize;
 use super::view::field;
 use crate::format;
 
+/// The words that models are filtered by.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct Search {

@@ -20,8 +20,9 @@ use super::{agents, models, overview, providers, requests, subagents, usage};
 use crate::app::{App, Shared};
 use crate::web::refusal::status_of;
 
-const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
-form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
+const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
+                      connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors \
+                      'none'";
 const GUIDE: &str = include_str!(concat!(
     env!("CARGO_MANIFEST_DIR"),
     "/",

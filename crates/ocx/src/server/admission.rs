@@ -1,4 +1,5 @@
-//! Who may use the proxy: no web page, no other user of this machine, and from elsewhere only with a token.
+//! Who may use the proxy: no web page, no other user of this machine, and from elsewhere only with
+//! a token.
 
 use axum::extract::{Extension, Request, State};
 use axum::http::header::{AUTHORIZATION, CONTENT_TYPE, COOKIE, HOST, ORIGIN};
@@ -14,11 +15,12 @@ use crate::access::{SESSION_COOKIE, equal};
 use crate::app::{App, Shared};
 use crate::web::refusal::refuse;
 
-const NO_DESCRIPTORS: &str = "ocx has run out of file descriptors. Run fewer agents at once, \
-or raise the limit (`ulimit -n`) and restart ocx.";
+const NO_DESCRIPTORS: &str = "ocx has run out of file descriptors. Run fewer agents at once, or \
+                              raise the limit (`ulimit -n`) and restart ocx.";
 
 impl App {
-    /// The best token that a request holds. Ours is removed from `Authorization`, which may be forwarded.
+    /// The best token that a request holds. Ours is removed from `Authorization`, which may be
+    /// forwarded.
     fn take_token(&self, headers: &mut HeaderMap) -> Option<Token> {
         let as_bearer = bearer(headers).and_then(|token| self.access.rank(token));
         let in_header = text(headers, HeaderName::from_static(TOKEN_HEADER))
@@ -38,7 +40,8 @@ impl App {
             .or(as_bearer)
     }
 
-    /// Codex's built-in provider can send no header of ours, but its own login shows as well that it is this user's.
+    /// Codex's built-in provider can send no header of ours, but its own login shows as well that
+    /// it is this user's.
     fn is_own_login(&self, headers: &HeaderMap) -> bool {
         let auth = self.control.home.codex.auth();
         bearer(headers).is_some_and(|sent| {
@@ -61,7 +64,8 @@ fn bearer(headers: &HeaderMap) -> Option<&str> {
         .map(|(_, token)| token)
 }
 
-/// A page from elsewhere either names its own origin, or has pointed its own host name at this machine.
+/// A page from elsewhere either names its own origin, or has pointed its own host name at this
+/// machine.
 fn is_foreign(headers: &HeaderMap, exposed: bool) -> bool {
     let Some(host) = text(headers, HOST).and_then(|host| parse_url(&format!("http://{host}")).ok())
     else {

@@ -17,7 +17,8 @@ use tokio_util::sync::CancellationToken;
 
 use super::peer::{Owner, Peer};
 
-/// A connection keeps its buffer for life, and `axum::serve` would let it grow to 400 KB. It also bounds the headers.
+/// A connection keeps its buffer for life, and `axum::serve` would let it grow to 400 KB. It also
+/// bounds the headers.
 const BUFFER_BYTES: usize = 64 << 10;
 /// A client that reads nothing for this long is dropped, which frees its provider's slot.
 const WRITE_PATIENCE: Duration = Duration::from_secs(30);

@@ -109,11 +109,14 @@ pub async fn run(control: Control, options: Options) -> Result<()> {
             Err(error)
         }
     };
-    let listener = listen((host, port).into()).or_else(any_port).map_err(|error| {
-        anyhow!(
-            "cannot listen on port {port}: {error}. If another program has it, stop that or choose a port with --port"
-        )
-    })?;
+    let listener = listen((host, port).into())
+        .or_else(any_port)
+        .map_err(|error| {
+            anyhow!(
+                "cannot listen on port {port}: {error}. If another program has it, stop that or \
+                 choose a port with --port"
+            )
+        })?;
     let mut address = listener.local_addr()?;
     if address.ip().is_unspecified() {
         address.set_ip(if host.is_ipv4() {
@@ -173,7 +176,8 @@ pub async fn run(control: Control, options: Options) -> Result<()> {
             lock = until_unused(&app) => last_user = Some(lock),
         }
     }
-    // Codex is let go first, so that nothing which goes wrong later can leave it pointing at a dead port.
+    // Codex is let go first, so that nothing which goes wrong later can leave it pointing at a dead
+    // port.
     upkeep.abort();
     if app.primary {
         outcome = outcome.and(detach(&app.control).await);
@@ -213,7 +217,8 @@ async fn detach(control: &Control) -> Result<()> {
     Ok(())
 }
 
-/// Each `ocx codex` holds a shared lock. Keeping the exclusive one makes a newcomer wait until this proxy is gone.
+/// Each `ocx codex` holds a shared lock. Keeping the exclusive one makes a newcomer wait until this
+/// proxy is gone.
 async fn until_unused(app: &App) -> Option<std::fs::File> {
     while !app.stays.load(Ordering::Relaxed) {
         let lock = ocx_codex::files::open_private(&app.control.home.paths.users_lock()).ok();

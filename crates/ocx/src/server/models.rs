@@ -1,4 +1,5 @@
-//! `GET /v1/models`: Codex's catalog when it gives its version, and otherwise the plain OpenAI list beside it.
+//! `GET /v1/models`: Codex's catalog when it gives its version, and otherwise the plain OpenAI list
+//! beside it.
 
 use std::time::Duration;
 
@@ -16,6 +17,7 @@ use crate::web::refusal::refuse;
 /// Codex gives up on this request after five seconds.
 const PATIENCE: Duration = Duration::from_secs(3);
 
+/// The query of a request for the catalog.
 #[derive(Deserialize)]
 pub struct Wanted {
     client_version: Option<String>,

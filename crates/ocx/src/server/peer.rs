@@ -48,7 +48,8 @@ fn owner(client: SocketAddr, server: SocketAddr) -> Owner {
     }
 }
 
-/// A socket that its process has closed shows as root's, so only one that still has an inode is believed.
+/// A socket that its process has closed shows as root's, so only one that still has an inode is
+/// believed.
 #[cfg(target_os = "linux")]
 mod linux {
     use std::net::{IpAddr, SocketAddr};

@@ -1,5 +1,6 @@
 //! The signals that ask the proxy to stop.
 
+/// Listens from the moment that it is made.
 #[cfg(unix)]
 pub struct Signals(Vec<tokio::signal::unix::Signal>);
 
@@ -25,6 +26,7 @@ impl Signals {
     }
 }
 
+/// Listens from the moment that it is made.
 #[cfg(windows)]
 pub struct Signals(
     tokio::signal::windows::CtrlC,

@@ -1,4 +1,5 @@
-//! `/v1/responses` over WebSocket. Each frame is rebuilt into a whole request, which takes the ordinary path.
+//! `/v1/responses` over WebSocket. Each frame is rebuilt into a whole request, which takes the
+//! ordinary path.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -111,13 +112,16 @@ fn rate_limits(headers: &HeaderMap) -> Option<Value> {
     };
     let window = |name: &str| {
         let field = |field: &str| number(format!("x-codex-{name}-{field}"));
-        Some(
-            json!({"used_percent": field("used-percent")?, "window_minutes": field("window-minutes"), "reset_at": field("reset-at")}),
-        )
+        Some(json!({
+            "used_percent": field("used-percent")?,
+            "window_minutes": field("window-minutes"),
+            "reset_at": field("reset-at"),
+        }))
     };
-    Some(
-        json!({"type": "codex.rate_limits", "rate_limits": {"primary": window("primary")?, "secondary": window("secondary")}}),
-    )
+    Some(json!({
+        "type": "codex.rate_limits",
+        "rate_limits": {"primary": window("primary")?, "secondary": window("secondary")},
+    }))
 }
 
 impl Connection {
@@ -173,8 +177,13 @@ impl Connection {
             .cloned()
             .unwrap_or_else(|| json!({"message": String::from_utf8_lossy(&rejection.body)}));
         let status = rejection.status.as_u16();
-        self.send(&json!({"type": "error", "status": status, "error": error, "headers": as_json(&rejection.headers)}))
-            .await?;
+        self.send(&json!({
+            "type": "error",
+            "status": status,
+            "error": error,
+            "headers": as_json(&rejection.headers),
+        }))
+        .await?;
         // The login was fixed at the handshake, so a renewed one needs a new socket.
         (rejection.status != StatusCode::UNAUTHORIZED).then_some(())
     }

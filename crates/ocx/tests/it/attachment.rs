@@ -60,7 +60,12 @@ fn after_a_reboot_any_command_restores_even_with_a_broken_config_of_ours() {
 fn a_busy_port_or_a_stale_record_harms_no_stranger() {
     let (_provider, rig, original) = ready();
     let _stranger = std::net::TcpListener::bind(("127.0.0.1", rig.port)).unwrap();
-    let record = json!({"pid": std::process::id(), "address": format!("127.0.0.1:{}", rig.port), "version": "0", "needs_token": false});
+    let record = json!({
+        "pid": std::process::id(),
+        "address": format!("127.0.0.1:{}", rig.port),
+        "version": "0",
+        "needs_token": false,
+    });
     rig.write("ocx/run/proxy.json", &record.to_string());
     assert_has(rig.ocx("stop").ok(), "not running");
     for line in ["start", "start --background"] {
@@ -138,7 +143,8 @@ fn a_catalog_that_codex_refuses_is_never_put_in_place() {
     let (_provider, rig, original) = ready();
     rig.program(
         "codex",
-        "case \"$1\" in --version) echo codex-cli 0.999.0;; *) echo 'missing field `new`' >&2; exit 1;; esac",
+        "case \"$1\" in --version) echo codex-cli 0.999.0;; *) echo 'missing field `new`' >&2; \
+         exit 1;; esac",
     );
     assert_has(rig.ocx("start"), "missing field `new`");
     assert_eq!(rig.read(CONFIG), original);

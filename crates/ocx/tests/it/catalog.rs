@@ -125,8 +125,24 @@ fn facts_come_from_the_user_then_the_listing_then_models_dev_then_the_family() {
     let provider = Provider::saying(Wire::Anthropic, Reply::text(""));
     let directory = Provider::saying(Wire::Chat, Reply::text(""));
     provider.listing(|seen| match seen.path.contains("after_id=claude-b") {
-        false => Reply::raw(200, json!({"data": [{"id": "claude-a", "max_input_tokens": 2}, {"id": "claude-b", "max_input_tokens": 2}], "has_more": true}).to_string()),
-        true => Reply::raw(200, json!({"data": [{"id": "claude-c"}, {"id": "claude-d"}, {"id": "text-embedding"}]}).to_string()),
+        false => Reply::raw(
+            200,
+            json!({
+                "data": [
+                    {"id": "claude-a", "max_input_tokens": 2},
+                    {"id": "claude-b", "max_input_tokens": 2},
+                ],
+                "has_more": true,
+            })
+            .to_string(),
+        ),
+        true => Reply::raw(
+            200,
+            json!({
+                "data": [{"id": "claude-c"}, {"id": "claude-d"}, {"id": "text-embedding"}],
+            })
+            .to_string(),
+        ),
     });
     let limit = json!({"limit": {"context": 3}});
     directory.listing(move |_| {
@@ -136,7 +152,11 @@ fn facts_come_from_the_user_then_the_listing_then_models_dev_then_the_family() {
         )
     });
     let own = json!({"models": null, "modelContextWindows": {"claude-a": 1}});
-    let rig = rig(&[("anthropic", &provider)]).with(json!({"modelsDev": true, "modelsDevUrl": format!("{}/models", directory.url), "providers": {"anthropic": own}}));
+    let rig = rig(&[("anthropic", &provider)]).with(json!({
+        "modelsDev": true,
+        "modelsDevUrl": format!("{}/models", directory.url),
+        "providers": {"anthropic": own},
+    }));
     let windows = || {
         each(&rig.ocx("models list --json").json()["models"])
             .iter()
@@ -157,7 +177,10 @@ fn hundreds_of_models_stay_out_of_the_picker_and_work_by_either_spelling() {
     provider.listing(|_| {
         Reply::raw(
             200,
-            json!({"data": (0..300).map(|n| json!({"id": format!("lab/m{n}")})).collect::<Value>()}).to_string(),
+            json!({
+                "data": (0..300).map(|n| json!({"id": format!("lab/m{n}")})).collect::<Value>(),
+            })
+            .to_string(),
         )
     });
     let rig = rig(&[("p", &provider)])

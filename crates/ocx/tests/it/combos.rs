@@ -13,7 +13,7 @@ fn with_combo(flags: &str) -> World {
 }
 
 #[test]
-fn failover_rests_a_failed_target_and_ends_in_a_503_that_names_each() {
+fn failover_cooldowns_a_failed_target_and_ends_in_a_503_that_names_each() {
     let world = with_combo(&format!("--targets {CLAUDE},{DEEPSEEK} --alias best"));
     assert_eq!(world.who(Ask::new("best")), "claude");
     world
@@ -43,10 +43,10 @@ fn failover_rests_a_failed_target_and_ends_in_a_503_that_names_each() {
     .iter()
     .for_each(|state| assert_has(&answer.raw, state));
     let targets = world.proxy.get("/api/combos/c")["targets"].take();
-    let rests = [0, 1].map(|index| targets[index]["restingSeconds"].as_u64().unwrap());
+    let cooldowns = [0, 1].map(|index| targets[index]["restingSeconds"].as_u64().unwrap());
     assert!(
-        (500..=600).contains(&rests[0]) && (1..=60).contains(&rests[1]),
-        "{rests:?}"
+        (500..=600).contains(&cooldowns[0]) && (1..=60).contains(&cooldowns[1]),
+        "{cooldowns:?}"
     );
 }
 

@@ -112,7 +112,15 @@ fn urls_and_keys_work_as_people_paste_them() {
             (endpoint, &format!("\t{KEY} \n")),
         ] {
             let adapter = format!(" {} ", wire.adapter().to_uppercase());
-            rig.configure(json!({"providers": {"p": {"baseUrl": format!(" {}{path} ", provider.url), "apiKey": key, "adapter": adapter}}}));
+            rig.configure(json!({
+                "providers": {
+                    "p": {
+                        "baseUrl": format!(" {}{path} ", provider.url),
+                        "apiKey": key,
+                        "adapter": adapter,
+                    },
+                },
+            }));
             assert_eq!(
                 proxy.ask(&Ask::new(&slug("p", &provider))).text(),
                 "ok",
@@ -126,7 +134,11 @@ fn urls_and_keys_work_as_people_paste_them() {
 #[test]
 fn azure_takes_its_key_in_its_own_header() {
     let provider = Provider::saying(Wire::Responses, Reply::text("ok"));
-    let own = json!({"adapter": "azure-openai", "baseUrl": format!("{}/v1", provider.url), "headers": {"Authorization": "Bearer gateway"}});
+    let own = json!({
+        "adapter": "azure-openai",
+        "baseUrl": format!("{}/v1", provider.url),
+        "headers": {"Authorization": "Bearer gateway"},
+    });
     rig(&[("p", &provider)])
         .with(json!({"providers": {"p": own}}))
         .serve()

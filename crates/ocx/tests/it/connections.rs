@@ -177,7 +177,9 @@ fn a_dead_http2_connection_is_noticed_and_replaced() {
 
     // A relay that can forget its connections without closing them, as a router does.
     let relay = TcpListener::bind("127.0.0.1:0").unwrap();
-    rig.configure(json!({"providers": {"d": {"baseUrl": format!("https://{}", relay.local_addr().unwrap())}}}));
+    rig.configure(json!({
+        "providers": {"d": {"baseUrl": format!("https://{}", relay.local_addr().unwrap())}},
+    }));
     let kept = std::sync::Arc::new(std::sync::Mutex::new(Vec::new()));
     let connections = kept.clone();
     std::thread::spawn(move || {

@@ -154,9 +154,11 @@ fn every_described_read_answers_and_none_returns_a_key() {
 
 #[test]
 fn no_route_sends_a_stored_secret_somewhere_new() {
-    let World { proxy, rig, .. } = &World::new(
-        json!({"providers": {"a": {"headers": {"x-secret": KEY}, "apiKeyPool": [{"key": "sk-second"}]}}}),
-    );
+    let World { proxy, rig, .. } = &World::new(json!({
+        "providers": {
+            "a": {"headers": {"x-secret": KEY}, "apiKeyPool": [{"key": "sk-second"}]},
+        },
+    }));
     let elsewhere = format!("{}/v1", ocx_testkit::closed_url());
     assert_has(
         &proxy.put("/api/providers/a", json!({"baseUrl": elsewhere}))["warnings"],

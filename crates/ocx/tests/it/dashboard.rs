@@ -89,9 +89,11 @@ fn full_pages_pass_axe_in_light_dark_and_narrow() {
     let proxy = review.rig.serve();
     review.run().ok();
     for line in [
-        "agent subagents set scripted-deepseek/deepseek-flash,scripted-gemini/gemini-3.5-flash,gone/model",
+        "agent subagents set \
+         scripted-deepseek/deepseek-flash,scripted-gemini/gemini-3.5-flash,gone/model",
         "agent fallback set scripted-claude/claude-sonnet-5",
-        "combo set fast --targets scripted-deepseek/deepseek-flash,scripted-gemini/gemini-3.5-flash",
+        "combo set fast --targets \
+         scripted-deepseek/deepseek-flash,scripted-gemini/gemini-3.5-flash",
     ] {
         review.rig.ocx(line).ok();
     }
@@ -101,9 +103,11 @@ fn full_pages_pass_axe_in_light_dark_and_narrow() {
 #[test]
 fn tasks_names_and_errors_stay_text() {
     const MARKUP: &str = "\"'><img id=injected>";
-    let world = World::new(
-        json!({"providers": {"a": {"models": [MARKUP]}}, "subagentModels": [MARKUP], "subagentBudgetByRole": {MARKUP: {"tokens": 1}}}),
-    );
+    let world = World::new(json!({
+        "providers": {"a": {"models": [MARKUP]}},
+        "subagentModels": [MARKUP],
+        "subagentBudgetByRole": {MARKUP: {"tokens": 1}},
+    }));
     world.who(child(&format!("a/{MARKUP}"), MARKUP).task(MARKUP));
     world.claude.say(Reply::error(500, MARKUP));
     world.proxy.ask(&Ask::new(CLAUDE));

@@ -120,7 +120,11 @@ fn outbound_proxies_are_used_and_loopback_bypasses_them() {
     for scheme in ["http", "socks5h"] {
         let provider = Provider::saying(Wire::Chat, Reply::text("direct"));
         let outbound = TcpListener::bind("127.0.0.1:0").unwrap();
-        let far = json!({"adapter": "openai-chat", "baseUrl": "https://provider.invalid", "liveModels": false});
+        let far = json!({
+            "adapter": "openai-chat",
+            "baseUrl": "https://provider.invalid",
+            "liveModels": false,
+        });
         let mut rig = rig(&[("d", &provider)]).with(json!({"providers": {"far": far}}));
         ["HTTPS_PROXY", "HTTP_PROXY"].iter().for_each(|name| {
             rig.set_env(

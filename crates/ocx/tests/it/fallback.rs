@@ -26,7 +26,9 @@ fn the_order_is_own_chain_global_chain_then_legacy_lines_without_repeats() {
         "subagentModelFallbackByModel": {CLAUDE: ["a/second", "nowhere/m", "a/hidden"]},
         "subagentModelFallback": [CLAUDE, "off/m", "a/second", "a/third"],
         "disabledModels": ["a/hidden"],
-        "providers": {"off": {"adapter": "google", "baseUrl": ocx_testkit::closed_url(), "disabled": true}},
+        "providers": {
+            "off": {"adapter": "google", "baseUrl": ocx_testkit::closed_url(), "disabled": true},
+        },
     }));
     world.rig.write(
         "codex/agents/old.toml",
@@ -172,7 +174,10 @@ fn ciphertext_goes_only_where_it_can_be_read() {
     let world = falling_back();
     let reader = Provider::saying(Wire::Responses, Reply::text("reader"));
     let task = backend::encrypt("Count.");
-    world.rig.configure(json!({"providers": {"r": reader.config()}, "subagentModelFallback": [DEEPSEEK, "r/gpt-5.5"]}));
+    world.rig.configure(json!({
+        "providers": {"r": reader.config()},
+        "subagentModelFallback": [DEEPSEEK, "r/gpt-5.5"],
+    }));
     let refused = world
         .proxy
         .ask(&child(CLAUDE, "c").task(&task).chatgpt("own"));

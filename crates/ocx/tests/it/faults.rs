@@ -1,4 +1,5 @@
-//! A bad day, on every dialect and both transports. The client checks that each reply has exactly one terminal event.
+//! A bad day, on every dialect and both transports. The client checks that each reply has exactly
+//! one terminal event.
 
 use ocx_testkit::client::{Answer, Ask, Socket};
 use ocx_testkit::{

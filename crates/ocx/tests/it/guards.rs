@@ -104,7 +104,13 @@ fn oversized_and_malformed_bodies_are_refused() {
     );
 
     let mut stream = std::net::TcpStream::connect(("127.0.0.1", rig.port)).unwrap();
-    write!(stream, "POST /v1/responses HTTP/1.1\r\nhost: localhost\r\ncontent-type: application/json\r\ncontent-length: {}\r\n\r\n", (128 << 20) + 1).unwrap();
+    write!(
+        stream,
+        "POST /v1/responses HTTP/1.1\r\nhost: localhost\r\ncontent-type: \
+         application/json\r\ncontent-length: {}\r\n\r\n",
+        (128 << 20) + 1
+    )
+    .unwrap();
     let mut status = [0; 12];
     stream.read_exact(&mut status).unwrap();
     assert_eq!(&status, b"HTTP/1.1 413");
@@ -183,7 +189,8 @@ fn as_root_another_user_of_the_machine_is_kept_out() {
     let world = World::new(json!({}));
     for path in ["/api/v2", "/v1/models"] {
         let script = format!(
-            "exec 3<>/dev/tcp/127.0.0.1/{}; printf 'GET {path} HTTP/1.0\\r\\nhost: localhost\\r\\n\\r\\n' >&3; cat <&3",
+            "exec 3<>/dev/tcp/127.0.0.1/{}; printf 'GET {path} HTTP/1.0\\r\\nhost: \
+             localhost\\r\\n\\r\\n' >&3; cat <&3",
             world.rig.port
         );
         let said = std::process::Command::new("/bin/bash")

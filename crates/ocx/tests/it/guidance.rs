@@ -23,9 +23,11 @@ fn on_v2(settings: Value) -> String {
 
 #[test]
 fn built_in_guidance_names_the_model_a_fitting_effort_and_the_roster() {
-    let text = on_v2(
-        json!({"injectionModel": "gpt-5.5", "injectionEffort": "max", "subagentModels": ["gpt-5.5", "gpt-one"]}),
-    );
+    let text = on_v2(json!({
+        "injectionModel": "gpt-5.5",
+        "injectionEffort": "max",
+        "subagentModels": ["gpt-5.5", "gpt-one"],
+    }));
     [
         "model \"gpt-5.5\" with reasoning_effort \"xhigh\"",
         "gpt-5.5 (low/medium/high/xhigh)",
@@ -66,9 +68,11 @@ fn over_its_budget_the_roster_goes_and_the_spawn_instruction_stays() {
         .map(|n| format!("deepseek-flash-{n}-{}", "x".repeat(60)))
         .collect();
     let roster: Vec<_> = ids.iter().map(|id| format!("d/{id}")).collect();
-    let text = on_v2(
-        json!({"providers": {"d": {"models": ids}}, "subagentModels": roster, "injectionModel": CLAUDE}),
-    );
+    let text = on_v2(json!({
+        "providers": {"d": {"models": ids}},
+        "subagentModels": roster,
+        "injectionModel": CLAUDE,
+    }));
     assert!(
         text.len() <= 700
             && text.contains(CLAUDE)
@@ -82,7 +86,11 @@ fn over_its_budget_the_roster_goes_and_the_spawn_instruction_stays() {
 fn a_custom_prompt_fills_its_placeholders() {
     for (mut settings, expected) in [
         (
-            json!({"injectionModel": DEEPSEEK, "injectionEffort": "low", "subagentModelFallback": [CLAUDE]}),
+            json!({
+                "injectionModel": DEEPSEEK,
+                "injectionEffort": "low",
+                "subagentModelFallback": [CLAUDE],
+            }),
             "d/deepseek-flash|low||a/claude-sonnet-5",
         ),
         (
@@ -121,16 +129,31 @@ fn the_surface_is_found_wherever_the_tools_are_on_both_transports() {
     let tools = Ask::new("").v2().body["tools"].take();
     for ask in [
         Ask::new("gpt-two").item(json!({"type": "additional_tools", "tools": tools})),
-        Ask::new("gpt-two").item(json!({"type": "tool_search_output", "call_id": "s", "tools": tools})),
-        Ask::new("gpt-two").item(message("developer", "<multi_agent_role>You lead.</multi_agent_role>")),
+        Ask::new("gpt-two").item(json!({
+            "type": "tool_search_output",
+            "call_id": "s",
+            "tools": tools,
+        })),
+        Ask::new("gpt-two").item(message(
+            "developer",
+            "<multi_agent_role>You lead.</multi_agent_role>",
+        )),
         Ask::new("gpt-two").set(
             "tools",
-            json!([{"type": "custom", "name": "exec", "description": "tools.collaboration__followup_task(…)"}]),
+            json!([
+                {
+                    "type": "custom",
+                    "name": "exec",
+                    "description": "tools.collaboration__followup_task(…)",
+                },
+            ]),
         ),
     ] {
         world.who(ask.clone());
         assert_has(&world.openai.last().body["input"][1], DEEPSEEK);
-        Socket::open(&world.proxy.url, &ask.clone().chatgpt("own")).send(&ask).text();
+        Socket::open(&world.proxy.url, &ask.clone().chatgpt("own"))
+            .send(&ask)
+            .text();
         assert_has(&world.openai.last().body["input"][1], DEEPSEEK);
     }
 }

@@ -9,7 +9,16 @@ use crate::world::{CLAUDE, DEEPSEEK, World, alone, rig};
 
 /// A request whose history holds a call that another model made, and its result.
 fn after_a_call(model: &str) -> Ask {
-    Ask::new(model).item(json!({"type": "function_call", "call_id": "toolu_of_another", "name": "shell", "arguments": "{}"})).item(json!({"type": "function_call_output", "call_id": "toolu_of_another", "output": "ok"}))
+    Ask::new(model)
+        .item(json!({
+            "type": "function_call",
+            "call_id": "toolu_of_another",
+            "name": "shell",
+            "arguments": "{}",
+        }))
+        .item(
+            json!({"type": "function_call_output", "call_id": "toolu_of_another", "output": "ok"}),
+        )
 }
 
 #[test]
@@ -201,7 +210,13 @@ fn gemini_is_asked_once_more_without_signatures_that_it_refuses() {
 fn a_reply_that_gemini_pauses_goes_on_as_one_message_and_both_rounds_are_billed() {
     let provider = Provider::saying(Wire::Gemini, Reply::text(""));
     let paused = json!({
-        "candidates": [{"content": {"parts": [{"text": "One, "}]}, "finishReason": "CONTINUATION", "continuationToken": "next"}],
+        "candidates": [
+            {
+                "content": {"parts": [{"text": "One, "}]},
+                "finishReason": "CONTINUATION",
+                "continuationToken": "next",
+            },
+        ],
         "usageMetadata": {"promptTokenCount": 30, "candidatesTokenCount": 2},
     });
     provider.say_in_turn([

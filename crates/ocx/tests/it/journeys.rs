@@ -113,12 +113,18 @@ fn a_guided_spawn_lands_on_the_preferred_model() {
                 .split_once(lead)
                 .map(|(_, rest)| rest.split('\\').next().unwrap().to_owned())
         };
-        delegating(
-            json!({"model": quoted("use model \\\""), "reasoning_effort": quoted("with reasoning_effort \\\"")}),
-        )(seen)
+        delegating(json!({
+            "model": quoted("use model \\\""),
+            "reasoning_effort": quoted("with reasoning_effort \\\""),
+        }))(seen)
     });
     let child = Provider::saying(Wire::Gemini, Reply::text("CHILD-ANSWER"));
-    let settings = json!({"multiAgentMode": "v2", "injectionModel": "b/gemini-3.5-flash", "injectionEffort": "low", "subagentModels": ["b/gemini-3.5-flash"]});
+    let settings = json!({
+        "multiAgentMode": "v2",
+        "injectionModel": "b/gemini-3.5-flash",
+        "injectionEffort": "low",
+        "subagentModels": ["b/gemini-3.5-flash"],
+    });
     let rig = rig(&[("a", &parent), ("b", &child)])
         .with_codex("codex")
         .with(settings);
@@ -140,7 +146,11 @@ fn a_failing_child_finishes_on_the_fallback_and_its_parent_sees_no_error() {
         );
         let first = Provider::saying(Wire::Anthropic, failure);
         let second = Provider::saying(Wire::Chat, Reply::text("CHILD-ANSWER"));
-        let settings = json!({"multiAgentMode": "v2", "stallTimeoutSec": 2, "subagentModelFallback": ["second/deepseek-flash"]});
+        let settings = json!({
+            "multiAgentMode": "v2",
+            "stallTimeoutSec": 2,
+            "subagentModelFallback": ["second/deepseek-flash"],
+        });
         let rig = rig(&[("parent", &parent), ("first", &first), ("second", &second)])
             .with_codex("codex")
             .with(settings);
@@ -161,7 +171,8 @@ fn codex_acts_rightly_on_each_failure() {
     let run = rig.ocx("codex exec go");
     assert_has(
         &run,
-        "p/deepseek-flash answered HTTP 401: Incorrect key [redacted]. Correct `providers.p.apiKey`",
+        "p/deepseek-flash answered HTTP 401: Incorrect key [redacted]. Correct \
+         `providers.p.apiKey`",
     );
     assert_eq!((run.code, provider.seen().len()), (1, 1));
 
@@ -189,7 +200,8 @@ fn heartbeats_outlast_codexs_idle_timer() {
     let provider = Provider::saying(Wire::Chat, Reply::text("AT-LAST").after(6000));
     let rig = rig(&[("p", &provider)]).with_codex("codex");
     let run = rig.ocx(
-        "codex exec -c model_providers.ocx.stream_idle_timeout_ms=3500 -c model_providers.ocx.stream_max_retries=0 go",
+        "codex exec -c model_providers.ocx.stream_idle_timeout_ms=3500 -c \
+         model_providers.ocx.stream_max_retries=0 go",
     );
     assert_has(run.ok(), "AT-LAST");
 }
@@ -284,7 +296,11 @@ fn stopping_a_child_ends_its_parents_wait() {
 #[test]
 fn explain_agrees_with_codex_over_the_whole_matrix() {
     let provider = Provider::saying(Wire::Responses, Reply::text(""));
-    let models = json!({"models": ["parent", "default", "argument", "role"], "liveModels": false, "reasoningEfforts": ["low", "medium", "high", "xhigh", "max"]});
+    let models = json!({
+        "models": ["parent", "default", "argument", "role"],
+        "liveModels": false,
+        "reasoningEfforts": ["low", "medium", "high", "xhigh", "max"],
+    });
     let rig = rig(&[("p", &provider)])
         .with_codex("codex")
         .with(json!({"providers": {"p": models}}));

@@ -10,7 +10,9 @@ const FILE: &str = "ocx/ledger/ledger.sqlite";
 
 #[test]
 fn costs_add_up_and_an_unknown_one_stays_unknown() {
-    let prices = json!({"a": {"modelCosts": {"claude-sonnet-5": {"input": 10, "cacheRead": 1, "output": 100}}}});
+    let prices = json!({
+        "a": {"modelCosts": {"claude-sonnet-5": {"input": 10, "cacheRead": 1, "output": 100}}},
+    });
     let world = World::new(json!({"providers": prices}));
     for ask in [
         Ask::new(CLAUDE).thread("root"),

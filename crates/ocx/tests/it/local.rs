@@ -86,7 +86,9 @@ fn the_loaded_window_is_read_from_each_kind_of_server() {
         (
             "lmstudio",
             json!({}),
-            json!({"data": [{"id": "m", "max_context_length": 131_072, "loaded_context_length": 8192}]}),
+            json!({
+                "data": [{"id": "m", "max_context_length": 131_072, "loaded_context_length": 8192}],
+            }),
         ),
     ] {
         let provider = Provider::saying(Wire::Chat, Reply::text("ok"));

@@ -106,7 +106,13 @@ fn a_socket_prewarms_takes_increments_and_asks_again_for_what_it_lacks() {
     let warm = socket.send(&Ask::new(CLAUDE).set("generate", json!(false)));
     assert!(warm.completed() && claude.seen().is_empty());
     let first = socket.send(&following(&warm.response()["id"], json!([])));
-    let result = json!([{"type": "function_call_output", "call_id": first.items()[1]["call_id"], "output": "RESULT"}]);
+    let result = json!([
+        {
+            "type": "function_call_output",
+            "call_id": first.items()[1]["call_id"],
+            "output": "RESULT",
+        },
+    ]);
     assert!(
         socket
             .send(&following(&first.response()["id"], result))

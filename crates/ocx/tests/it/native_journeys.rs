@@ -14,7 +14,8 @@ fn signed_in(rig: Rig, login: &str) -> Rig {
     }
 }
 
-/// Puts a proxy in front of ocx that refuses WebSocket upgrades, which makes Codex's built-in provider use HTTP.
+/// Puts a proxy in front of ocx that refuses WebSocket upgrades, which makes Codex's built-in
+/// provider use HTTP.
 fn without_websockets(port: u16) -> String {
     use std::io::{Read, Write, copy};
     let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
@@ -210,7 +211,8 @@ fn without_an_account_plain_codex_works_and_its_threads_outlive_the_attachment()
     }
 }
 
-/// Runs one parent with one child. Returns what the parent read last, and what reached the child in the clear.
+/// Runs one parent with one child. Returns what the parent read last, and what reached the child in
+/// the clear.
 fn pair(mode: &str, native_parent: bool, native_child: bool, settings: Value) -> (String, bool) {
     let parent = if native_parent {
         "gpt-two"
@@ -225,7 +227,9 @@ fn pair(mode: &str, native_parent: bool, native_child: bool, settings: Value) ->
     let script = move |seen: &ocx_testkit::Seen| match seen.model() {
         _ if seen.body["tool_choice"]["name"] == "repeat_task" => Reply::call(
             "repeat_task",
-            json!({"task": backend::decrypt(seen.body["input"][0]["content"][1]["encrypted_content"].as_str().unwrap())}),
+            json!({
+                "task": backend::decrypt(seen.body["input"][0]["content"][1]["encrypted_content"].as_str().unwrap()),
+            }),
         ),
         "gpt-two" | "claude-sonnet-5" => delegating(json!({"model": child}))(seen),
         _ => Reply::text("CHILD-ANSWER"),
@@ -235,9 +239,10 @@ fn pair(mode: &str, native_parent: bool, native_child: bool, settings: Value) ->
     let rig = rig(&[("openai", &openai), ("r", &routed)])
         .with_codex("codex")
         .with_chatgpt_login();
-    rig.configure(
-        json!({"multiAgentMode": mode, "providers": {"r": {"models": ["claude-sonnet-5", "claude-haiku-4-5"]}}}),
-    );
+    rig.configure(json!({
+        "multiAgentMode": mode,
+        "providers": {"r": {"models": ["claude-sonnet-5", "claude-haiku-4-5"]}},
+    }));
     rig.configure(settings);
     rig.ocx(&format!("codex exec -m {parent} go")).ok();
     assert!(

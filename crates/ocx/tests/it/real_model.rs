@@ -1,4 +1,5 @@
-//! The real Codex on a real model. `scripts/test-real-model` installs what these need, and runs them.
+//! The real Codex on a real model. `scripts/test-real-model` installs what these need, and runs
+//! them.
 #![cfg(target_os = "linux")]
 
 use std::path::PathBuf;

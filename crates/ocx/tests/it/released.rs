@@ -1,4 +1,5 @@
-//! What release 0.1.0 wrote and replied. The files in `fixtures/format-1` came from that build; `ROOT` is its folder.
+//! What release 0.1.0 wrote and replied. The files in `fixtures/format-1` came from that build;
+//! `ROOT` is its folder.
 
 use std::path::Path;
 

@@ -14,8 +14,9 @@ fn set_keeps_comments_and_real_codex_loads_every_key_that_it_writes() {
     let own = "# Zoë's scout\r\nname = 'scout' # keep\r\n";
     rig.write("codex/agents/any.toml", own);
     let run = rig.ocx(&format!(
-        "agent role set scout --model {DEEPSEEK} --effort low --description SCOUTS --instructions i --fallback d/other --verbosity low \
-         --reasoning-summary none --feature shell_tool=off --skill /skills/x=off --bundled-skills off --skill-instructions off"
+        "agent role set scout --model {DEEPSEEK} --effort low --description SCOUTS --instructions \
+         i --fallback d/other --verbosity low --reasoning-summary none --feature shell_tool=off \
+         --skill /skills/x=off --bundled-skills off --skill-instructions off"
     ));
     assert_has(run.ok(), "needs ocx");
     assert!(rig.read("codex/agents/any.toml").starts_with(own));
@@ -97,7 +98,8 @@ fn check_agrees_with_real_codex_on_which_roles_are_skipped() {
         (
             "m",
             format!(
-                "name = 'role_m'\n{WHOLE}project_doc_max_bytes = 1\nmodel_reasoning_effort = 'hgih'"
+                "name = 'role_m'\n{WHOLE}project_doc_max_bytes = 1\nmodel_reasoning_effort = \
+                 'hgih'"
             ),
             "not an effort",
         ),

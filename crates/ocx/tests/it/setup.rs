@@ -33,7 +33,13 @@ fn import_keeps_what_it_can_lists_the_rest_and_leaves_the_source() {
     let source = json!({
         "effortCap": "high", "injectionModel": "lab/org-m", "sidecar": {},
         "providers": {
-            "lab": {"adapter": "openai-chat", "baseUrl": ocx_testkit::closed_url(), "models": ["org/m"], "liveModels": false, "fancy": 1},
+            "lab": {
+                "adapter": "openai-chat",
+                "baseUrl": ocx_testkit::closed_url(),
+                "models": ["org/m"],
+                "liveModels": false,
+                "fancy": 1,
+            },
             "other": {"adapter": "cursor", "baseUrl": ocx_testkit::closed_url()},
         },
     });

@@ -16,7 +16,8 @@ pub fn slug(name: &str, provider: &Provider) -> String {
     format!("{name}/{}", provider.wire.model())
 }
 
-/// A running proxy with [`CLAUDE`], [`DEEPSEEK`] and a ChatGPT login. Each provider answers with its own name.
+/// A running proxy with [`CLAUDE`], [`DEEPSEEK`] and a ChatGPT login. Each provider answers with
+/// its own name.
 pub struct World {
     pub proxy: Proxy,
     pub rig: Rig,

@@ -19,7 +19,8 @@ const GREEN_SQUARE: &str = "data:image/png;base64,\
     VmA1/SYgICAgICAgICAgICAgICAgICAgICAgICAgICAgICAgICAgICAgICAgICAgICAgcFm9wQCm4tMd\
     PQAAAABJRU5ErkJggg==";
 const OTHER_MODEL: &str = "Pick a model that is better with tools.";
-const REPORT_IT: &str = "Do what the message says. If the provider is set up right, report it with `ocx debug capture`.";
+const REPORT_IT: &str = "Do what the message says. If the provider is set up right, report it \
+                         with `ocx debug capture`.";
 
 /// How a check ended, short of a failed request.
 enum Found {
@@ -116,7 +117,12 @@ impl Subject<'_> {
             .await?;
         let count = said.calls().count();
         if count < 2 {
-            return Ok(Found::Failed(format!("it made {count} of the 2 calls in one reply"), "Codex still works, with more requests. Turn on parallel calls in the server, or pick another model.".into()));
+            return Ok(Found::Failed(
+                format!("it made {count} of the 2 calls in one reply"),
+                "Codex still works, with more requests. Turn on parallel calls in the server, or \
+                 pick another model."
+                    .into(),
+            ));
         }
         talk.answer(&said, "The file is empty.").await?;
         Ok(Found::Passed(format!(
@@ -135,7 +141,12 @@ impl Subject<'_> {
             .find_map(|call| call["input"].as_str())
             .unwrap_or_default();
         let lines: Vec<_> = patch.trim().lines().map(str::trim_end).collect();
-        let is_right = matches!(lines[..], ["*** Begin Patch", file, "+hello", "*** End Patch"] if file.starts_with("*** Add File: ") && file.ends_with("hello.txt"));
+        let is_right = match lines[..] {
+            ["*** Begin Patch", file, "+hello", "*** End Patch"] => {
+                file.starts_with("*** Add File: ") && file.ends_with("hello.txt")
+            }
+            _ => false,
+        };
         if !is_right {
             let detail = if patch.is_empty() {
                 "it wrote no patch"
@@ -192,7 +203,10 @@ impl Subject<'_> {
         }
         let question = json!([
             {"type": "input_image", "image_url": GREEN_SQUARE},
-            {"type": "input_text", "text": "What colour is this image? Answer with one English word."},
+            {
+                "type": "input_text",
+                "text": "What colour is this image? Answer with one English word.",
+            },
         ]);
         let fix = format!("If it cannot see, run {}.", state_modalities("text"));
         Ok(match self.talk(&[], "low").say(question).await {

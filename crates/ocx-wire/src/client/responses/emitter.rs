@@ -1,4 +1,5 @@
-//! The one writer of Responses events: it owns item ids, indices, sequence numbers and the terminal event.
+//! The one writer of Responses events: it owns item ids, indices, sequence numbers and the terminal
+//! event.
 
 use std::time::{SystemTime, UNIX_EPOCH};
 
@@ -30,8 +31,12 @@ impl Header {
 
     fn response(&self, status: &'static str, output: Vec<Object<'static>>) -> Object<'static> {
         object! {
-            "id": self.id.clone(), "object": "response", "created_at": self.created_at, "model": self.model.clone(),
-            "status": status, "output": output,
+            "id": self.id.clone(),
+            "object": "response",
+            "created_at": self.created_at,
+            "model": self.model.clone(),
+            "status": status,
+            "output": output,
         }
     }
 
@@ -132,7 +137,8 @@ impl Emitter {
         }
     }
 
-    /// Empties the open message, and returns what it held. Its deltas are gone, but the finished item is what counts.
+    /// Empties the open message, and returns what it held. Its deltas are gone, but the finished
+    /// item is what counts.
     pub fn retract(&mut self) -> Text<'static> {
         let message = self
             .open
@@ -209,7 +215,12 @@ impl Emitter {
             return self.close(Some(opaque));
         }
         let summary = Json::Array(Vec::new());
-        self.item(object! {"type": "reasoning", "id": mint("rs"), "summary": summary, "encrypted_content": opaque});
+        self.item(object! {
+            "type": "reasoning",
+            "id": mint("rs"),
+            "summary": summary,
+            "encrypted_content": opaque,
+        });
     }
 
     /// Adds an item that arrives whole.
@@ -261,13 +272,19 @@ impl Emitter {
             ),
         }
         // Codex fails a response whose usage lacks any of these.
-        response.set("usage", object! {
-            "input_tokens": usage.input,
-            "input_tokens_details": object! {"cached_tokens": usage.cached, "cache_write_tokens": usage.cache_write},
-            "output_tokens": usage.output,
-            "output_tokens_details": object! {"reasoning_tokens": usage.reasoning},
-            "total_tokens": usage.total(),
-        });
+        response.set(
+            "usage",
+            object! {
+                "input_tokens": usage.input,
+                "input_tokens_details": object! {
+                    "cached_tokens": usage.cached,
+                    "cache_write_tokens": usage.cache_write,
+                },
+                "output_tokens": usage.output,
+                "output_tokens_details": object! {"reasoning_tokens": usage.reasoning},
+                "total_tokens": usage.total(),
+            },
+        );
         self.event(object! {"type": kind, "response": response});
     }
 
@@ -363,13 +380,23 @@ impl Emitter {
 }
 
 fn assistant_message(id: &str, status: &'static str, content: Json<'static>) -> Object<'static> {
-    object! {"type": "message", "id": id.to_owned(), "role": "assistant", "status": status, "content": content}
+    object! {
+        "type": "message",
+        "id": id.to_owned(),
+        "role": "assistant",
+        "status": status,
+        "content": content,
+    }
 }
 
 fn part_fields(channel: Channel, text: Text<'static>) -> (&'static str, Object<'static>) {
     match channel {
         Channel::Message => {
-            let part = object! {"type": "output_text", "text": text, "annotations": Json::Array(Vec::new())};
+            let part = object! {
+                "type": "output_text",
+                "text": text,
+                "annotations": Json::Array(Vec::new()),
+            };
             ("content_part", object! {"content_index": 0, "part": part})
         }
         Channel::Reasoning => {

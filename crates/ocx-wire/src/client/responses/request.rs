@@ -9,7 +9,8 @@ use crate::json::{self, Json, Object};
 use crate::scan::{MAX_VALUES, Scanned, Scanner};
 use crate::turn::{Entry, ToolChoice, Turn};
 
-/// Codex's context windows hold a few thousand items. This bounds what a body of tiny values can allocate.
+/// Codex's context windows hold a few thousand items. This bounds what a body of tiny values can
+/// allocate.
 const MAX_ITEMS: usize = 200_000;
 
 fn malformed(cause: impl Display) -> Failure {
@@ -81,10 +82,12 @@ pub fn with_input<'a>(turn: &Turn<'a>, input: Vec<Object<'a>>) -> Object<'a> {
     body
 }
 
-/// Every tool that the request makes callable: from `tools`, `additional_tools` items and search results.
+/// Every tool that the request makes callable: from `tools`, `additional_tools` items and search
+/// results.
 fn callable_tools<'a>(declared: &[Object<'a>], input: &[Entry<'a>]) -> Vec<Tool<'a>> {
     let mut tools = read_tools(declared);
-    // Beside `tools`, items that begin at the very start of the history are a fork's stale copy of its parent's.
+    // Beside `tools`, items that begin at the very start of the history are a fork's stale copy of
+    // its parent's.
     let inherited = !declared.is_empty()
         && input
             .first()

@@ -95,7 +95,8 @@ pub fn encode<'a>(
     body
 }
 
-/// With a thinking budget, a tool loop must have opened with a thinking block; one begun by another model has none.
+/// With a thinking budget, a tool loop must have opened with a thinking block; one begun by another
+/// model has none.
 fn open_loop_began_with_thinking(steps: &[Step<'_>]) -> bool {
     let in_loop =
         |step: &&Step<'_>| matches!(step, Step::Assistant { results, .. } if !results.is_empty());
@@ -160,7 +161,8 @@ fn messages<'a>(steps: Vec<Step<'a>>, images: usize, options: &Options<'a>) -> V
             Step::Sealed(_) => {}
         }
     }
-    // The last mark writes the cache. The one before is where the previous request wrote, however many blocks ago.
+    // The last mark writes the cache. The one before is where the previous request wrote, however
+    // many blocks ago.
     for (_, blocks) in messages
         .iter_mut()
         .rev()

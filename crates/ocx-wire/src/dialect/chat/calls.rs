@@ -55,7 +55,8 @@ pub struct Partial {
 }
 
 impl Partial {
-    /// A fragment continues a call with its id or index. A new name under a new id starts one, whatever its index.
+    /// A fragment continues a call with its id or index. A new name under a new id starts one,
+    /// whatever its index.
     fn is_continued_by(&self, index: Option<u64>, id: &str, name: &str) -> bool {
         let same_id = !id.is_empty() && self.id == id;
         let anonymous = id.is_empty() || self.id.is_empty();
@@ -95,7 +96,8 @@ impl Partial {
 
     pub fn into_call(self) -> ToolCall {
         let is_object = |text: &Text<'_>| Object::parse(&text.decode()).is_some();
-        // A server may send all that it has so far each time. Fragments that join into JSON are never taken for that.
+        // A server may send all that it has so far each time. Fragments that join into JSON are
+        // never taken for that.
         let whole = self
             .growing
             .filter(|last| !is_object(&self.arguments) && is_object(last));

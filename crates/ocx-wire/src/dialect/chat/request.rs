@@ -203,7 +203,10 @@ fn assistant<'a>(blocks: Vec<Block<'a>>, options: &Options<'a>) -> Object<'a> {
             format!("<think>{reasoning}</think>\n\n{}", text.decode()),
         ),
         Some("thinking") => {
-            let thought = object! {"type": "thinking", "thinking": vec![object! {"type": "text", "text": reasoning}]};
+            let thought = object! {
+                "type": "thinking",
+                "thinking": vec![object! {"type": "text", "text": reasoning}],
+            };
             let said = (!text.is_empty()).then(|| object! {"type": "text", "text": text});
             message.set(
                 "content",
@@ -213,7 +216,8 @@ fn assistant<'a>(blocks: Vec<Block<'a>>, options: &Options<'a>) -> Object<'a> {
         _ if options.caps.demands_reasoning => message.set("reasoning_content", "(not recorded)"),
         _ => {}
     }
-    // A gateway passes signatures on to the model behind it, so they go only to the model that made them.
+    // A gateway passes signatures on to the model behind it, so they go only to the model that made
+    // them.
     let signed = || {
         states
             .iter()

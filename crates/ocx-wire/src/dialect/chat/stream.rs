@@ -222,7 +222,8 @@ impl Decoder for Stream {
         };
         let finish = match self.finish_reason.as_deref() {
             None if !self.done => return Err(Failure::cut()),
-            // With no finish reason, a call without arguments may as well be one whose arguments never came.
+            // With no finish reason, a call without arguments may as well be one whose arguments
+            // never came.
             None if self.calls.iter().any(Partial::lacks_arguments) => return Err(Failure::cut()),
 
             Some("length" | "max_tokens" | "model_length") => Finish::OutputLimit,

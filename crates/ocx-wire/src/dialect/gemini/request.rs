@@ -17,16 +17,23 @@ pub fn encode<'a>(
     mut conversation: Conversation<'a>,
     options: &Options<'a>,
 ) -> Object<'a> {
-    // The generation that thinks by budget also lacks call ids, images in results, and JSON output beside tools.
+    // The generation that thinks by budget also lacks call ids, images in results, and JSON output
+    // beside tools.
     let modern = options.thinking == Thinking::Level;
     let mut config = Object::default();
     config.set_some("maxOutputTokens", conversation.max_output);
     config.set_some(
         "thinkingConfig",
         options.effort.map(|effort| match options.thinking {
-            Thinking::Level => object! {"includeThoughts": true, "thinkingLevel": effort.to_uppercase()},
+            Thinking::Level => object! {
+                "includeThoughts": true,
+                "thinkingLevel": effort.to_uppercase(),
+            },
             Thinking::Budget | Thinking::Switch => {
-                object! {"includeThoughts": effort != "none", "thinkingBudget": thinking_budget(effort)}
+                object! {
+                    "includeThoughts": effort != "none",
+                    "thinkingBudget": thinking_budget(effort),
+                }
             }
         }),
     );
@@ -160,7 +167,10 @@ fn model_parts(blocks: Vec<Block<'_>>, modern: bool) -> Vec<Object<'_>> {
                 name,
                 arguments,
             } => {
-                let mut call = object! {"name": name, "args": Json::Raw(arguments.decode().into_owned().into())};
+                let mut call = object! {
+                    "name": name,
+                    "args": Json::Raw(arguments.decode().into_owned().into()),
+                };
                 call.set_some("id", modern.then_some(id));
                 let stand_in =
                     (std::mem::take(&mut first_call) && modern).then(|| FOREIGN_SIGNATURE.into());

@@ -11,7 +11,8 @@ use crate::json::{Json, Object, PairJoiner};
 /// The state of one reply.
 #[derive(Default)]
 pub struct Stream {
-    /// Bytes of the open message, and where its signed parts lie. They are sent when it ends, to keep it one item.
+    /// Bytes of the open message, and where its signed parts lie. They are sent when it ends, to
+    /// keep it one item.
     said: usize,
     spans: Vec<Value>,
     usage: Option<Value>,

@@ -1,4 +1,5 @@
-//! Requests to Ollama's `/api/chat`, the only route of its that takes a window and can refuse to cut a prompt.
+//! Requests to Ollama's `/api/chat`, the only route of its that takes a window and can refuse to
+//! cut a prompt.
 
 use serde_json::Value;
 

@@ -1,4 +1,5 @@
-//! Requests to Responses servers other than Codex's own backend, in the portable form: plain functions only.
+//! Requests to Responses servers other than Codex's own backend, in the portable form: plain
+//! functions only.
 
 use crate::caps::Options;
 use crate::client::responses::message;
@@ -77,7 +78,8 @@ fn items(step: Step<'_>, with_phase: bool) -> Vec<Object<'_>> {
         }
         Step::Assistant { blocks, results } => (blocks, results),
     };
-    // A reasoning item needs the item that followed it, and nothing may stand between calls and their outputs.
+    // A reasoning item needs the item that followed it, and nothing may stand between calls and
+    // their outputs.
     while blocks
         .pop_if(|block| matches!(block, Block::State(_)))
         .is_some()
@@ -97,9 +99,16 @@ fn items(step: Step<'_>, with_phase: bool) -> Vec<Object<'_>> {
                 Some(said)
             }
             Block::State(state) => Json::from(&state).object(),
-            Block::Call { id, name, arguments } => {
-                Some(object! {"type": "function_call", "call_id": id, "name": name, "arguments": arguments})
-            }
+            Block::Call {
+                id,
+                name,
+                arguments,
+            } => Some(object! {
+                "type": "function_call",
+                "call_id": id,
+                "name": name,
+                "arguments": arguments,
+            }),
         });
     }
     // Many servers take only text as a tool's output, so its images follow in a user message.

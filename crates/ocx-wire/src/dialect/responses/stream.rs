@@ -45,7 +45,8 @@ impl OpenCall {
 /// The state of one reply.
 #[derive(Default)]
 pub struct Stream {
-    /// Whether the open message, and the open reasoning, arrived as deltas. If not, the finished item supplies them.
+    /// Whether the open message, and the open reasoning, arrived as deltas. If not, the finished
+    /// item supplies them.
     text_streamed: bool,
     reasoning_streamed: bool,
     items: usize,
@@ -75,16 +76,19 @@ impl Stream {
                         (texts("summary") + &texts("content")).as_str().into(),
                     ));
                 }
-                // An item with nothing to read back would be looked up by its id, which `store: false` forbids.
+                // An item with nothing to read back would be looked up by its id, which `store:
+                // false` forbids.
                 let summary = item["summary"].as_array().cloned().unwrap_or_default();
                 if !field("encrypted_content").is_empty() {
                     let mut state = json!({"type": "reasoning", "summary": summary});
                     state["encrypted_content"] = item["encrypted_content"].clone();
                     sink(Event::State(state));
                 } else if !texts("content").is_empty() {
-                    sink(Event::State(
-                        json!({"type": "reasoning", "summary": summary, "content": item["content"]}),
-                    ));
+                    sink(Event::State(json!({
+                        "type": "reasoning",
+                        "summary": summary,
+                        "content": item["content"],
+                    })));
                 }
             }
             "function_call" | "custom_tool_call" if item["status"] == "incomplete" => {
@@ -136,7 +140,8 @@ impl Stream {
         }
     }
 
-    /// Some servers give all their items, or their calls, only in the last event. Others never finish a call's item.
+    /// Some servers give all their items, or their calls, only in the last event. Others never
+    /// finish a call's item.
     fn take_unfinished(&mut self, output: &[Value], sink: &mut Sink<'_>) -> bool {
         let none_seen = self.items == 0;
         let none_called = !self.called;

@@ -35,6 +35,7 @@ const ALWAYS_SAVED: [&str; 14] = [
     "OCX_LOG_FORMAT",
 ];
 
+/// What to do with the service.
 #[derive(Clone, clap::ValueEnum)]
 pub enum Action {
     /// Install and start it; run this again after changing a key's variable

@@ -121,7 +121,8 @@ impl Manager {
              <RestartOnFailure><Interval>PT1M</Interval><Count>3</Count></RestartOnFailure></Settings>\n\
              <Actions><Exec><Command>conhost.exe</Command><Arguments>{arguments}</Arguments></Exec></Actions>\n</Task>\n"
         );
-        // schtasks does not read UTF-8, so anything beyond ASCII is written as a character reference.
+        // schtasks does not read UTF-8, so anything beyond ASCII is written as a character
+        // reference.
         let ascii = |c: char| {
             if c.is_ascii() {
                 c.to_string()

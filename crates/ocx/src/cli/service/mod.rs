@@ -1,4 +1,5 @@
-//! ocx as a user service. A service has no login shell, so the variables that it needs are saved at install.
+//! ocx as a user service. A service has no login shell, so the variables that it needs are saved at
+//! install.
 
 mod command;
 mod managers;
