@@ -3,6 +3,8 @@
 
 use std::time::Duration;
 
+use bytes::Bytes;
+
 use http::HeaderMap;
 use ocx_wire::classify::without_echo;
 use ocx_wire::failure::{Failure, Kind};
@@ -144,13 +146,13 @@ impl<'a> Attempt<'a> {
 
     /// Returns the sequel that this round needs, if any.
     async fn round(&mut self, exchange: &mut Exchange) -> Result<Option<Sequel>, Halt> {
-        let permit = self.permit(exchange).await?;
         let Call {
             candidate, bearer, ..
         } = self.call;
         exchange
             .recorder
             .round_began(&candidate.target, bearer.label());
+        let permit = self.permit(exchange).await?;
         self.send(permit, exchange).await?;
 
         let first_content = exchange
@@ -241,6 +243,7 @@ impl<'a> Attempt<'a> {
         });
         let Outbound {
             url,
+            dialect,
             headers,
             body,
             reply,
@@ -274,9 +277,14 @@ impl<'a> Attempt<'a> {
                     self.read_refusal(response, headers, tape),
                 )
                 .await?;
-            return Err(Halt::Failed(Box::new(
-                refusal.ok_or_else(|| stalled(stall))?,
-            )));
+            let (fault, body) = refusal.ok_or_else(|| stalled(stall))?;
+            if let Some(usage) = dialect.usage_in_error(&String::from_utf8_lossy(&body)) {
+                exchange.recorder.bill(
+                    &usage,
+                    &Tariff::of(&request.state.snapshot, &candidate.target),
+                );
+            }
+            return Err(Halt::Failed(Box::new(fault)));
         }
         client.headers = headers;
         client.outlet.committed |= relayed && alone;
@@ -329,7 +337,7 @@ impl<'a> Attempt<'a> {
         mut response: reqwest::Response,
         headers: HeaderMap,
         tape: Option<Tape>,
-    ) -> Fault {
+    ) -> (Fault, Bytes) {
         let body = upstream::read_up_to(&mut response, upstream::MAX_ERROR_BYTES)
             .await
             .unwrap_or_default();
@@ -345,9 +353,7 @@ impl<'a> Attempt<'a> {
                 .redact(&String::from_utf8_lossy(&body))
                 .into(),
         });
-        Fault {
-            failure: upstream::refusal(status, response.headers(), &body),
-            verbatim,
-        }
+        let failure = upstream::refusal(status, response.headers(), &body);
+        (Fault { failure, verbatim }, body)
     }
 }

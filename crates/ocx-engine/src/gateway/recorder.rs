@@ -143,7 +143,11 @@ impl Recorder {
 
     pub fn wait_ended(&mut self) {
         if let Some(since) = self.waiting_since.take() {
-            self.record.waited_ms += since.elapsed().as_millis() as i64;
+            let waited = since.elapsed().as_millis() as i64;
+            self.record.waited_ms += waited;
+            if let Some(queued) = self.running_round() {
+                queued.started_ms += waited;
+            }
         }
     }
 
@@ -208,16 +212,18 @@ impl Recorder {
         self.record.warning = Some(warning);
     }
 
+    fn running_round(&mut self) -> Option<&mut AttemptRecord> {
+        self.record
+            .attempts
+            .last_mut()
+            .filter(|attempt| attempt.outcome == AttemptOutcome::Running)
+    }
+
     /// Does nothing when no round is under way.
     pub fn round_ended(&mut self, outcome: AttemptOutcome, failure: Option<&Failure>) {
         let now = self.elapsed_ms();
         let detail = failure.map(|failure| self.recordable(failure));
-        let Some(attempt) = self
-            .record
-            .attempts
-            .last_mut()
-            .filter(|attempt| attempt.outcome == AttemptOutcome::Running)
-        else {
+        let Some(attempt) = self.running_round() else {
             return;
         };
         attempt.outcome = outcome;

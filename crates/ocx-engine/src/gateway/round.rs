@@ -23,6 +23,8 @@ use crate::providers::upstream;
 /// its cost.
 const BURST_GAP: Duration = Duration::from_millis(1);
 const BATCH_BYTES: usize = 16 << 10;
+/// More than this at once is far beyond the pace at which a model writes.
+const FLOOD_BYTES: usize = 8 << 10;
 /// A provider that pings while its model thinks is alive, and gets this many times as long as a
 /// silent one.
 const PINGS_PATIENCE: u32 = 4;
@@ -101,7 +103,7 @@ impl Round {
             .await?
             .ok_or_else(|| self.watch.failure())?;
         let activity = self.reply.activity();
-        self.feed(chunk, &mut client.outlet)?;
+        self.feed(chunk, &mut client.outlet).await?;
         if std::mem::replace(&mut self.watch.last_chunk, Instant::now()).elapsed() < BURST_GAP {
             self.read_what_has_arrived(&mut client.outlet).await?;
         }
@@ -121,12 +123,12 @@ impl Round {
             let Some(chunk) = self.response.chunk().now_or_never() else {
                 break;
             };
-            self.feed(chunk, outlet)?;
+            self.feed(chunk, outlet).await?;
         }
         Ok(())
     }
 
-    fn feed(
+    async fn feed(
         &mut self,
         chunk: reqwest::Result<Option<Bytes>>,
         outlet: &mut Outlet,
@@ -135,10 +137,19 @@ impl Round {
         if let (Some(tape), Some(chunk)) = (&mut self.tape, &chunk) {
             tape.push(chunk);
         }
-        offload(self.reply.backlog() > SLOW_BYTES, || match chunk {
-            Some(chunk) => self.reply.feed(&chunk, outlet),
-            None => self.reply.end(outlet),
-        })
+        let Some(chunk) = chunk else {
+            return offload(self.reply.backlog() > SLOW_BYTES, || self.reply.end(outlet));
+        };
+        for piece in chunk.chunks(BATCH_BYTES) {
+            offload(self.reply.backlog() > SLOW_BYTES, || {
+                self.reply.feed(piece, outlet)
+            })?;
+            // Only this kind of yield lets sockets be looked at before the next piece.
+            if piece.len() > FLOOD_BYTES {
+                tokio::task::yield_now().await;
+            }
+        }
+        Ok(())
     }
 
     /// Says so if the provider seems to have read only part of the prompt.

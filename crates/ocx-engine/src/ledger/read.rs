@@ -188,6 +188,19 @@ impl Ledger {
             .ok_or_else(|| Error::NotFound(format!("there is no request {id}; see `ocx logs`")))
     }
 
+    /// By its number, or by the id in its reply's headers.
+    pub fn find_request(&self, id: &str) -> Result<Request> {
+        if let Ok(number) = id.parse() {
+            return self.request(number);
+        }
+        let filter = RequestFilter {
+            request_id: Some(id.to_owned()),
+            ..RequestFilter::default()
+        };
+        let found = self.requests(&filter)?.pop().filter(|_| !id.is_empty());
+        found.ok_or_else(|| Error::NotFound(format!("there is no request {id}; see `ocx logs`")))
+    }
+
     /// Days come oldest first; anything else, largest first.
     pub fn usage(&self, query: &UsageQuery) -> Result<Vec<UsageRow>> {
         let from = query

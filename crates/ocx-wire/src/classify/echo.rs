@@ -71,6 +71,11 @@ pub fn without_quoted_words(message: &str, texts: &[Cow<'_, str>]) -> String {
             .map(|(start, _)| start..start + whole.len());
         echoes.extend(found.filter(|echo| echo.start > 0 || echo.end == message.len()));
     }
+    echoes.extend(
+        texts
+            .iter()
+            .filter_map(|text| cut_off_echo(message, text.trim())),
+    );
     let mut kept = String::new();
     let mut done = 0;
     for echo in merged(echoes) {
@@ -78,6 +83,21 @@ pub fn without_quoted_words(message: &str, texts: &[Cow<'_, str>]) -> String {
         done = echo.end;
     }
     kept + &message[done..]
+}
+
+/// Where `message` gives the start of `text`, and then an ellipsis.
+fn cut_off_echo(message: &str, text: &str) -> Option<Range<usize>> {
+    let opening = text
+        .get(..text.ceil_char_boundary(MIN_WHOLE_BYTES))
+        .filter(|opening| opening.len() >= MIN_WHOLE_BYTES)?;
+    let start = message.find(opening)?;
+    let pairs = message[start..].chars().zip(text.chars());
+    let shared: usize = pairs
+        .take_while(|(said, sent)| said == sent)
+        .map(|(said, _)| said.len_utf8())
+        .sum();
+    let after = message[start + shared..].trim_start();
+    (after.starts_with("..") || after.starts_with('…')).then_some(start..start + shared)
 }
 
 fn shared_runs(message: &str, texts: &[Cow<'_, str>]) -> Vec<Range<usize>> {

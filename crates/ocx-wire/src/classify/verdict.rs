@@ -38,6 +38,8 @@ const QUOTA: &[&str] = &[
     "exceeded_current_quota",
     "key limit exceeded",
     "workspace_budget",
+    "budget has been exceeded",
+    "budget_exceeded",
     "organization_on_hold",
     "organization_restricted",
     "organization has been disabled",
@@ -111,6 +113,10 @@ const REQUEST_SIZE: &[&str] = &[
     "entity",
     "media",
     "images",
+    "image(s)",
+    "length limit",
+    "上下文",
+    "输入长度",
     "request size",
     "request is",
     "request too",
@@ -138,6 +144,8 @@ const EXCESS: &[&str] = &[
     "must be <",
     "supports only",
     "only supports up to",
+    "超过",
+    "超出",
 ];
 /// Limits on these stay, however short the history.
 const NOT_THE_HISTORY: &[&str] = &[

@@ -71,6 +71,13 @@ impl Dialect {
             .then(|| json!({"field": "think", "text": thought}))
     }
 
+    /// The tokens that an error's body says were used before it failed.
+    pub fn usage_in_error(self, body: &str) -> Option<crate::event::Usage> {
+        let mut decoder = self.decoder("");
+        let _ = decoder.event(body, &mut |_| {});
+        decoder.usage().filter(|usage| usage.total() > 0)
+    }
+
     pub fn decoder(self, model: &str) -> Box<dyn Decoder> {
         match self {
             Dialect::Chat => Box::new(chat::stream::Stream::new(model)),

@@ -10,6 +10,8 @@ use crate::json::Text;
 const TAG_STARTS: [char; 3] = ['<', '[', '◁'];
 /// After this many openers that led to no call, the rest of a reply is text.
 const MAX_FALSE_STARTS: usize = 64;
+/// Markdown takes a line that is indented this far for code.
+const CODE_INDENT: usize = 4;
 
 /// Where in its Markdown an answer stands.
 #[derive(Default)]
@@ -21,6 +23,8 @@ struct Place {
     /// The first and the last byte on this line that are not white space.
     line: Option<(u8, u8)>,
     after_space: bool,
+    /// The columns of white space with which this line begins.
+    indent: usize,
     /// The first byte of the answer that is not white space.
     first: Option<u8>,
 }
@@ -34,9 +38,12 @@ impl Place {
             match byte {
                 b'\n' => {
                     self.line = None;
+                    self.indent = 0;
                     // Only a fence, of three marks or more, goes on past its line.
                     self.code = self.code.filter(|(_, length)| *length >= 3);
                 }
+                b' ' if self.line.is_none() => self.indent += 1,
+                b'\t' if self.line.is_none() => self.indent += CODE_INDENT,
                 b' ' | b'\t' | b'\r' => {}
                 _ => {
                     if matches!(byte, b'`' | b'~') {
@@ -67,7 +74,9 @@ impl Place {
         self.end_run();
         let after_quote_mark =
             !self.after_space && matches!(self.line, Some((_, b'"' | b'\'' | b'(')));
+        let is_indented = self.indent >= CODE_INDENT && self.first.is_some();
         self.code.is_some()
+            || is_indented
             || after_quote_mark
             || matches!(self.line, Some((b'>', _)))
             || self.first == Some(b'{')
@@ -160,13 +169,18 @@ impl Prose {
         self.say(&held, out);
     }
 
-    /// Markup with a sentence around it is an example. `rest` is what follows it.
+    /// A model stops after its calls, so markup with prose before and after it is an example.
+    /// `rest` is what follows it.
     fn stands_alone(&self, rest: &str) -> bool {
         let ends_its_line = rest
             .lines()
             .next()
             .is_none_or(|line| line.trim().is_empty());
-        rest.trim().is_empty() || self.place.line.is_none() && ends_its_line
+        let has_own_lines = self.place.line.is_none() && ends_its_line;
+        let ends_in_call =
+            rest.trim_end().ends_with('>') && OPENERS.iter().any(|opener| rest.contains(opener));
+        let opens_reply = self.place.first.is_none();
+        rest.trim().is_empty() || has_own_lines && (opens_reply || ends_in_call)
     }
 
     fn scan(&mut self, mut text: &str, out: &mut Pieces<'_>) {

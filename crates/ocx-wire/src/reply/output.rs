@@ -167,6 +167,10 @@ impl Sorted {
 
     fn seal_thought(&mut self, inline: InlineState<'_>, outlet: &mut Outlet) {
         let thought = std::mem::take(&mut self.inline_thought);
+        // What was taken back out of the message has not been shown as reasoning yet.
+        if std::mem::take(&mut self.retracted) {
+            self.pass(Event::Reasoning(thought.borrowed()), outlet);
+        }
         if !thought.is_empty()
             && let Some(state) = inline(&thought.decode())
         {

@@ -121,6 +121,10 @@ pub fn coerce(value: &mut Value, schema: &Value) -> bool {
             .as_f64()
             .filter(|n| n.fract() == 0.0 && n.abs() < 9e15)
             .map(|n| Value::from(n as i64)),
+        // Models that write calls as text spell these as Python does.
+        ("boolean", Value::String(text)) if matches!(text.as_str(), "True" | "False") => {
+            Some(Value::from(text == "True"))
+        }
         (_, Value::String(text)) => {
             serde_json::from_str(text)
                 .ok()

@@ -168,6 +168,7 @@ fn a_spent_quota_is_known_under_any_status() {
                 "You've reached your usage limit for this billing cycle",
             ),
             (403, "Key limit exceeded"),
+            (400, "Budget has been exceeded! Current cost: 10.1"),
         ],
     );
     for (status, code) in [
@@ -201,6 +202,9 @@ fn any_limit_on_a_requests_size_is_an_overflow_and_no_other_limit_is() {
                 "The conversation is longer than this deployment allows",
             ),
             (400, "payload too big"),
+            (400, "At most 4 image(s) may be provided in one request."),
+            (400, "length limit exceeded"),
+            (400, "输入长度超过模型最大上下文"),
         ],
     );
     all_are(
@@ -235,6 +239,7 @@ fn an_echo_of_the_request_neither_steers_nor_stays() {
     let turn = parse(request.as_bytes()).unwrap();
     for body in [
         json!({"error": {"message": format!("Unknown field near: {prompt}")}}),
+        json!({"error": {"message": format!("Unknown field: {}...", &prompt[..29])}}),
         json!({
             "error": {
                 "message": format!("Unknown field in {}", json!({

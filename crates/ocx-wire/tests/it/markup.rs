@@ -84,6 +84,8 @@ fn markup_that_an_answer_quotes_stays_text() {
         format!("It looks like this:\n```xml\n{TAGGED}\n```\nThat is all."),
         format!("~~~\n{DSML}\n~~~"),
         "Models write `<tool_call>` before a call.".into(),
+        format!("The README has:\n\n    {}", TAGGED.replace('\n', "")),
+        format!("An example:\n\n{TAGGED}\n\nDo not run it."),
         "The <tool_call> tag opens one, and </think> ends reasoning.".into(),
         format!("> {}", TAGGED.replace('\n', "")),
     ] {
@@ -111,5 +113,17 @@ fn reasoning_in_any_tags_is_not_the_answer() {
         for size in [1, 6, 1000] {
             assert_eq!(saying(&ask(), text, size).text(), "42", "{text}");
         }
+    }
+}
+
+#[test]
+fn text_that_a_lone_closing_tag_takes_back_is_kept_as_reasoning() {
+    for size in [1, 5, 1000] {
+        let items = saying(&ask(), &format!("{RETRACTED}</think>42"), size).items();
+        let reasoning = items
+            .iter()
+            .find(|item| item["type"] == "reasoning")
+            .unwrap();
+        assert_eq!(reasoning["summary"][0]["text"], RETRACTED);
     }
 }

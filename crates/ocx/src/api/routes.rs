@@ -44,11 +44,6 @@ struct ById {
 }
 
 #[derive(Deserialize, JsonSchema)]
-struct Numbered {
-    id: i64,
-}
-
-#[derive(Deserialize, JsonSchema)]
 struct Trial {
     name: String,
     model: Option<String>,
@@ -366,7 +361,7 @@ fn agents(table: &mut Table) {
         Method::GET,
         "/api/logs/{id}",
         "One request with its attempts",
-        |control, Numbered { id }| control.ledger.request(id),
+        |control, ById { id }| control.ledger.find_request(&id),
     );
     table.add(
         Method::GET,

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use clap::Subcommand;
-use ocx_engine::Error;
+
 use ocx_engine::ledger::{Ledger, Outcome, Request, RequestFilter};
 use serde_json::json;
 
@@ -139,18 +139,6 @@ fn explanation(request: &Request) -> String {
     )
 }
 
-fn find(ledger: &Ledger, id: &str) -> Result<Request, Error> {
-    if let Ok(number) = id.parse() {
-        return ledger.request(number);
-    }
-    let filter = RequestFilter {
-        request_id: Some(id.to_owned()),
-        ..RequestFilter::default()
-    };
-    let found = ledger.requests(&filter)?.pop().filter(|_| !id.is_empty());
-    found.ok_or_else(|| Error::NotFound(format!("there is no request {id}; see `ocx logs`")))
-}
-
 /// Prints each request once, when it has ended.
 async fn follow(ledger: &Ledger, mut filter: RequestFilter, out: Output) -> Result<()> {
     let print = |request: &Request| {
@@ -205,7 +193,7 @@ pub async fn run(args: Args, out: Output) -> Result<()> {
     let control = open()?;
     catch_up(&control).await;
     if let Some(Action::Explain { id }) = &args.action {
-        let request = find(&control.ledger, id)?;
+        let request = control.ledger.find_request(id)?;
         out.show(&request, || explanation(&request));
         return Ok(());
     }
@@ -224,7 +212,7 @@ pub async fn run(args: Args, out: Output) -> Result<()> {
     let lines: Vec<_> = requests.iter().rev().map(log_line).collect();
     out.show(&json!({"requests": requests}), || {
         if lines.is_empty() {
-            "No request has been recorded.".to_owned()
+            "No request was found.".to_owned()
         } else {
             lines.join("\n")
         }

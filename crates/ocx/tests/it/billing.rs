@@ -52,6 +52,16 @@ fn a_failed_round_counts_for_the_request_the_agent_the_day_and_the_metrics() {
 }
 
 #[test]
+fn usage_in_an_http_error_is_billed() {
+    let world = priced(json!({}));
+    let usage = json!({"prompt_tokens": 9000, "completion_tokens": 1000});
+    let body = json!({"error": {"message": "down"}, "usage": usage});
+    world.deepseek.say(Reply::raw(500, body.to_string()));
+    world.proxy.ask(&Ask::new(DEEPSEEK)).error();
+    assert_costs(&world.proxy.last_request(), 0.1);
+}
+
+#[test]
 fn failures_spend_a_childs_budget() {
     let world = priced(json!({"subagentBudget": {"usd": 0.5}}));
     world.claude.say(billed_failure());
@@ -82,6 +92,7 @@ fn a_request_is_found_by_whatever_it_tried_and_by_its_id() {
     let id = answer.headers["x-request-id"].to_str().unwrap();
     assert_has(world.rig.ocx(&format!("logs explain {id}")).ok(), DEEPSEEK);
     assert_has(world.proxy.log(), id);
+    assert_eq!(world.proxy.get(&format!("/api/logs/{id}"))["requestId"], id);
 }
 
 #[test]

@@ -73,7 +73,7 @@ fn requests_past_the_limit_wait_in_order_with_heartbeats_and_can_be_cancelled() 
     assert_eq!(provider.seen().len(), 1);
     drop(cancelled);
     eventually("it leaves the queue", || {
-        !each(&proxy.get("/api/logs?outcome=cancelled")["requests"]).is_empty()
+        !each(&proxy.get("/api/logs?outcome=cancelled&provider=p")["requests"]).is_empty()
     });
     drop(holder);
     for waiting in [second, fourth] {
