@@ -52,6 +52,11 @@ impl Codex {
             .to_owned())
     }
 
+    pub fn has_flag(&self, scratch: &Path, flag: &str) -> bool {
+        self.run(scratch, &["--help"])
+            .is_ok_and(|help| help.split_whitespace().any(|word| word == flag))
+    }
+
     pub fn bundled_catalog(&self, scratch: &Path) -> Result<String> {
         self.run(scratch, &["debug", "models", "--bundled"])
     }
@@ -81,7 +86,7 @@ impl Codex {
         }
     }
 
-    fn command(&self, home: &Path) -> Command {
+    pub(crate) fn command(&self, home: &Path) -> Command {
         let mut command = Command::new(&self.0);
         command
             .env("CODEX_HOME", home)
@@ -90,7 +95,7 @@ impl Codex {
         command
     }
 
-    fn run(&self, scratch: &Path, arguments: &[&str]) -> Result<String> {
+    pub(crate) fn run(&self, scratch: &Path, arguments: &[&str]) -> Result<String> {
         files::create_dir(scratch)?;
         let output = self
             .command(scratch)
@@ -101,9 +106,12 @@ impl Codex {
             return Ok(String::from_utf8_lossy(&output.stdout).into_owned());
         }
         let said = String::from_utf8_lossy(&output.stderr);
-        let said: Vec<_> = said
+        let lines = said
             .lines()
-            .filter(|line| !line.starts_with("WARNING"))
+            .take_while(|line| !line.starts_with("Stack backtrace"));
+        // The daemon's commands log their steps as JSON.
+        let said: Vec<_> = lines
+            .filter(|line| !line.starts_with("WARNING") && !line.starts_with('{'))
             .collect();
         Err(Error::file(
             &self.0,

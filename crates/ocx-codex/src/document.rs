@@ -1,7 +1,12 @@
 //! A TOML file under edit. Lines that an edit does not touch keep their bytes.
 
+use std::path::Path;
+
 use similar::{Algorithm, DiffTag, capture_diff_slices};
 use toml_edit::{DocumentMut, InlineTable, Item, Table, TableLike, Value};
+
+use crate::error::Error;
+use crate::files;
 
 const BOM: &str = "\u{feff}";
 
@@ -96,6 +101,12 @@ impl Document {
         })
     }
 
+    /// A missing file is an empty one.
+    pub fn open(path: &Path) -> crate::Result<Self> {
+        Self::parse(&files::read(path)?.unwrap_or_default())
+            .map_err(|cause| Error::file(path, cause))
+    }
+
     pub fn root(&self) -> &Table {
         self.toml.as_table()
     }
@@ -116,6 +127,22 @@ impl Document {
 
     pub fn str(&self, path: &str) -> Option<&str> {
         self.value(path)?.as_str()
+    }
+
+    /// Lays another file's settings over these, as Codex does with its layers.
+    pub fn overlay(&mut self, above: &Document) {
+        fn merge(own: &mut dyn TableLike, above: &dyn TableLike) {
+            for (key, item) in above.iter() {
+                match (
+                    own.get_mut(key).and_then(Item::as_table_like_mut),
+                    item.as_table_like(),
+                ) {
+                    (Some(own), Some(above)) => merge(own, above),
+                    _ => drop(own.insert(key, item.clone())),
+                }
+            }
+        }
+        merge(self.root_mut(), above.root());
     }
 
     /// The path and the literal of each value that has `mark` in its comment.

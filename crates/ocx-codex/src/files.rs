@@ -51,10 +51,13 @@ fn replace(path: &Path, text: &str, keep_mode: bool) -> Result<()> {
     }
     #[cfg(not(unix))]
     let _ = (keep_mode, &mut options);
-    let written = options
-        .open(&target)
-        .and_then(|mut file| file.write_all(text.as_bytes()).and_then(|()| file.commit()));
-    written.map_err(|error| Error::file(path, error))
+    let written = options.open(&target).and_then(|mut file| {
+        file.write_all(text.as_bytes())?;
+        // A full disk may show only now, and a commit that fails leaves its temporary file behind.
+        file.sync_all()?;
+        file.commit()
+    });
+    written.map_err(|error| Error::file(path, format!("it could not be written: {error}")))
 }
 
 /// Removes a file, or a link's target, if it is there.
@@ -88,6 +91,37 @@ pub fn open_private(path: &Path) -> Result<File> {
         .append(true)
         .open(path)
         .map_err(|error| Error::file(path, error))
+}
+
+/// Whether some process has a lock on this file. One that cannot be looked at counts as held.
+pub fn is_locked(path: &Path) -> bool {
+    match File::open(path) {
+        Ok(file) => matches!(file.try_lock_shared(), Err(fs::TryLockError::WouldBlock)),
+        Err(error) => error.kind() != ErrorKind::NotFound,
+    }
+}
+
+/// The files under `dir` that have this extension, in the order of their paths.
+pub fn under(dir: &Path, extension: &str) -> Vec<PathBuf> {
+    fn collect(dir: &Path, depth: usize, paths: &mut Vec<PathBuf>) {
+        for path in fs::read_dir(dir)
+            .into_iter()
+            .flatten()
+            .flatten()
+            .map(|entry| entry.path())
+        {
+            if path.is_dir() && depth < 8 {
+                collect(&path, depth + 1, paths);
+            } else {
+                paths.push(path);
+            }
+        }
+    }
+    let mut paths = Vec::new();
+    collect(dir, 0, &mut paths);
+    paths.retain(|path| path.extension().is_some_and(|own| own == extension));
+    paths.sort();
+    paths
 }
 
 /// Waits for an exclusive lock, which lasts until the file is dropped or its process ends.

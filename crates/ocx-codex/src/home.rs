@@ -1,4 +1,4 @@
-//! `$CODEX_HOME`. Its `auth.json` and threads are only ever read.
+//! `$CODEX_HOME`. Its `auth.json` is only ever read.
 
 use std::path::{Path, PathBuf};
 
@@ -7,8 +7,11 @@ use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use serde_json::Value;
 
 use crate::document::Document;
-use crate::error::{Error, Result};
-use crate::files;
+use crate::error::Result;
+use crate::setting::MARK;
+use crate::{files, project};
+
+const PROFILE_SUFFIX: &str = ".config.toml";
 
 /// The folder that holds one Codex's config and login.
 #[derive(Clone, Debug)]
@@ -108,9 +111,53 @@ impl CodexHome {
     }
 
     pub fn config(&self) -> Result<Document> {
-        let path = self.config_path();
-        Document::parse(&files::read(&path)?.unwrap_or_default())
-            .map_err(|cause| Error::file(&path, cause))
+        Document::open(&self.config_path())
+    }
+
+    /// The config as it holds in `folder`, with that of a trusted project on top.
+    pub fn config_in(&self, folder: Option<&Path>) -> Result<Document> {
+        let mut config = self.config()?;
+        for layer in self
+            .project_layers(folder)
+            .iter()
+            .filter(|layer| self.trusts(layer))
+        {
+            config.overlay(&Document::open(&project::config_path(layer))?);
+        }
+        Ok(config)
+    }
+
+    /// The folders of a project whose `.codex` counts, outermost first.
+    pub fn project_layers<'f>(&self, folder: Option<&'f Path>) -> Vec<&'f Path> {
+        folder
+            .into_iter()
+            .flat_map(project::layers)
+            .filter(|layer| layer.join(".codex") != self.0)
+            .collect()
+    }
+
+    pub fn profile_path(&self, name: &str) -> PathBuf {
+        self.0.join(format!("{name}{PROFILE_SUFFIX}"))
+    }
+
+    pub fn profile_names(&self) -> Vec<String> {
+        let files = std::fs::read_dir(&self.0).into_iter().flatten().flatten();
+        files
+            .filter_map(|file| {
+                Some(
+                    file.file_name()
+                        .to_str()?
+                        .strip_suffix(PROFILE_SUFFIX)?
+                        .to_owned(),
+                )
+            })
+            .collect()
+    }
+
+    /// Whether the config has lines that some ocx has marked as its own.
+    pub fn has_marks(&self) -> bool {
+        files::read(&self.config_path())
+            .is_ok_and(|text| text.is_some_and(|text| text.contains(MARK)))
     }
 
     pub fn auth(&self) -> Auth {
@@ -152,10 +199,10 @@ impl CodexHome {
             return false;
         };
         let real = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.to_owned());
-        let root = crate::project::root(folder);
+        let root = project::root(folder);
         let own: Vec<_> = [folder, root]
             .into_iter()
-            .chain(crate::project::main_checkout(root).as_deref())
+            .chain(project::main_checkout(root).as_deref())
             .map(real)
             .collect();
         let projects = config
@@ -172,11 +219,8 @@ impl CodexHome {
 
     /// A profile is a file of its own, or in older versions a table.
     pub fn profile_names_model(&self, name: &str) -> bool {
-        let file = files::read(&self.0.join(format!("{name}.config.toml")))
-            .ok()
-            .flatten()
-            .unwrap_or_default();
-        Document::parse(&file).is_ok_and(|profile| profile.item("model").is_some())
+        Document::open(&self.profile_path(name))
+            .is_ok_and(|profile| profile.item("model").is_some())
             || self
                 .config()
                 .is_ok_and(|config| config.item(&format!("profiles.{name}.model")).is_some())

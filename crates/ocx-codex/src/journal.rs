@@ -13,25 +13,22 @@ use toml_edit::Value;
 use crate::document::{Document, dissolve, literal, same};
 use crate::error::{Error, Result};
 use crate::files;
+use crate::model_keys::{ModelKey, model_keys};
 use crate::setting::{MARK, PROVIDER_TABLE, Setting};
 
 const VERSION: u32 = 1;
-
-/// Settings that name a model, each with the effort that Codex saves beside it.
-const MODEL_KEYS: [(&str, Option<&str>); 3] = [
-    ("model", Some("model_reasoning_effort")),
-    ("review_model", None),
-    (
-        "agents.default_subagent_model",
-        Some("agents.default_subagent_reasoning_effort"),
-    ),
-];
 
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
 struct Edit {
     path: String,
     ours: String,
     before: Option<String>,
+}
+
+impl Edit {
+    fn setting(&self) -> Option<Setting> {
+        Some(Setting::new(&self.path, self.ours.parse::<Value>().ok()?))
+    }
 }
 
 /// A file with our edits (`written`) and without them (`base`). None is a file that does not exist.
@@ -54,6 +51,8 @@ struct Record {
     originals: BTreeMap<String, String>,
     /// Choices that only work through ocx, kept for the next start.
     aside: Vec<Edit>,
+    /// A run of `ocx codex` is under way, in which Codex may save a model that needs ocx.
+    watching: bool,
 }
 
 /// Where the journal and the config are written. Tests interrupt it.
@@ -89,14 +88,12 @@ impl Journal {
 impl<D: Disk> Journal<D> {
     pub fn open_on(path: &Path, config_path: &Path, disk: D) -> Result<Self> {
         let lock = files::lock(&path.with_extension("lock"))?;
-        let parsed = files::read(path)?
-            .map(|text| serde_json::from_str::<Record>(&text))
-            .transpose();
-        let advice =
-            "take the lines marked `set by ocx` out of Codex's config.toml, then delete this file";
-        let mut record = parsed
-            .map_err(|error| Error::file(path, format!("damaged ({error}); {advice}")))?
-            .unwrap_or_default();
+        // A damaged journal tells nothing. The marks in the config are then all there is to go by.
+        let mut record: Record = match std::fs::read(path) {
+            Ok(bytes) => serde_json::from_slice(&bytes).unwrap_or_default(),
+            Err(error) if error.kind() == std::io::ErrorKind::NotFound => Record::default(),
+            Err(error) => return Err(Error::file(path, error)),
+        };
         if record.version > VERSION {
             return Err(Error::file(
                 path,
@@ -151,15 +148,7 @@ impl<D: Disk> Journal<D> {
             let base = journal.base_of(current)?;
             let mut document = journal.parse(base.as_deref())?;
             let mut settings = wanted(&document)?;
-            if !journal.is_attached() {
-                let paths = MODEL_KEYS
-                    .iter()
-                    .flat_map(|(model, effort)| [Some(*model), *effort])
-                    .flatten();
-                let originals = paths
-                    .filter_map(|path| Some((path.to_owned(), literal(document.value(path)?))));
-                journal.record.originals = originals.collect();
-            }
+            journal.note_originals(&document);
             // A choice returns only if the user has made no other since.
             journal
                 .record
@@ -172,10 +161,7 @@ impl<D: Disk> Journal<D> {
                     .iter()
                     .all(|edit| edit.path != setting.path)
             });
-            let returning = journal.record.aside.iter();
-            settings.extend(returning.filter_map(|edit| {
-                Some(Setting::new(&edit.path, edit.ours.parse::<Value>().ok()?))
-            }));
+            settings.extend(journal.record.aside.iter().filter_map(Edit::setting));
             let state = journal.overlay(base, &mut document, settings)?;
             journal.commit(current, state.written.clone(), vec![state])
         })
@@ -194,9 +180,7 @@ impl<D: Disk> Journal<D> {
             let Some(state) = journal.record.states.last() else {
                 return journal.commit(current, base, Vec::new());
             };
-            let ours = state.edits.iter().filter_map(|edit| {
-                Some(Setting::new(&edit.path, edit.ours.parse::<Value>().ok()?))
-            });
+            let ours = state.edits.iter().filter_map(Edit::setting);
             let mut document = journal.parse(base.as_deref())?;
             let state = journal.overlay(base, &mut document, ours.collect())?;
             journal.commit(current, state.written.clone(), vec![state])
@@ -204,11 +188,11 @@ impl<D: Disk> Journal<D> {
     }
 
     /// Takes marked lines for ours where no journal tells of them, as in a config that came back
-    /// from a backup.
-    pub fn adopt_marked(&mut self) -> Result<()> {
+    /// from a backup. True if there were any.
+    pub fn adopt_marked(&mut self) -> Result<bool> {
         let text = files::read(self.config_path())?;
         if self.is_attached() || !text.as_ref().is_some_and(|text| text.contains(MARK)) {
-            return Ok(());
+            return Ok(false);
         }
         let marked = self.parse(text.as_deref())?.marked(MARK);
         let tables = marked
@@ -230,76 +214,134 @@ impl<D: Disk> Journal<D> {
             edits,
             tables,
         });
-        Ok(())
+        Ok(true)
+    }
+
+    /// The model settings are the user's own until ocx is involved.
+    fn note_originals(&mut self, document: &Document) {
+        if self.is_attached() || self.record.watching {
+            return;
+        }
+        let keys = model_keys(document);
+        let paths = keys.iter().flat_map(ModelKey::paths);
+        self.record.originals = paths
+            .filter_map(|path| Some((path.clone(), literal(document.value(path)?))))
+            .collect();
+    }
+
+    pub fn is_watching(&self) -> bool {
+        self.record.watching
+    }
+
+    /// Notes the model settings before a run that edits nothing, so that a pick in it can be told.
+    pub fn watch(&mut self) -> Result<()> {
+        self.note_originals(&self.base()?);
+        self.record.watching = true;
+        self.save()
+    }
+
+    pub fn stop_watching(&mut self) -> Result<()> {
+        self.record.watching = false;
+        self.save()
+    }
+
+    /// The choices that were set aside, unless the user has made another since.
+    pub fn returning(&self) -> Result<Vec<Setting>> {
+        let document = self.parse(files::read(self.config_path())?.as_deref())?;
+        let aside = self
+            .record
+            .aside
+            .iter()
+            .filter(|edit| holds(&document, &edit.path, edit.before.as_deref()));
+        Ok(aside.filter_map(Edit::setting).collect())
     }
 
     /// Takes our edits out, and sets aside any model picked meanwhile that `needs_ocx`. Returns
-    /// what was set aside.
+    /// what this call set aside.
     pub fn restore(&mut self, needs_ocx: impl Fn(&str) -> bool) -> Result<Vec<String>> {
-        if !self.is_attached() {
-            return Ok(Vec::new());
-        }
+        let earlier = if self.is_attached() {
+            Vec::new()
+        } else {
+            self.record.aside.clone()
+        };
         self.retrying(|journal, current| {
             let mut base = journal.base_of(current)?;
             let mut document = journal.parse(base.as_deref())?;
-            let record = &mut journal.record;
-            record
-                .aside
-                .retain(|edit| holds(&document, &edit.path, edit.before.as_deref()));
-            let picked = |document: &Document, path: &str| {
-                !holds(document, path, record.originals.get(path).map(|s| &**s))
-            };
-            let stranding = MODEL_KEYS
-                .iter()
-                .filter(|(m, _)| picked(&document, m) && document.str(m).is_some_and(&needs_ocx));
-            let paths = stranding
-                .flat_map(|(model, effort)| [Some(*model), *effort])
-                .flatten();
-            let paths: Vec<_> = paths.filter(|path| picked(&document, path)).collect();
-            for path in &paths {
-                let Some(ours) = document.value(path).map(literal) else {
-                    continue;
-                };
-                let edit = Edit {
-                    path: (*path).to_owned(),
-                    ours,
-                    before: record.originals.get(*path).cloned(),
-                };
-                revert(&mut document, &edit);
-                record.aside.push(edit);
-            }
-            if !paths.is_empty() {
-                let created = record.states.iter().all(|state| state.base.is_none());
+            if journal.set_aside(&mut document, &needs_ocx) {
+                let created = journal.is_attached()
+                    && journal
+                        .record
+                        .states
+                        .iter()
+                        .all(|state| state.base.is_none());
                 base = Some(journal.render(&document)?)
                     .filter(|text| !(created && text.trim().is_empty()));
             }
             journal.commit(current, base, Vec::new())
         })?;
-        Ok(self
+        let new = self
             .record
             .aside
             .iter()
+            .filter(|edit| !earlier.contains(edit));
+        Ok(new
             .map(|edit| format!("{} = {}", edit.path, edit.ours))
             .collect())
     }
 
+    /// True if `document` was changed.
+    fn set_aside(&mut self, document: &mut Document, needs_ocx: impl Fn(&str) -> bool) -> bool {
+        let Record {
+            aside, originals, ..
+        } = &mut self.record;
+        aside.retain(|edit| holds(document, &edit.path, edit.before.as_deref()));
+        let is_picked =
+            |path: &String| !holds(document, path, originals.get(path).map(String::as_str));
+        let mut keys = model_keys(document);
+        keys.retain(|key| {
+            is_picked(&key.model) && document.str(&key.model).is_some_and(&needs_ocx)
+        });
+        let picked = keys
+            .iter()
+            .flat_map(ModelKey::paths)
+            .filter(|path| is_picked(path));
+        let edits: Vec<_> = picked
+            .filter_map(|path| {
+                Some(Edit {
+                    path: path.clone(),
+                    ours: literal(document.value(path)?),
+                    before: originals.get(path).cloned(),
+                })
+            })
+            .collect();
+        aside.retain(|edit| {
+            keys.iter()
+                .flat_map(ModelKey::paths)
+                .all(|path| *path != edit.path)
+        });
+        for edit in edits {
+            revert(document, &edit);
+            aside.push(edit);
+        }
+        !keys.is_empty()
+    }
+
     /// Drops set-aside models that are gone, so that they do not return to strand Codex.
     pub fn forget_aside(&mut self, gone: impl Fn(&str) -> bool) {
-        for (model, effort) in MODEL_KEYS {
-            let is_gone = |edit: &Edit| {
-                edit.ours
-                    .parse::<Value>()
-                    .is_ok_and(|value| value.as_str().is_some_and(&gone))
-            };
+        let is_gone = |edit: &Edit| {
+            edit.setting()
+                .is_some_and(|own| own.value.as_str().is_some_and(&gone))
+        };
+        for key in self.base().iter().flat_map(model_keys) {
             if self
                 .record
                 .aside
                 .iter()
-                .any(|edit| edit.path == model && is_gone(edit))
+                .any(|edit| edit.path == key.model && is_gone(edit))
             {
                 self.record
                     .aside
-                    .retain(|edit| edit.path != model && Some(edit.path.as_str()) != effort);
+                    .retain(|edit| key.paths().all(|path| *path != edit.path));
             }
         }
     }
@@ -340,11 +382,11 @@ impl<D: Disk> Journal<D> {
     }
 
     fn save(&mut self) -> Result<()> {
-        let keep = self.is_attached() || !self.record.aside.is_empty();
+        let keep = self.is_attached() || self.record.watching || !self.record.aside.is_empty();
         let text = serde_json::to_string_pretty(&self.record)
             .map_err(|error| Error::file(&self.path, error))?;
         let text = Some(text).filter(|_| keep);
-        if files::read(&self.path)? == text {
+        if std::fs::read(&self.path).ok().as_deref() == text.as_ref().map(String::as_bytes) {
             Ok(())
         } else {
             self.disk.put(&self.path, text.as_deref())

@@ -31,3 +31,11 @@ pub(crate) fn main_checkout(root: &Path) -> Option<PathBuf> {
         .parent()
         .map(Path::to_owned)
 }
+
+pub fn config_path(layer: &Path) -> PathBuf {
+    layer.join(".codex").join("config.toml")
+}
+
+pub fn roles_dir(layer: &Path) -> PathBuf {
+    layer.join(".codex").join("agents")
+}

@@ -16,7 +16,8 @@ const V2: &str = "features.multi_agent_v2";
 
 /// How Codex gets the token that it shows to the proxy.
 pub enum Token {
-    Literal(String),
+    /// A program and its arguments, which print it. That keeps it out of a file that others may read.
+    Command(Vec<String>),
     /// The name of a variable in Codex's environment, which keeps the token off a command line.
     Variable(&'static str),
 }
@@ -83,10 +84,19 @@ impl Wiring {
                 &format!("{}/models", self.base_url),
             ));
         }
-        settings.extend(self.token.iter().map(|token| match token {
-            Token::Literal(token) => setting(&format!("http_headers.{TOKEN_HEADER}"), token),
-            Token::Variable(name) => setting(&format!("env_http_headers.{TOKEN_HEADER}"), name),
-        }));
+        match &self.token {
+            Some(Token::Command(words)) if let [program, arguments @ ..] = &words[..] => {
+                settings.push(setting("auth.command", program));
+                settings.push(Setting::new(
+                    &format!("{PROVIDER_TABLE}.auth.args"),
+                    toml_edit::Array::from_iter(arguments),
+                ));
+            }
+            Some(Token::Variable(name)) => {
+                settings.push(setting(&format!("env_http_headers.{TOKEN_HEADER}"), name))
+            }
+            _ => {}
+        }
         settings
     }
 }
@@ -122,6 +132,14 @@ pub fn foreign_routing(own: &Document) -> Option<Advice> {
         ),
         "Run `ocx codex`, which edits nothing, or remove that setting.",
     ))
+}
+
+/// The address at which this config expects ocx.
+pub fn proxy_address(config: &Document) -> Option<std::net::SocketAddr> {
+    let url = config
+        .str("openai_base_url")
+        .or(config.str(&format!("{PROVIDER_TABLE}.base_url")))?;
+    url.strip_prefix("http://")?.split('/').next()?.parse().ok()
 }
 
 pub fn owns_subagent_default(own: &Document) -> bool {

@@ -52,7 +52,7 @@ fn attach(journal: &mut Journal<impl Disk>, port: u16) -> Result<()> {
         base_url: format!("http://127.0.0.1:{port}/v1"),
         signed_in: false,
         catalog_file: Some(r"C:\Users\Zoë\catalog.json".into()),
-        token: Some(Token::Literal("token".into())),
+        token: Some(Token::Command(vec!["ocx".into(), "token".into()])),
         model: Some("p/default".into()),
         v2_flag_off: true,
         subagent_default: Some(("p/child".into(), Some("low".into()))),

@@ -4,7 +4,7 @@
 use ocx_wire::json::{Json, Object};
 use ocx_wire::object;
 
-use crate::config::{COMBO, Mode};
+use crate::config::{COMBO, Mode, PickerOrder};
 use crate::effort;
 use crate::offer::Offer;
 use crate::route::Resolved;
@@ -62,6 +62,16 @@ pub fn codex_models<'a>(offer: &Offer<'_>, natives: &'a str, also: &[String]) ->
                 ..entry
             });
         }
+    }
+    match snapshot.config.model_picker_order_mode {
+        Some(PickerOrder::Alphabetical) => {
+            entries.sort_by_key(|entry| (!entry.is_native()).then(|| entry.model.to_lowercase()))
+        }
+        Some(PickerOrder::Provider) => {
+            entries.sort_by_key(|entry| (!entry.is_native()).then(|| entry.slug.to_lowercase()))
+        }
+        // The order of use is the one that was saved with the mode.
+        Some(PickerOrder::MostUsed) | None => {}
     }
     entries.sort_by_key(|entry| {
         let on_roster = roster

@@ -15,6 +15,9 @@ pub const PROACTIVE: &str = "<multi_agent_mode>Proactive delegation is on. When 
 const SPAWN_RULE: &str = "To set model or reasoning_effort in spawn_agent, also pass fork_turns: \
                           \"none\" and write a self-contained task.";
 
+const ROSTER_LEAD: &str = "Sub-agent models (efforts):";
+const FALLBACK_LEAD: &str = "A failing sub-agent moves by itself to:";
+
 /// [`PROACTIVE`] without its tags.
 pub fn proactive_text() -> &'static str {
     PROACTIVE
@@ -75,11 +78,21 @@ pub fn for_v2(offer: &Offer<'_>, account: Option<&str>) -> Option<String> {
             ),
             (None, None) => ("", None),
         };
+        let word = |name, text| Placeholder {
+            name,
+            text,
+            sentence: None,
+        };
+        let list = |name, text, sentence| Placeholder {
+            name,
+            text,
+            sentence: Some(sentence),
+        };
         let values = [
-            ("model", model),
-            ("effort", effort.unwrap_or_default()),
-            ("roster", &roster),
-            ("fallback", &fallback),
+            word("model", model),
+            word("effort", effort.unwrap_or_default()),
+            list("roster", &roster, ROSTER_LEAD),
+            list("fallback", &fallback, FALLBACK_LEAD),
         ];
         return (resolves || config.injection_model.is_some())
             .then(|| tagged(&fill(prompt, &values)));
@@ -95,9 +108,8 @@ pub fn for_v2(offer: &Offer<'_>, account: Option<&str>) -> Option<String> {
             preferred.model
         )
     });
-    let roster = (!roster.is_empty()).then(|| format!("Sub-agent models (efforts): {roster}."));
-    let fallback = (!fallback.is_empty())
-        .then(|| format!("A failing sub-agent moves by itself to: {fallback}."));
+    let roster = (!roster.is_empty()).then(|| format!("{ROSTER_LEAD} {roster}."));
+    let fallback = (!fallback.is_empty()).then(|| format!("{FALLBACK_LEAD} {fallback}."));
     let choice = choice.as_deref();
     let rule = Some(SPAWN_RULE);
     let roster = roster.as_deref();
@@ -117,15 +129,42 @@ pub fn for_v2(offer: &Offer<'_>, account: Option<&str>) -> Option<String> {
     })
 }
 
+/// One `{{name}}` of a custom prompt.
+struct Placeholder<'t> {
+    name: &'static str,
+    text: &'t str,
+    /// For a list: the words that make a sentence of it.
+    sentence: Option<&'static str>,
+}
+
+impl Placeholder<'_> {
+    /// A list that follows a sentence with no space, as opencodex's guide writes it, becomes a
+    /// sentence of its own. Elsewhere it is only the list.
+    fn after(&self, before: &str) -> String {
+        let Self { text, .. } = self;
+        match (
+            self.sentence.filter(|_| !text.is_empty()),
+            before.chars().next_back(),
+        ) {
+            (Some(lead), Some('.' | '!' | '?')) => format!(" {lead} {text}."),
+            (Some(_), Some(last)) if last.is_alphanumeric() || ":,;".contains(last) => {
+                format!(" {text}")
+            }
+            _ => (*text).to_owned(),
+        }
+    }
+}
+
 /// One pass, so that a value is never taken for a placeholder.
-fn fill(prompt: &str, values: &[(&str, &str)]) -> String {
+fn fill(prompt: &str, values: &[Placeholder<'_>]) -> String {
     let mut pieces = prompt.split("{{");
     let mut text = pieces.next().unwrap_or_default().to_owned();
     for piece in pieces {
-        let filled = values.iter().find_map(|(name, value)| {
-            Some([*value, piece.strip_prefix(name)?.strip_prefix("}}")?])
+        let filled = values.iter().find_map(|value| {
+            let rest = piece.strip_prefix(value.name)?.strip_prefix("}}")?;
+            Some(value.after(&text) + rest)
         });
-        text.extend(filled.unwrap_or(["{{", piece]));
+        text += &filled.unwrap_or_else(|| ["{{", piece].concat());
     }
     text
 }

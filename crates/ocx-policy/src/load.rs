@@ -9,9 +9,8 @@ use serde_json::Value;
 
 use crate::config::{
     Budget, COMBO, CONFIG_VERSION, Combo, ComboTarget, Config, ConfigError, CustomModel, NATIVE,
-    PooledKey, Price,
+    PooledKey, Price, ProviderConfig, Recovery,
 };
-use crate::config::{ProviderConfig, Recovery};
 use crate::provider::{NativeUrls, Provider};
 
 /// A config that passed every check.

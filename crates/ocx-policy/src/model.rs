@@ -14,7 +14,7 @@ const UNKNOWN_WINDOW: u64 = 128_000;
 /// A local server's window is whatever it was started with, and is seldom large.
 const UNKNOWN_LOCAL_WINDOW: u64 = 32_768;
 /// Codex's instructions and tools, before the user has said anything.
-const FIXED_PROMPT_TOKENS: u64 = 5400;
+pub const FIXED_PROMPT_TOKENS: u64 = 5400;
 
 /// The settled facts about a routed model.
 #[derive(Clone, Debug)]

@@ -139,9 +139,13 @@ impl<'s> Offer<'s> {
                 .filter(|entry| entry.visibility == Visibility::Listed)
         };
         let chosen = self.snapshot.config.default_provider.as_deref();
-        let native = listed().find(|entry| entry.kind == Kind::Native);
-        native
-            .or_else(|| listed().find(|entry| Some(entry.provider.as_str()) == chosen))
-            .or_else(|| listed().next())
+        listed().min_by_key(|entry| {
+            let lacks_key = self.snapshot.known.keyless.contains(&entry.provider);
+            (
+                entry.kind != Kind::Native,
+                lacks_key,
+                Some(entry.provider.as_str()) != chosen,
+            )
+        })
     }
 }

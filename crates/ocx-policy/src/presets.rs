@@ -16,6 +16,8 @@ pub struct Preset {
     pub hosts: &'static [&'static str],
     /// The usual variables for its key.
     pub key_env: &'static [&'static str],
+    /// A variable for its address that is not named after one for its key.
+    pub url_env: Option<&'static str>,
     /// A server on the user's machine, which needs no key and whose window is a server setting.
     pub local: bool,
     /// Looked for on its usual port when nothing is configured.
@@ -92,6 +94,7 @@ const fn hosted(
         base_url,
         hosts: &[],
         key_env,
+        url_env: None,
         local: false,
         probed: false,
         models_dev: name,
@@ -135,6 +138,7 @@ pub const PRESETS: &[Preset] = &[
     },
     Preset {
         adapter: Adapter::Google,
+        url_env: Some("GOOGLE_GEMINI_BASE_URL"),
         models: &["gemini-3.1-pro-preview", "gemini-3.5-flash"],
         ..hosted(
             "google",
@@ -164,6 +168,7 @@ pub const PRESETS: &[Preset] = &[
             ".cognitiveservices.azure.com",
         ],
         caps: AZURE,
+        url_env: Some("AZURE_OPENAI_ENDPOINT"),
         ..hosted(
             "azure",
             "Azure OpenAI",
@@ -440,6 +445,23 @@ pub const PRESETS: &[Preset] = &[
         )
     },
 ];
+
+impl Preset {
+    /// The variables with which the vendor's own tools are sent to a gateway.
+    pub fn url_variables(&self) -> Vec<String> {
+        let stems = self
+            .key_env
+            .iter()
+            .filter_map(|name| name.strip_suffix("_API_KEY"));
+        let derived =
+            stems.flat_map(|stem| [format!("{stem}_BASE_URL"), format!("{stem}_API_BASE")]);
+        self.url_env
+            .map(str::to_owned)
+            .into_iter()
+            .chain(derived)
+            .collect()
+    }
+}
 
 pub fn named(name: &str) -> Option<&'static Preset> {
     PRESETS

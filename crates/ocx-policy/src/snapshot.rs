@@ -53,6 +53,8 @@ pub struct Known {
     pub legacy_fallbacks: Vec<(String, Vec<String>)>,
     /// Codex has role files, or settings of its own for sub-agents.
     pub delegates: bool,
+    /// The providers that need a key and have none in this process.
+    pub keyless: Vec<String>,
 }
 
 /// Who serves an entry.
@@ -172,6 +174,13 @@ impl Snapshot {
             .preset
             .and_then(|preset| self.known.models_dev.get(preset.models_dev)?.get(id));
         Model::settle(&self.config, provider, id, listed, shared)
+    }
+
+    /// Whether the user has said that this model exists, whatever its provider lists.
+    pub(crate) fn is_added_by_user(&self, provider: &Provider, id: &str) -> bool {
+        let mut custom = self.config.custom_models.iter();
+        provider.config.models.iter().any(|own| own == id)
+            || custom.any(|own| own.provider == provider.name && own.model_id == id)
     }
 
     pub fn native_ladder(&self, model: &str) -> &[String] {

@@ -101,22 +101,21 @@ pub fn explain(offer: &Offer<'_>, layers: &Layers) -> Explanation {
     }
 
     let cap = snapshot.config.effort_cap_for(true);
-    let sent_effort = match model.0.as_deref().and_then(|name| snapshot.resolve(name)) {
-        Some(Resolved::Model(target)) => match snapshot.providers.get(&target.provider) {
-            Some(provider) => effort::for_routed(
-                effort.0.as_deref(),
-                cap,
-                &snapshot.model(provider, &target.model),
-            ),
-            None => effort
-                .0
-                .as_ref()
-                .map(|asked| effort::for_native(asked, cap, snapshot.native_ladder(&target.model))),
-        },
-        _ => effort
-            .0
-            .as_ref()
-            .map(|asked| effort::for_native(asked, cap, &[])),
+    let name = model.0.as_deref().unwrap_or_default();
+    let asked = effort.0.as_deref();
+    let sent_effort = match snapshot.resolve(name) {
+        Some(Resolved::Model(target)) => {
+            let asked = snapshot.config.pinned_effort(name, &target).or(asked);
+            match snapshot.providers.get(&target.provider) {
+                Some(provider) => {
+                    effort::for_routed(asked, cap, &snapshot.model(provider, &target.model))
+                }
+                None => asked.map(|asked| {
+                    effort::for_native(asked, cap, snapshot.native_ladder(&target.model))
+                }),
+            }
+        }
+        _ => asked.map(|asked| effort::for_native(asked, cap, &[])),
     };
     Explanation {
         fallback: fallback_chain(snapshot, model.0.as_deref()),

@@ -10,6 +10,7 @@ mod rig;
 mod script;
 pub mod strict;
 mod support;
+mod terminal;
 mod wire;
 
 pub use self::provider::Provider;
@@ -18,4 +19,5 @@ pub use self::script::{Fault, Reply};
 pub use self::support::{
     KEY, assert_has, assert_lacks, block_on, closed_url, each, eventually, recordings, tool_dir,
 };
+pub use self::terminal::Terminal;
 pub use self::wire::{Seen, Wire};

@@ -4,7 +4,6 @@ use crate::ciphertext::V1_NAMESPACE;
 pub use crate::ciphertext::holds_ciphertext;
 use crate::item::{Item, Part, Role};
 use crate::json::Text;
-
 use crate::turn::Turn;
 
 /// The generation of sub-agent tools that a session uses.

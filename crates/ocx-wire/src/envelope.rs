@@ -2,13 +2,14 @@
 //! version.
 //!
 //! `ocx1:state:ISSUER:JSON` holds a provider's signatures or reasoning; `ocx1:summary:TEXT` a
-//! compaction summary.
+//! compaction summary. opencodex wrote its summaries as `ocx1:BASE64`.
 
 use serde_json::Value;
 
 use crate::json::{Text, is_crowded};
 
 const OURS: &str = "ocx1:";
+const OPENCODEX_STATE: &str = "ocxr1:";
 const STATE: &str = "ocx1:state:";
 const SUMMARY: &str = "ocx1:summary:";
 /// A state that no provider issued. It marks where a silent model was told [`NUDGE`], so later
@@ -22,8 +23,11 @@ pub(crate) fn is_nudge(opaque: &Text<'_>) -> bool {
     opaque.escaped() == NUDGE_MARK
 }
 
+/// Whether no provider issued this, but ocx or opencodex before it.
 pub fn is_ours(opaque: &Text<'_>) -> bool {
-    opaque.escaped().starts_with(OURS)
+    [OURS, OPENCODEX_STATE]
+        .iter()
+        .any(|prefix| opaque.escaped().starts_with(prefix))
 }
 
 pub fn seal_state(issuer: &str, state: &Value) -> String {
@@ -49,10 +53,18 @@ pub fn seal_summary(summary: &str) -> String {
     format!("{SUMMARY}{summary}")
 }
 
+pub(crate) fn summary_text(opaque: &Text<'_>) -> Option<String> {
+    use base64::prelude::{BASE64_STANDARD, Engine};
+    let decoded = opaque.decode();
+    if let Some(summary) = decoded.strip_prefix(SUMMARY) {
+        return Some(summary.to_owned());
+    }
+    String::from_utf8(BASE64_STANDARD.decode(decoded.strip_prefix(OURS)?).ok()?).ok()
+}
+
 /// Our summary, as the text of a user message.
 pub fn open_summary(opaque: &Text<'_>) -> Option<String> {
-    let decoded = opaque.decode();
-    let summary = decoded.strip_prefix(SUMMARY)?;
+    let summary = summary_text(opaque)?;
     Some(format!(
         "The earlier part of this conversation was replaced by this summary. Carry on from \
          it.\n\n{summary}"

@@ -19,6 +19,7 @@ pub mod json;
 mod markup;
 pub mod relay;
 pub mod reply;
+pub mod rollout;
 mod scan;
 pub mod size;
 pub mod spawn;

@@ -4,13 +4,15 @@
 //! It waits on a pipe that only the proxy holds open, so it learns of any death at once, `kill -9`
 //! included.
 
+use std::io::Write;
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
+use ocx_codex::files;
 use ocx_codex::home::CodexHome;
-use ocx_engine::control;
+use ocx_engine::control::{CodexFiles, Detached, Marked};
 use ocx_engine::home::paths::Paths;
-use ocx_engine::home::{Home, runtime};
+use ocx_engine::home::{Home, runs, runtime};
 use parking_lot::Mutex;
 
 const RETRY_SECONDS: u32 = 3600;
@@ -46,9 +48,14 @@ impl Guard {
         Ok(())
     }
 
+    /// Whether this proxy has ever attached.
+    pub fn is_posted(&self) -> bool {
+        self.0.lock().is_some()
+    }
+
     /// Replaces a guard that was itself killed.
     pub fn revive(&self) {
-        if self.0.lock().is_some() {
+        if self.is_posted() {
             let _ = self.ensure();
         }
     }
@@ -57,46 +64,55 @@ impl Guard {
 /// The guard process's whole life.
 pub fn watch(paths: &Paths, home: &CodexHome) {
     let _ = std::io::copy(&mut std::io::stdin(), &mut std::io::sink());
-    // A dying process closes its pipe and frees its lock in no fixed order.
+    // A dying process closes its pipe, its port and its lock in no fixed order.
     for _ in 0..20 {
+        std::thread::sleep(Duration::from_millis(25));
         if !runtime::is_claimed(paths) {
             break;
         }
-        std::thread::sleep(Duration::from_millis(25));
     }
-    // A config with a typo cannot be restored until the user has mended it.
+    // A config with a typo, or on a full disk, cannot be restored until the user has seen to it.
     for _ in 0..RETRY_SECONDS {
-        if restore_if_stale(paths, home).is_ok() {
-            break;
+        if let Ok(restored) = restore_if_stale(paths, home) {
+            let lines = restored.iter().flat_map(Detached::lines);
+            return lines.for_each(|line| {
+                drop(files::open_private(&paths.log()).map(|mut log| writeln!(log, "{line}")))
+            });
         }
         std::thread::sleep(Duration::from_secs(1));
     }
 }
 
-/// Restores a config that points at a proxy which is gone. True if it did.
-pub fn restore_if_stale(paths: &Paths, home: &CodexHome) -> ocx_engine::Result<bool> {
-    let restored = paths
-        .journal()
-        .exists()
-        .then(|| runtime::while_unclaimed(paths, || restore(paths, home, false)))
-        .flatten();
-    Ok(restored.transpose()?.flatten().is_some())
+/// Restores a config that points at a proxy which is gone. None if there was nothing to do.
+pub fn restore_if_stale(paths: &Paths, home: &CodexHome) -> ocx_engine::Result<Option<Detached>> {
+    if !paths.journal().exists() && !home.has_marks() {
+        return Ok(None);
+    }
+    with_files(paths, home, |files| {
+        // A launcher that was killed has not seen to its picks.
+        if !runs::any_alive(paths) {
+            files.set_picks_aside()?;
+        }
+        Ok(
+            runtime::while_unclaimed(paths, || files.restore(Marked::IfDead))
+                .transpose()?
+                .flatten(),
+        )
+    })
 }
 
-/// Works even when ocx's own config is broken. Returns the settings set aside, if anything was
-/// attached.
-pub fn restore(
+/// Works even when ocx's own config is broken.
+pub fn with_files<T>(
     paths: &Paths,
     home: &CodexHome,
-    marked_too: bool,
-) -> ocx_engine::Result<Option<Vec<String>>> {
+    action: impl FnOnce(CodexFiles<'_>) -> T,
+) -> T {
     let state = Home::open(paths.clone(), home.clone())
         .ok()
         .map(|ours| ours.state());
-    let restore = if marked_too {
-        control::restore_marked
-    } else {
-        control::restore
-    };
-    restore(paths, home, state.as_ref().map(|state| &state.snapshot))
+    action(CodexFiles {
+        paths,
+        home,
+        snapshot: state.as_ref().map(|state| &state.snapshot),
+    })
 }

@@ -7,9 +7,9 @@ use serde::Deserialize;
 use toml_edit::{ArrayOfTables, Item, Table};
 
 use super::built_in::built_in;
-use super::check::{REQUIRED, wrong_choice};
-use super::read::read_dir;
-use super::role::{FEATURES, given, open};
+use super::check::REQUIRED;
+use super::read::free_path;
+use super::role::{FEATURES, Role, given};
 use crate::document::Document;
 use crate::error::{Error, Result};
 
@@ -31,50 +31,36 @@ pub struct RoleEdit {
     pub skill_instructions: Option<bool>,
 }
 
-/// The file that holds, or would hold, the role `name`.
-pub fn path_for(dir: &Path, name: &str) -> Result<PathBuf> {
-    let roles = read_dir(dir, false);
-    if let Some(role) = roles.iter().find(|role| role.name == name) {
-        return Ok(role.path.clone());
-    }
+/// The file for a role that is not there yet.
+pub fn new_path(dir: &Path, name: &str) -> Result<PathBuf> {
     let allowed = |c: char| c.is_alphanumeric() || " _-".contains(c);
     if !(1..=64).contains(&name.len()) || name.trim() != name || !name.chars().all(allowed) {
         return Err(Error::Refused(
             "a role's name is 1 to 64 letters, digits, spaces, dashes or underscores".into(),
         ));
     }
-    let stem = name.replace(' ', "_");
-    let numbered = (1..1000).map(|n| {
-        dir.join(if n == 1 {
-            format!("{stem}.toml")
-        } else {
-            format!("{stem}-{n}.toml")
-        })
-    });
-    numbered
-        .into_iter()
-        .find(|path| !path.exists())
-        .ok_or_else(|| Error::file(dir, "no free file name"))
+    Ok(free_path(dir, name))
 }
 
 /// The file's text with `edit` made, comments kept.
-pub fn edited(path: &Path, name: &str, edit: &RoleEdit) -> Result<String> {
-    let mut file = open(path)?;
-    apply(&mut file, name, edit)
+pub fn edited(role: &Role, edit: &RoleEdit) -> Result<String> {
+    let mut file = Document::open(&role.path)?;
+    apply(&mut file, role, edit)
         .and_then(|()| file.render())
         .map_err(Error::Refused)
 }
 
 /// The file's text with `keys` taken out. It need not hold a whole role.
 pub fn without(path: &Path, keys: &[&str]) -> Result<String> {
-    let mut file = open(path)?;
+    let mut file = Document::open(path)?;
     keys.iter().for_each(|key| file.remove(key));
     file.render().map_err(Error::Refused)
 }
 
-fn apply(file: &mut Document, name: &str, edit: &RoleEdit) -> std::result::Result<(), String> {
+fn apply(file: &mut Document, role: &Role, edit: &RoleEdit) -> std::result::Result<(), String> {
+    let is_declared = role.declared_in.is_some();
     let texts = [
-        ("name", &Some(name.to_owned())),
+        ("name", &Some(role.name.clone()).filter(|_| !is_declared)),
         ("description", &edit.description),
         ("model", &edit.model),
         ("model_reasoning_effort", &edit.effort),
@@ -87,7 +73,7 @@ fn apply(file: &mut Document, name: &str, edit: &RoleEdit) -> std::result::Resul
             None => {}
             Some("") => file.remove(key),
             Some(text) if file.str(key) == Some(text) => {}
-            Some(text) => wrong_choice(key, text).map_or_else(|| file.set(key, text, None), Err)?,
+            Some(text) => file.set(key, text, None)?,
         }
     }
     for (feature, inherited) in &edit.features {
@@ -107,7 +93,10 @@ fn apply(file: &mut Document, name: &str, edit: &RoleEdit) -> std::result::Resul
     edit.skills
         .iter()
         .try_for_each(|(path, enabled)| set_skill(file, path, *enabled))?;
-    if let Some(role) = built_in(name) {
+    if is_declared {
+        return Ok(());
+    }
+    if let Some(role) = built_in(&role.name) {
         for (key, text) in [
             ("description", role.description),
             ("developer_instructions", role.instructions),

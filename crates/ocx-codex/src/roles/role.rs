@@ -1,13 +1,11 @@
 //! One role, and the file that holds it.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::document::Document;
-use crate::error::{Error, Result};
-use crate::files;
 
 pub const LEGACY_FALLBACK: &str = "model_fallback";
 /// A role can turn these off, and never on.
@@ -36,6 +34,8 @@ pub struct Role {
     pub name: String,
     pub path: PathBuf,
     pub project: bool,
+    /// The config that declares it as `[agents.NAME]`.
+    pub declared_in: Option<PathBuf>,
     pub description: Option<String>,
     pub instructions: Option<String>,
     pub model: Option<String>,
@@ -61,9 +61,4 @@ impl Role {
 /// Blank text counts as missing.
 pub(super) fn given<'f>(file: &'f Document, key: &str) -> Option<&'f str> {
     file.str(key).filter(|text| !text.trim().is_empty())
-}
-
-pub(super) fn open(path: &Path) -> Result<Document> {
-    Document::parse(&files::read(path)?.unwrap_or_default())
-        .map_err(|cause| Error::file(path, cause))
 }

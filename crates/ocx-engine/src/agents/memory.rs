@@ -13,7 +13,7 @@ use ocx_wire::turn::Turn;
 use parking_lot::Mutex;
 
 use crate::base::lru;
-use crate::ledger::Naming;
+use crate::ledger::{Kept, Naming};
 
 const MAX_THREADS: usize = 4096;
 const MAX_SPAWNS_PER_THREAD: usize = 256;
@@ -62,10 +62,9 @@ pub struct Thread {
 /// A main agent and all below it.
 #[derive(Clone, Default)]
 pub struct Session {
-    /// Whether guidance was on when the session began, and its v2 text once that was first needed.
-    pub guided: Option<bool>,
-    pub guidance: Option<Option<String>>,
-    pub account: Option<String>,
+    pub kept: Kept,
+    /// The ledger has been asked what it kept.
+    pub recalled: bool,
     pub model: Option<String>,
 }
 

@@ -1,32 +1,29 @@
-//! Pointing Codex at the proxy, keeping its catalog current, and letting go again.
+//! Pointing Codex at the proxy, and keeping its catalog current.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use ocx_codex::binary::is_at_least;
 use ocx_codex::document::Document;
-use ocx_codex::home::{CodexHome, Login};
+use ocx_codex::home::Login;
 use ocx_codex::journal::Journal;
-use ocx_codex::setting::Setting;
 use ocx_codex::wiring::{self, Wiring};
 use ocx_codex::{Advice, files};
 use ocx_policy::catalog;
 use ocx_policy::offer::Offer;
-use ocx_policy::snapshot::Snapshot;
 use ocx_wire::object;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::detachment::{CodexFiles, Detached, Marked};
 use super::handle::Control;
 use crate::base::{Error, Result};
 use crate::home::State;
-use crate::home::paths::Paths;
-use crate::home::runtime::{self, Running, Token};
+use crate::home::runtime::{self, Running};
 
 /// The first Codex known to fetch a provider table's `model_catalog_url`.
 const LIVE_CATALOG_SINCE: u32 = 177;
 
-const RESTART: &str = "A running Codex reads the catalog file once. Restart it (the app, the IDE \
-                       extension, or `codex app-server daemon restart`) to see the change.";
+const RESTART: &str = "A running Codex reads the catalog file once. Restart it (the app, the IDE extension, or `ocx sync --restart-codex`) to see the change.";
 
 pub fn no_models() -> Advice {
     Advice::new(
@@ -51,56 +48,39 @@ pub enum Refresh {
     },
 }
 
-/// Takes ocx out of Codex's config, with or without a readable config of our own. Returns the
-/// settings set aside.
-pub fn restore(
-    paths: &Paths,
-    home: &CodexHome,
-    snapshot: Option<&Snapshot>,
-) -> Result<Option<Vec<String>>> {
-    if !paths.journal().exists() {
-        return Ok(None);
-    }
-    detach(
-        &mut Journal::open(&paths.journal(), &home.config_path())?,
-        snapshot,
-    )
-}
-
-/// As [`restore`], and also takes out marked lines that the journal does not know. Another home's
-/// proxy may have written those, so this is only for a user who asks.
-pub fn restore_marked(
-    paths: &Paths,
-    home: &CodexHome,
-    snapshot: Option<&Snapshot>,
-) -> Result<Option<Vec<String>>> {
-    let mut journal = Journal::open(&paths.journal(), &home.config_path())?;
-    journal.adopt_marked()?;
-    detach(&mut journal, snapshot)
-}
-
-fn detach(journal: &mut Journal, snapshot: Option<&Snapshot>) -> Result<Option<Vec<String>>> {
-    if !journal.is_attached() {
-        return Ok(None);
-    }
-    let aside = journal
-        .restore(|name| snapshot.map_or(name.contains('/'), |snapshot| snapshot.needs_ocx(name)))?;
-    if let Some(Err(error)) = journal
-        .config_path()
-        .parent()
-        .map(|home| CodexHome(home.to_owned()).forget_cached_catalog())
-    {
-        tracing::warn!("{error}");
-    }
-    Ok(Some(aside))
-}
-
 impl Control {
+    pub fn codex_files<'a>(&'a self, state: &'a State) -> CodexFiles<'a> {
+        CodexFiles {
+            paths: &self.home.paths,
+            home: &self.home.codex,
+            snapshot: Some(&state.snapshot),
+        }
+    }
+
     pub(super) fn journal(&self) -> Result<Journal> {
-        Ok(Journal::open(
-            &self.home.paths.journal(),
-            &self.home.codex.config_path(),
-        )?)
+        self.codex_files(&self.state()).journal()
+    }
+
+    /// Codex's config without our edits.
+    pub(super) fn own_codex_config(&self) -> Result<Document> {
+        Ok(if self.is_attached() {
+            self.journal()?.base()?
+        } else {
+            self.home.codex.config()?
+        })
+    }
+
+    /// Makes a change to Codex's config that the user asked for by name.
+    pub(super) fn edit_codex(
+        &self,
+        edit: impl Fn(&mut Document) -> std::result::Result<(), String>,
+    ) -> Result<()> {
+        let before = files::read(&self.home.codex.config_path())?;
+        self.journal()?.edit_for_user(edit)?;
+        if files::read(&self.home.codex.config_path())? != before {
+            runtime::leave_mark(&self.home.paths.codex_change_mark());
+        }
+        Ok(())
     }
 
     pub fn is_attached(&self) -> bool {
@@ -133,12 +113,8 @@ impl Control {
         self.refresh(&mut journal, true)
     }
 
-    pub fn detach(&self) -> Result<Option<Vec<String>>> {
-        restore(
-            &self.home.paths,
-            &self.home.codex,
-            Some(&self.reload().snapshot),
-        )
+    pub fn detach(&self, marked: Marked) -> Result<Option<Detached>> {
+        self.codex_files(&self.reload()).restore(marked)
     }
 
     /// Rebuilds the catalog file and, while attached, our settings in Codex's config.
@@ -146,7 +122,7 @@ impl Control {
         let mut journal = self.journal()?;
         let attached = journal.is_attached();
         if attached && let Some(conflict) = wiring::foreign_routing(&journal.base()?) {
-            detach(&mut journal, Some(&self.reload().snapshot))?;
+            self.codex_files(&self.reload()).detach(&mut journal)?;
             return Err(Error::Conflict(format!("ocx has detached. {conflict}")));
         }
         self.refresh(&mut journal, attached)
@@ -188,7 +164,7 @@ impl Control {
         };
         let token = self
             .needs_token(&state, &running)
-            .then(|| Token::Use.stored(&self.home.paths))
+            .then(|| self.token_command())
             .transpose()?;
         let was_attached = journal.is_attached();
         let before = files::read(journal.config_path())?;
@@ -199,7 +175,7 @@ impl Control {
                 own,
                 &running,
                 needs_file.then(|| path.clone()),
-                token.clone().map(wiring::Token::Literal),
+                token.clone().map(wiring::Token::Command),
             );
             // With nothing to offer, Codex is left as it is until a provider is added.
             Ok(if empty && !offer.signed_in {
@@ -208,6 +184,12 @@ impl Control {
                 wiring.settings(own)
             })
         })?;
+        if !was_attached {
+            self.codex_files(&state).each_profile(|_, profile| {
+                profile.forget_aside(|name| offer.find(name).is_none());
+                profile.apply(|_| Ok(Vec::new()))
+            });
+        }
         if changed || !was_attached {
             self.home.codex.forget_cached_catalog()?;
         }
@@ -219,6 +201,9 @@ impl Control {
         }
         notices.extend((needs_file && was_attached && changed).then(|| RESTART.to_owned()));
         let changed = changed || files::read(journal.config_path())? != before;
+        if changed {
+            runtime::leave_mark(&self.home.paths.codex_change_mark());
+        }
         Ok(Refresh::Committed {
             changed,
             degraded: lacks_natives,
@@ -226,7 +211,20 @@ impl Control {
         })
     }
 
-    fn needs_token(&self, state: &State, running: &Running) -> bool {
+    /// The command with which Codex fetches the token for use.
+    fn token_command(&self) -> Result<Vec<String>> {
+        let program = std::env::current_exe().map_err(|error| Error::Failed(error.to_string()))?;
+        let words = [
+            program.as_os_str(),
+            "token".as_ref(),
+            self.home.paths.home.as_os_str(),
+        ];
+        Ok(words
+            .map(|word| word.to_string_lossy().into_owned())
+            .to_vec())
+    }
+
+    pub(super) fn needs_token(&self, state: &State, running: &Running) -> bool {
         running.needs_token || state.config().require_token
     }
 
@@ -234,9 +232,14 @@ impl Control {
         let Some(codex) = self.providers.discovery.codex() else {
             return Ok(());
         };
-        let trial = self.home.paths.scratch().join("catalog.json");
+        let trial = self
+            .home
+            .paths
+            .scratch()
+            .join(format!("{}.json", ocx_wire::mint("catalog")));
         files::write(&trial, text)?;
         let checked = codex.check_catalog(&self.home.paths.scratch(), &trial);
+        files::remove(&trial)?;
         checked.map_err(|error| {
             Error::Failed(format!(
                 "Codex refused the new catalog, so it was not put in place: {error}"
@@ -244,7 +247,7 @@ impl Control {
         })
     }
 
-    fn wiring(
+    pub(super) fn wiring(
         &self,
         offer: &Offer<'_>,
         own: &Document,
@@ -274,58 +277,4 @@ impl Control {
             subagent_default: preferred.map(|preferred| (preferred.model, preferred.effort)),
         }
     }
-
-    /// What sends one run of Codex through `running`. A resumed thread keeps its own model where it
-    /// can.
-    pub fn overrides(
-        &self,
-        running: &Running,
-        signed_in: bool,
-        catalog: Option<&Path>,
-        resuming: bool,
-    ) -> Result<Overrides> {
-        let state = self.reload();
-        let now = self.home.codex.config()?;
-        let own = if self.is_attached() {
-            self.journal()?.base()?
-        } else {
-            now.clone()
-        };
-        let variable = Token::Use.variables()[0];
-        let token = self
-            .needs_token(&state, running)
-            .then(|| Token::Use.stored(&self.home.paths))
-            .transpose()?;
-        let offer = Offer {
-            snapshot: &state.snapshot,
-            signed_in,
-        };
-        let mut wiring = self.wiring(
-            &offer,
-            &own,
-            running,
-            catalog.map(Path::to_owned),
-            token.as_ref().map(|_| wiring::Token::Variable(variable)),
-        );
-        // While attached, the file already names a model that works.
-        wiring.model = wiring.model.filter(|_| {
-            now.str("model") == own.str("model") && !(resuming && own.str("model").is_none())
-        });
-        let mut settings = wiring.settings(&own);
-        if signed_in {
-            // The table lets threads from before the sign-in resume.
-            settings.push(Setting::new("model_provider", "openai"));
-            settings.extend(wiring.provider_table());
-        }
-        Ok(Overrides {
-            settings,
-            environment: token.map(|token| (variable, token)),
-        })
-    }
-}
-
-/// What one run of Codex is given on its command line and in its environment.
-pub struct Overrides {
-    pub settings: Vec<Setting>,
-    pub environment: Option<(&'static str, String)>,
 }

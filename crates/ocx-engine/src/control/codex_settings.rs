@@ -1,5 +1,7 @@
 //! Codex's own `[agents]` table.
 
+use std::path::Path;
+
 use ocx_codex::document::Document;
 use ocx_codex::wiring::{self, DEFAULT_EFFORT, DEFAULT_MODEL};
 use ocx_policy::effort;
@@ -13,7 +15,7 @@ use super::handle::Control;
 use crate::base::Result;
 
 /// The table, under Codex's names for its keys.
-#[derive(Debug, JsonSchema, Serialize)]
+#[derive(Debug, JsonSchema, PartialEq, Serialize)]
 pub struct AgentSettings {
     pub enabled: Option<bool>,
     pub max_concurrent_threads_per_session: Option<i64>,
@@ -77,19 +79,61 @@ impl AgentSettings {
     }
 }
 
+const ASKS_USER: &str = "default_mode_request_user_input";
+
+/// One of Codex's features.
+#[derive(Debug, JsonSchema, Serialize)]
+pub struct Feature {
+    pub enabled: bool,
+    pub key: &'static str,
+}
+
+/// Turns a feature on or off.
+#[derive(Debug, Deserialize, JsonSchema)]
+pub struct Switch {
+    pub enabled: bool,
+}
+
 impl Control {
-    pub fn agent_settings(&self) -> Result<CheckedSettings> {
-        let codex = self.home.codex.config()?;
-        Ok(CheckedSettings {
-            settings: AgentSettings::read(&codex),
-            warnings: wiring::refused_limit(&codex)
-                .iter()
-                .map(ToString::to_string)
-                .collect(),
+    /// Whether an agent may stop to ask the user a question outside plan mode.
+    pub fn asks_user(&self) -> Result<Feature> {
+        let flag = self
+            .home
+            .codex
+            .config()?
+            .value(&format!("features.{ASKS_USER}"))
+            .and_then(|flag| flag.as_bool());
+        Ok(Feature {
+            enabled: flag == Some(true),
+            key: ASKS_USER,
         })
     }
 
-    pub fn set_agent_settings(&self, patch: &SettingsPatch) -> Result<Saved<AgentSettings>> {
+    pub fn set_asks_user(&self, Switch { enabled }: Switch) -> Result<Saved<Feature>> {
+        self.edit_codex(|config| config.set(&format!("features.{ASKS_USER}"), enabled, None))?;
+        Ok(Saved::done().for_new_sessions().reply(self.asks_user()?))
+    }
+
+    /// As they hold in `project`, whose own table outranks the user's.
+    pub fn agent_settings(&self, project: Option<&Path>) -> Result<CheckedSettings> {
+        let codex = self.home.codex.config()?;
+        let settings = AgentSettings::read(&self.home.codex.config_in(project)?);
+        let is_overridden = settings != AgentSettings::read(&codex);
+        let overridden = is_overridden.then(|| {
+            "This project's .codex/config.toml sets some of these, and wins here.".to_owned()
+        });
+        let refused = wiring::refused_limit(&codex).map(|advice| advice.to_string());
+        Ok(CheckedSettings {
+            settings,
+            warnings: refused.into_iter().chain(overridden).collect(),
+        })
+    }
+
+    pub fn set_agent_settings(
+        &self,
+        patch: &SettingsPatch,
+        project: Option<&Path>,
+    ) -> Result<Saved<AgentSettings>> {
         patch
             .default_subagent_model
             .refuse_blank("default_subagent_model")?;
@@ -108,7 +152,7 @@ impl Control {
             )));
         }
         let saved = self.edit(|_| {
-            Ok(self.journal()?.edit_for_user(|config| {
+            self.edit_codex(|config| {
                 write_setting(
                     config,
                     "agents.enabled",
@@ -139,7 +183,7 @@ impl Control {
                     .map_or(Ok(()), |limit| {
                         wiring::set_thread_limit(config, limit.copied())
                     })
-            })?)
+            })
         })?;
         let model = patch.default_subagent_model.value();
         let routed = model.filter(|model| self.state().snapshot.needs_ocx(model));
@@ -149,7 +193,7 @@ impl Control {
                  only while ocx runs."
             )
         });
-        let CheckedSettings { settings, warnings } = self.agent_settings()?;
+        let CheckedSettings { settings, warnings } = self.agent_settings(project)?;
         let saved = saved
             .warn(self.unknown_models(model))
             .warn(routed)

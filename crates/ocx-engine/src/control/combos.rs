@@ -10,6 +10,7 @@ use super::document::{invalid, put, within};
 use super::edit::{Removed, Saved};
 use super::field::Field;
 use super::handle::Control;
+use super::references::{Removal, left_behind};
 use crate::base::{Error, Result};
 use crate::home::State;
 use crate::providers::health::Subject;
@@ -188,10 +189,11 @@ impl Control {
 
     pub fn remove_combo(&self, id: &str) -> Result<Saved<Removed>> {
         let id = &self.combo(id)?.id;
+        let dependents = self.dependents(&Removal::Combo(id.clone()));
         let saved = self.edit(|document| {
             within(document, "combos", |all| put(all, id, ()));
             Ok(())
         })?;
-        Ok(saved.removed(id))
+        Ok(saved.warn(left_behind(&dependents)).removed(id))
     }
 }

@@ -6,7 +6,6 @@ use ocx_codex::home::Login;
 use ocx_codex::{Advice, wiring};
 use ocx_policy::config::{Effort, Mode};
 use ocx_policy::guidance;
-
 use ocx_policy::snapshot::{Entry, Visibility};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -153,11 +152,7 @@ impl Control {
         let config = state.config();
         let offer = state.offer();
         let mut warnings = self.unknown_models(&config.injection_model);
-        let own = if self.is_attached() {
-            self.journal().and_then(|journal| Ok(journal.base()?)).ok()
-        } else {
-            self.home.codex.config().ok()
-        };
+        let own = self.own_codex_config().ok();
         let flag_on = own.as_ref().is_some_and(wiring::v2_flag) && !config.needs_v2_flag_off();
         let on_v1 = |entry: &Entry| !flag_on && offer.pin(entry) != Some("v2");
         let affected = match config.mode() {
@@ -194,6 +189,16 @@ impl Control {
         warnings
     }
 
+    /// Codex's own limit surprises those who ask for a larger team.
+    pub fn thread_limit_note(&self, project: Option<&Path>) -> Option<&'static str> {
+        let is_unset = self
+            .home
+            .codex
+            .config_in(project)
+            .is_ok_and(|config| wiring::thread_limit(&config).is_none());
+        (is_unset && self.state().config().mode() != Mode::V1).then_some("On v2, Codex runs at most 3 children at once by default, and refuses more; `ocx v2 threads 6` raises that.")
+    }
+
     /// Says ahead of time that a ChatGPT parent on v2 will encrypt tasks for routed children.
     pub(super) fn encrypted_task_warning(&self, project: Option<&Path>) -> Option<Advice> {
         let state = self.state();
@@ -210,9 +215,8 @@ impl Control {
             return None;
         }
         let roles = self
-            .roles(project)
+            .role_files(project)
             .into_iter()
-            .map(|view| view.role)
             .filter(|role| role.is_loaded());
         let default = codex
             .as_ref()

@@ -4,21 +4,24 @@ use std::path::Path;
 
 use ocx_codex::binary::{NPM_PACKAGE, is_at_least};
 use ocx_codex::home::Login;
-use ocx_codex::{Advice, wiring};
+use ocx_codex::{Advice, complaints, wiring};
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::attachment::no_models;
+use super::daemon::Daemon;
 use super::handle::Control;
 use super::provider_views::ProviderState;
 use super::status::Status;
 use crate::base::now_ms;
+use crate::home::environment;
 use crate::ledger::{Outcome, RequestFilter};
 
 /// The oldest Codex that ocx is tested with.
 const OLDEST_CODEX: u32 = 146;
 /// How far back the log is searched for prompts that were cut.
 const RECENT_REQUESTS: u32 = 200;
+const CODEX_CONFIG: &str = "codex config";
 const RECENT_MS: i64 = 86_400_000;
 
 /// How much a finding matters.
@@ -72,6 +75,24 @@ impl Findings {
     }
 }
 
+/// Says so if this terminal would send an attached Codex's requests for ocx elsewhere.
+pub fn diverted(status: &Status) -> Option<Advice> {
+    let host = status
+        .proxy
+        .as_ref()
+        .filter(|_| status.attached)?
+        .address
+        .ip()
+        .to_string();
+    let variable = environment::diverting_variable(&host)?;
+    Some(Advice::new(
+        format!(
+            "{variable} is set and NO_PROXY leaves out {host}, so plain `codex` would not reach ocx"
+        ),
+        format!("Add {host} to NO_PROXY, or run `ocx codex`, which does."),
+    ))
+}
+
 impl Control {
     /// `status` comes from the running proxy where there is one, since only that knows how
     /// providers have fared.
@@ -81,6 +102,7 @@ impl Control {
         self.check_proxy(status, &mut findings);
         self.check_providers(status, &mut findings);
         self.check_prompts(&mut findings);
+        self.check_settings(status, &mut findings);
         for advice in self.delegation_advice(project) {
             findings.advise(Level::Warning, "sub-agents", advice);
         }
@@ -125,8 +147,86 @@ impl Control {
         findings.0
     }
 
-    /// Has Codex itself read the catalog, which takes a moment.
-    pub fn catalog_finding(&self) -> Option<Finding> {
+    /// Has Codex itself read its config and our catalog, which takes a moment.
+    pub fn ask_codex(&self, project: &Path) -> Vec<Finding> {
+        let mut findings = Findings(Vec::from_iter(self.catalog_finding()));
+        let home = &self.home.codex;
+        let Some(codex) = self.providers.discovery.codex().filter(|_| home.0.exists()) else {
+            return findings.0;
+        };
+        match complaints::ask(&codex, &home.0, project) {
+            Ok(all) => all
+                .iter()
+                .for_each(|complaint| self.explain_complaint(complaint, &mut findings)),
+            Err(error) => findings.add(
+                Level::Warning,
+                CODEX_CONFIG,
+                format!("Codex could not be asked: {error}"),
+                "Run `codex doctor`.",
+            ),
+        }
+        if findings
+            .0
+            .iter()
+            .all(|finding| finding.check != CODEX_CONFIG)
+        {
+            findings.ok(CODEX_CONFIG, "Codex reads it");
+        }
+        findings.0
+    }
+
+    fn explain_complaint(&self, complaint: &complaints::Complaint, findings: &mut Findings) {
+        let usual = self.home.codex.config_path();
+        let file = complaint
+            .place
+            .as_ref()
+            .map_or(&usual, |(path, _)| path)
+            .display()
+            .to_string();
+        let text = &complaint.text;
+        let message = if text.contains(".toml:") {
+            text.clone()
+        } else {
+            format!("{file}: {text}")
+        };
+        let key = complaint
+            .key()
+            .map_or("that setting".to_owned(), |key| format!("`{key}`"));
+        let fix = format!("Correct or remove {key} in {file}.");
+        if complaint.is_fatal {
+            findings.add(
+                Level::Error,
+                CODEX_CONFIG,
+                format!("Codex does not start: {message}"),
+                fix,
+            );
+        } else if text.contains("config") && !text.contains("agent role") {
+            // Roles are asked about one by one, which tells the key.
+            findings.add(Level::Warning, CODEX_CONFIG, message, fix);
+        }
+    }
+
+    fn check_settings(&self, status: &Status, findings: &mut Findings) {
+        let keyless = status
+            .providers
+            .iter()
+            .filter(|provider| provider.state == ProviderState::NoKey);
+        let keyless: Vec<_> = keyless.map(|provider| provider.name.clone()).collect();
+        for advice in self.broken_references(&keyless) {
+            findings.advise(Level::Warning, "models", advice);
+        }
+        for misfit in self.misfits() {
+            findings.add(Level::Warning, "config", misfit.problem, misfit.fix);
+        }
+        if let Some(advice) = Daemon::of(&self.home.paths, &self.home.codex).advice() {
+            findings.advise(Level::Warning, "daemon", advice);
+        }
+        if let Some(advice) = diverted(status) {
+            findings.advise(Level::Warning, "outbound proxy", advice);
+        }
+    }
+
+    fn catalog_finding(&self) -> Option<Finding> {
         let state = self.state();
         state.offer().default_model()?;
         let error = self
@@ -166,11 +266,7 @@ impl Control {
                 status.login.describe()
             },
         );
-        let own = if status.attached {
-            self.journal().and_then(|journal| Ok(journal.base()?))
-        } else {
-            self.home.codex.config().map_err(Into::into)
-        };
+        let own = self.own_codex_config();
         match own
             .as_ref()
             .map(|own| (wiring::foreign_routing(own), wiring::refused_limit(own)))

@@ -11,6 +11,7 @@ use super::attachment::Refresh;
 use super::document::invalid;
 use super::handle::Control;
 use crate::base::Result;
+use crate::home::paths::Paths;
 use crate::home::{config_text, in_config};
 
 const NEW_SESSIONS: &str = "This applies to new Codex sessions.";
@@ -68,7 +69,7 @@ impl Saved {
         }
     }
 
-    pub(super) fn warn(mut self, warnings: impl IntoIterator<Item = impl ToString>) -> Self {
+    pub fn warn(mut self, warnings: impl IntoIterator<Item = impl ToString>) -> Self {
         self.warnings
             .extend(warnings.into_iter().map(|warning| warning.to_string()));
         self
@@ -91,28 +92,53 @@ impl Saved {
     }
 }
 
+/// The caller holds the config's lock.
+pub(super) fn write_config(paths: &Paths, document: &mut Value) -> Result<()> {
+    document["configVersion"] = CONFIG_VERSION.into();
+    Loaded::new(document).map_err(|error| invalid(error.to_string()))?;
+    Ok(files::write_private(
+        &paths.config(),
+        &format!("{document:#}\n"),
+    )?)
+}
+
 impl Control {
     /// Locks, edits, validates and writes the config, then brings Codex's side up to date. An error
     /// changes nothing.
     pub(super) fn edit(&self, change: impl FnOnce(&mut Value) -> Result<()>) -> Result<Saved> {
-        {
-            let _lock = files::lock(&self.home.paths.config_lock())?;
-            let before = parse_document(&config_text(&self.home.paths)?)
-                .and_then(|document| Loaded::new(&document).map(|_| document));
-            let before = before.map_err(|error| in_config(&self.home.paths, error))?;
-            let mut document = before.clone();
-            change(&mut document)?;
-            if document != before {
-                document["configVersion"] = CONFIG_VERSION.into();
-                Loaded::new(&document).map_err(|error| invalid(error.to_string()))?;
-                files::write_private(&self.home.paths.config(), &format!("{document:#}\n"))?;
-            }
+        let lock = files::lock(&self.home.paths.config_lock())?;
+        let before = self.config_document()?;
+        let mut document = before.clone();
+        change(&mut document)?;
+        if document != before {
+            write_config(&self.home.paths, &mut document)?;
         }
+        drop(lock);
         let refresh = self.sync().unwrap_or_else(|error| Refresh::Failed {
-            reason: error.to_string(),
-            retryable: true,
-        });
-        Ok(Saved::refreshed(refresh))
+reason: format!("Codex was not brought up to date: {error}. A running proxy tries again, and so does `ocx sync`."),
+retryable: true,
+});
+        self.reload();
+        let touched = self
+            .misfits()
+            .into_iter()
+            .filter(|misfit| document.get(misfit.key) != before.get(misfit.key));
+        Ok(Saved::refreshed(refresh)
+            .warn(touched.map(|misfit| Advice::new(misfit.problem, misfit.fix))))
+    }
+
+    /// The file as it stands, if it is valid.
+    pub fn config_document(&self) -> Result<Value> {
+        let document = parse_document(&config_text(&self.home.paths)?)
+            .and_then(|document| Loaded::new(&document).map(|_| document));
+        document.map_err(|error| in_config(&self.home.paths, error))
+    }
+
+    pub fn nearest_models(&self, name: &str) -> String {
+        match self.state().offer().nearest(name)[..] {
+            [] => "See `ocx models list`.".to_owned(),
+            ref nearest => format!("Nearest: {}.", nearest.join(", ")),
+        }
     }
 
     /// A warning for each name that Codex would not find.
@@ -122,11 +148,10 @@ impl Control {
     ) -> Vec<Advice> {
         let state = self.state();
         let warn = |name: &String| {
-            let fix = match state.offer().nearest(name)[..] {
-                [] => "See `ocx models list`.".to_owned(),
-                ref nearest => format!("Nearest: {}.", nearest.join(", ")),
-            };
-            Advice::new(format!("`{name}` is not in the catalog"), fix)
+            Advice::new(
+                format!("`{name}` is not in the catalog"),
+                self.nearest_models(name),
+            )
         };
         names
             .into_iter()

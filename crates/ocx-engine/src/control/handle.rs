@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
+use lru::LruCache;
 use ocx_codex::home::CodexHome;
+use parking_lot::Mutex;
 
 use crate::agents::Agents;
 use crate::base::Result;
@@ -20,6 +22,8 @@ pub struct Control {
     pub ledger: Arc<Ledger>,
     pub gateway: Arc<Gateway>,
     pub(super) agents: Arc<Agents>,
+    /// What Codex said of some role files, by a digest of them and of that Codex.
+    pub(super) role_verdicts: Arc<Mutex<LruCache<String, Vec<Vec<ocx_codex::roles::Problem>>>>>,
 }
 
 impl Control {
@@ -41,6 +45,7 @@ impl Control {
             ledger,
             gateway: Arc::new(gateway),
             agents,
+            role_verdicts: Arc::new(crate::base::lru(8)),
         })
     }
 

@@ -1,7 +1,7 @@
 //! Brings in an opencodex setup.
 
 use ocx_codex::files;
-use ocx_policy::load::parse_document;
+use ocx_policy::load::{Loaded, parse_document};
 use serde::Serialize;
 use serde_json::Value;
 
@@ -42,11 +42,17 @@ impl Control {
         let providers = names("providers").unwrap_or_default();
         let combos = names("combos").unwrap_or_default();
         let mut left = Vec::new();
-        let saved = self.edit(|document| {
-            let mut trial = document.clone();
-            left = import.merge_into(if dry_run { &mut trial } else { document }, overwrite);
-            Ok(())
-        })?;
+        let saved = if dry_run {
+            let mut trial = self.config_document()?;
+            left = import.merge_into(&mut trial, overwrite);
+            Loaded::new(&trial).map_err(|error| invalid(error.to_string()))?;
+            Saved::done()
+        } else {
+            self.edit(|document| {
+                left = import.merge_into(document, overwrite);
+                Ok(())
+            })?
+        };
         let logins = ["auth.json", "codex-accounts.json"]
             .into_iter()
             .filter(|name| source.with_file_name(name).exists());

@@ -1,13 +1,13 @@
 //! Effort caps, context caps and budgets.
 
 use indexmap::IndexMap;
-use ocx_policy::config::{Budget, DEFAULT_CONTEXT_CAP, Effort, NATIVE};
+use ocx_policy::config::{Budget, DEFAULT_CONTEXT_CAP, Effort, NATIVE, PinnedEffort};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::document::{invalid, put, within};
-use super::edit::{Nothing, Saved};
+use super::edit::Saved;
 use super::field::Field;
 use super::handle::Control;
 use crate::base::Result;
@@ -18,8 +18,8 @@ use crate::base::Result;
 pub struct EffortCaps {
     pub effort_cap: Option<Effort>,
     pub subagent_effort_cap: Option<Effort>,
-    /// Always empty. opencodex's clients read it.
-    pub model_pinned_efforts: Nothing,
+    /// By model: the effort that replaces the one asked for, before the caps.
+    pub model_pinned_efforts: IndexMap<String, PinnedEffort>,
     pub efforts: &'static [&'static str],
 }
 
@@ -50,8 +50,8 @@ pub struct Budgets {
 pub struct EffortPatch {
     pub effort_cap: Field<Effort>,
     pub subagent_effort_cap: Field<Effort>,
-    /// Accepted for opencodex's clients, with a warning. ocx pins no effort.
-    pub model_pinned_efforts: Option<serde_json::Map<String, Value>>,
+    /// They merge into the stored ones, and null removes one.
+    pub model_pinned_efforts: Field<IndexMap<String, Field<PinnedEffort>>>,
 }
 
 /// One of `{provider, enabled, value?}`, `{value, setAll?}` and `{setAll}`.
@@ -82,7 +82,7 @@ impl Control {
         EffortCaps {
             effort_cap: config.effort_cap,
             subagent_effort_cap: config.subagent_effort_cap,
-            model_pinned_efforts: Nothing {},
+            model_pinned_efforts: config.model_pinned_efforts.clone(),
             efforts: Effort::WORDS,
         }
     }
@@ -93,17 +93,17 @@ impl Control {
             patch
                 .subagent_effort_cap
                 .write(document, "subagentEffortCap");
+            if patch.model_pinned_efforts == Field::Clear {
+                put(document, "modelPinnedEfforts", ());
+            }
+            for (model, pin) in patch.model_pinned_efforts.value().into_iter().flatten() {
+                within(document, "modelPinnedEfforts", |pins| {
+                    pin.write(pins, model.trim())
+                });
+            }
             Ok(())
         })?;
-        let pins = patch
-            .model_pinned_efforts
-            .as_ref()
-            .filter(|pins| !pins.is_empty());
-        let ignored = pins.map(|_| {
-            "modelPinnedEfforts was not saved: ocx only caps efforts. A role can pin one."
-                .to_owned()
-        });
-        Ok(saved.warn(ignored).reply(self.effort_caps()))
+        Ok(saved.reply(self.effort_caps()))
     }
 
     pub fn context_caps(&self) -> ContextCaps {

@@ -11,6 +11,7 @@ use super::document::{invalid, put, put_list, within};
 use super::edit::{Removed, Saved};
 use super::field::Field;
 use super::handle::Control;
+use super::references::{Removal, left_behind};
 use crate::base::{Error, Result};
 use crate::providers::prices::Tariff;
 
@@ -172,9 +173,14 @@ impl Control {
             within(own, "modelCosts", |all| patch.price.write(all, id));
             Ok(())
         })?;
-        Ok(saved.for_new_sessions().reply(ChangedModel {
-            model: self.state().snapshot.entries.get(&slug).cloned(),
-        }))
+        let dependents =
+            (patch.enabled == Some(false)).then(|| self.dependents(&Removal::Model(slug.clone())));
+        Ok(saved
+            .for_new_sessions()
+            .warn(left_behind(&dependents.unwrap_or_default()))
+            .reply(ChangedModel {
+                model: self.state().snapshot.entries.get(&slug).cloned(),
+            }))
     }
 
     /// Takes out a model that the user added. One that its provider lists can only be disabled.
@@ -186,6 +192,7 @@ impl Control {
             .filter(|entry| entry.kind == Kind::Routed);
         let entry =
             entry.ok_or_else(|| Error::NotFound(format!("`{name}` is not a routed model")))?;
+        let dependents = self.dependents(&Removal::Model(entry.slug.clone()));
         let saved = self.edit_providers(|document| {
             let is_it = |model: &Value| {
                 model["provider"] == entry.provider && model["modelId"] == entry.model
@@ -210,6 +217,9 @@ impl Control {
             self.state().offer().find(name).map(|_| {
                 format!("Its provider still lists it; `ocx models disable {name}` hides it.")
             });
-        Ok(saved.warn(stays).removed(&entry.slug))
+        Ok(saved
+            .warn(stays)
+            .warn(left_behind(&dependents))
+            .removed(&entry.slug))
     }
 }

@@ -4,7 +4,7 @@ use indexmap::IndexMap;
 use ocx_policy::config::{Adapter, NATIVE, ProviderConfig, ToolProfile};
 use ocx_policy::load::Loaded;
 use ocx_policy::presets::PRESETS;
-use ocx_policy::provider::Provider;
+use ocx_policy::provider::{Provider, env_reference};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -15,9 +15,10 @@ use super::field::Field;
 use super::handle::Control;
 use super::keys::forget_in_keyring;
 use super::provider_views::{ProviderState, ProviderView};
+use super::references::{Holder, Removal, left_behind, listed};
 use super::trust::Trust;
 use crate::base::{Error, Result, variable};
-use crate::home::State;
+use crate::home::{State, environment};
 
 /// The provider that a change was made to.
 #[derive(Debug, JsonSchema, Serialize)]
@@ -80,6 +81,22 @@ fn name_usual_key(own: &mut Value, provider: &Provider, trust: Trust) {
 }
 
 impl ProviderPatch {
+    /// A preset's variable may hold the key of a gateway, which must not go to the vendor.
+    fn follow_gateway(&self, own: &mut Value) {
+        let preset = ocx_policy::presets::named(self.preset.value().unwrap_or(&self.name));
+        let gateway = preset
+            .and_then(environment::gateway)
+            .filter(|_| !self.base_url.is_given());
+        if let Some(gateway) = gateway.filter(|own| {
+            self.api_key
+                .value()
+                .is_none_or(|key| env_reference(key) == env_reference(&own.key_reference))
+        }) {
+            own["baseUrl"] = gateway.url.into();
+            own["apiKey"] = gateway.key_reference.into();
+        }
+    }
+
     /// Returns the provider at its new address, with the adapter and the URL written out.
     fn write_address(&self, own: &mut Value, old: Option<&Provider>) -> Result<Provider> {
         self.preset.write(own, "preset");
@@ -154,10 +171,15 @@ impl Control {
         &self,
         change: impl FnOnce(&mut Value) -> Result<()>,
     ) -> Result<Saved> {
-        let detected = self.reload().detected.clone();
+        let before = self.reload();
+        let detected = &before.detected;
         let saved = self.edit(|document| {
-            for (name, _) in &detected {
+            for (name, _) in detected {
+                // A gateway's address and key are written down together.
+                let own = &before.config().providers[name];
                 document["providers"][name] = json!({});
+                put(&mut document["providers"][name], "baseUrl", &own.base_url);
+                put(&mut document["providers"][name], "apiKey", &own.api_key);
             }
             change(document)
         })?;
@@ -231,6 +253,9 @@ impl Control {
             let before = document["providers"].get(name).filter(|_| !fresh);
             let old = before.and_then(|before| parsed(name, before).ok());
             let mut own = before.cloned().unwrap_or_else(|| json!({}));
+            if fresh {
+                patch.follow_gateway(&mut own);
+            }
             let provider = patch.write_address(&mut own, old.as_ref())?;
             let is_moved = old
                 .as_ref()
@@ -308,14 +333,14 @@ impl Control {
         let state = self.reload();
         let provider = self.provider_named(&state, name)?;
         let name = provider.name.as_str();
-        if let Some((id, _)) = state
-            .config()
-            .combos
+        let dependents = self.dependents(&Removal::Provider(name.to_owned()));
+        if dependents
             .iter()
-            .find(|(_, combo)| combo.targets.iter().any(|target| target.provider == name))
+            .any(|dependent| dependent.kind == Holder::Combo)
         {
             return Err(Error::Conflict(format!(
-                "combo `{id}` uses `{name}`; change or remove the combo first"
+                "`{name}` is used by {}; change or remove each combo first",
+                listed(&dependents)
             )));
         }
         if let Some((_, how)) = state.detected.iter().find(|(found, _)| found == name) {
@@ -342,6 +367,9 @@ impl Control {
             Ok(())
         })?;
         let left = provider.keys.iter().filter_map(forget_in_keyring);
-        Ok(saved.warn(left).removed(name))
+        Ok(saved
+            .warn(left)
+            .warn(left_behind(&dependents))
+            .removed(name))
     }
 }

@@ -1,6 +1,6 @@
 //! The roster: the models that are offered first.
 
-use ocx_policy::config::{MAX_ROSTER, Mode};
+use ocx_policy::config::{MAX_ROSTER, Mode, PickerOrder};
 use ocx_policy::offer::LeftOut;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -22,8 +22,7 @@ pub struct RosterChoices {
     pub catalog_state: CatalogState,
     pub picker_available: Vec<String>,
     pub picker_order: Vec<String>,
-    /// Always null. opencodex's clients read it.
-    pub picker_order_mode: Option<String>,
+    pub picker_order_mode: Option<PickerOrder>,
 }
 
 /// For opencodex's clients. ocx does not look at running Codex processes.
@@ -42,7 +41,7 @@ pub struct AppliedRoster {
     pub applied: Vec<String>,
     pub status: Vec<RosterView>,
     pub picker_order: Vec<String>,
-    pub picker_order_mode: Option<String>,
+    pub picker_order_mode: Option<PickerOrder>,
 }
 
 /// Changes the roster or the picker's order.
@@ -52,8 +51,8 @@ pub struct RosterPatch {
     pub models: Field<Vec<String>>,
     /// Routed models to put first among the routed ones in the picker.
     pub picker_order: Field<Vec<String>>,
-    /// Accepted for opencodex's clients, with a warning.
-    pub picker_order_mode: Option<String>,
+    /// For the routed models that `pickerOrder` does not name.
+    pub picker_order_mode: Field<PickerOrder>,
 }
 
 /// One name of the roster, and whether it is offered.
@@ -117,12 +116,15 @@ impl Control {
             },
             picker_available: routed,
             picker_order: config.model_picker_order.clone(),
-            picker_order_mode: None,
+            picker_order_mode: config.model_picker_order_mode,
         }
     }
 
     pub fn set_roster(&self, patch: &RosterPatch) -> Result<Saved<AppliedRoster>> {
-        if !patch.models.is_given() && !patch.picker_order.is_given() {
+        if !patch.models.is_given()
+            && !patch.picker_order.is_given()
+            && !patch.picker_order_mode.is_given()
+        {
             return Err(invalid("give `models` or `pickerOrder`"));
         }
         let read = |field: &str, list: &Field<Vec<String>>| {
@@ -147,6 +149,9 @@ impl Control {
             order
                 .iter()
                 .for_each(|order| put_list(document, "modelPickerOrder", order));
+            patch
+                .picker_order_mode
+                .write(document, "modelPickerOrderMode");
             Ok(())
         })?;
         let view = self.roster();
@@ -155,16 +160,11 @@ impl Control {
             applied: view.chosen,
             status: view.status,
             picker_order: view.picker_order,
-            picker_order_mode: None,
+            picker_order_mode: view.picker_order_mode,
         };
-        let ignored = patch
-            .picker_order_mode
-            .as_ref()
-            .map(|_| "pickerOrderMode was not saved: the picker follows pickerOrder.".to_owned());
         Ok(saved
             .for_new_sessions()
             .warn(unknown)
-            .warn(ignored)
             .warn(self.encrypted_task_warning(None))
             .reply(reply))
     }

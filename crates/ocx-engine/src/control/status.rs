@@ -7,6 +7,7 @@ use ocx_policy::snapshot::Visibility;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::daemon::Daemon;
 use super::handle::Control;
 use super::provider_views::ProviderView;
 use crate::home::runtime::{self, Running};
@@ -22,6 +23,8 @@ pub struct Status {
     /// The keys of that file which hold values of ours.
     pub edited_keys: Vec<String>,
     pub codex_version: Option<String>,
+    #[serde(default)]
+    pub codex_daemon: Daemon,
     pub login: Login,
     pub mode: String,
     pub models: usize,
@@ -45,6 +48,8 @@ impl Control {
             .filter(|journal| journal.is_attached());
         let edits = journal.map(|journal| (journal.config_path().to_owned(), journal.owned_keys()));
         let attached = edits.is_some();
+        let codex_daemon = Daemon::of(&self.home.paths, &self.home.codex);
+        let stale = codex_daemon.advice().map(|advice| advice.to_string());
         let (codex_config, edited_keys) =
             edits.unwrap_or_else(|| (self.home.codex.config_path(), Vec::new()));
         Status {
@@ -54,6 +59,7 @@ impl Control {
             codex_config,
             edited_keys,
             codex_version: self.providers.discovery.codex_version(),
+            codex_daemon,
             login: state.login,
             mode: state.config().mode().as_str().replace("default", "base"),
             models: state
@@ -64,7 +70,12 @@ impl Control {
             providers: self.providers(),
             config_error: self.home.config_error(),
             ledger_error: self.ledger.trouble(),
-            warnings: [state.warnings.clone(), self.delegation_warnings(None)].concat(),
+            warnings: [
+                state.warnings.clone(),
+                self.delegation_warnings(None),
+                Vec::from_iter(stale),
+            ]
+            .concat(),
         }
     }
 }

@@ -206,8 +206,7 @@ impl Control {
 
         let saved = self.edit(|document| {
             if patch.touches_codex() {
-                self.journal()?
-                    .edit_for_user(|config| patch.edit_codex(config))?;
+                self.edit_codex(|config| patch.edit_codex(config))?;
             }
             if let Some(mode) = patch.multi_agent_mode.change() {
                 put(

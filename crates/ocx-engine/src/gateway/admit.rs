@@ -13,8 +13,7 @@ use ocx_wire::turn::Turn;
 use super::boundary::Incoming;
 use super::shared::Gateway;
 use crate::agents::{Session, Spent, Sticky, Thread, Toolbox};
-use crate::base::offload;
-use crate::home::State;
+use crate::home::{State, runs};
 use crate::ledger::{Introduction, Message, Status};
 use crate::providers::credentials::Caller;
 
@@ -68,19 +67,17 @@ pub async fn admit<'r>(
         remember_tools(gateway, &identity, turn);
     }
     let thread = update_thread(gateway, &identity, turn);
-    let session = gateway
-        .agents
-        .session(identity.session.as_deref(), |session| {
-            if identity.source == Source::Main {
-                session.model = Some(turn.model.clone());
-            }
-            Session {
-                guided: session.guided,
-                guidance: None,
-                account: session.account.clone(),
-                model: session.model.clone(),
-            }
-        });
+    recall_session(gateway, &identity);
+    let run = header(runs::HEADER).filter(|id| runs::is_id(id));
+    let session = update_session(gateway, &identity, |session| {
+        if identity.source == Source::Main {
+            session.model = Some(turn.model.clone());
+        }
+        if !identity.is_helper() {
+            session.kept.run = run;
+        }
+        session.clone()
+    });
     Request {
         id,
         gateway,
@@ -109,6 +106,10 @@ impl Request<'_> {
             .thread(self.identity.thread.as_deref(), action)
     }
 
+    pub fn with_session<R>(&self, action: impl FnOnce(&mut Session) -> R) -> R {
+        update_session(self.gateway, &self.identity, action)
+    }
+
     pub fn is_directly_routed(&self) -> bool {
         self.named
             .as_ref()
@@ -118,6 +119,42 @@ impl Request<'_> {
     pub fn is_sealed(&self) -> bool {
         self.identity.is_child() && self.turn.items().any(collaboration::is_sealed)
     }
+}
+
+/// Whatever a session is to keep goes to the ledger when it changes.
+fn update_session<R>(
+    gateway: &Gateway,
+    identity: &Identity,
+    action: impl FnOnce(&mut Session) -> R,
+) -> R {
+    gateway
+        .agents
+        .session(identity.session.as_deref(), |session| {
+            let before = session.kept.clone();
+            let outcome = action(session);
+            if let Some(id) = identity.session.as_ref().filter(|_| session.kept != before) {
+                gateway
+                    .ledger
+                    .send(Message::Session(id.clone(), session.kept.clone()));
+            }
+            outcome
+        })
+}
+
+/// A session that began before a restart keeps its guidance and its account.
+fn recall_session(gateway: &Gateway, identity: &Identity) {
+    let Some(id) = identity.session.as_deref() else {
+        return;
+    };
+    if gateway.agents.session(Some(id), |session| session.recalled) {
+        return;
+    }
+    let kept = gateway.ledger.recall_session(id);
+    gateway.agents.session(Some(id), |session| {
+        if !std::mem::replace(&mut session.recalled, true) {
+            session.kept = kept.unwrap_or_default();
+        }
+    });
 }
 
 /// Notes who this agent is, and what its history says about its children.
@@ -164,7 +201,7 @@ fn introduce(gateway: &Gateway, identity: &Identity, turn: &Turn<'_>) -> Introdu
 /// A child that began before a restart keeps its role, its spending, its stop and the model that
 /// took it over.
 fn resume(gateway: &Gateway, id: Option<&str>) {
-    let Some(agent) = id.and_then(|id| offload(true, || gateway.ledger.recall(id))) else {
+    let Some(agent) = id.and_then(|id| gateway.ledger.recall_agent(id)) else {
         return;
     };
     let moved = agent

@@ -4,7 +4,6 @@
 use std::time::Duration;
 
 use bytes::Bytes;
-
 use http::HeaderMap;
 use ocx_wire::classify::without_echo;
 use ocx_wire::failure::{Failure, Kind};

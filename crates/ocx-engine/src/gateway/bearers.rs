@@ -94,8 +94,8 @@ pub fn for_target<'r>(request: &'r Request<'_>, target: &Target) -> Vec<Bearer<'
             .map(|(seconds, _)| seconds)
     };
     bearers.sort_by_cached_key(|bearer| {
-        let is_sessions_own =
-            bearer.account().is_some() && bearer.account() == request.session.account.as_deref();
+        let is_sessions_own = bearer.account().is_some()
+            && bearer.account() == request.session.kept.account.as_deref();
         (
             cooldown(bearer),
             !is_sessions_own,

@@ -7,6 +7,7 @@ use ocx_wire::reply::Shape;
 
 use super::admit::Request;
 use super::recovery;
+use crate::agents::Session;
 
 const SUMMARY_REQUEST: &str = "Stop here and write a handover note; it will replace this \
                                conversation, and whoever continues will see nothing else of it. \
@@ -61,39 +62,36 @@ fn guidance(request: &Request<'_>) -> Option<String> {
         identity, state, ..
     } = request;
     let surface = request.thread.surface.filter(|_| !identity.is_helper())?;
-    request
-        .gateway
-        .agents
-        .session(identity.session.as_deref(), |session| {
-            if !*session
-                .guided
-                .get_or_insert(state.config().guidance_enabled())
-            {
-                return None;
+    request.with_session(|Session { kept: session, .. }| {
+        if !*session
+            .guided
+            .get_or_insert(state.config().guidance_enabled())
+        {
+            return None;
+        }
+        match surface {
+            Surface::V1 => {
+                let effort = identity
+                    .selected_effort
+                    .as_ref()
+                    .or(request.turn.effort.as_ref());
+                guidance::wants_proactive(effort.map(String::as_str))
+                    .then(|| guidance::PROACTIVE.to_owned())
             }
-            match surface {
-                Surface::V1 => {
-                    let effort = identity
-                        .selected_effort
-                        .as_ref()
-                        .or(request.turn.effort.as_ref());
-                    guidance::wants_proactive(effort.map(String::as_str))
-                        .then(|| guidance::PROACTIVE.to_owned())
-                }
-                Surface::V2 => {
-                    let offer = Offer {
-                        snapshot: &state.snapshot,
-                        signed_in: request.caller.is_some() || state.offer().signed_in,
-                    };
-                    let account = request
-                        .named
-                        .as_ref()
-                        .and_then(|target| target.account.as_deref());
-                    session
-                        .guidance
-                        .get_or_insert_with(|| guidance::for_v2(&offer, account))
-                        .clone()
-                }
+            Surface::V2 => {
+                let offer = Offer {
+                    snapshot: &state.snapshot,
+                    signed_in: request.caller.is_some() || state.offer().signed_in,
+                };
+                let account = request
+                    .named
+                    .as_ref()
+                    .and_then(|target| target.account.as_deref());
+                let settled = session
+                    .guidance
+                    .get_or_insert_with(|| guidance::for_v2(&offer, account).map(Into::into));
+                settled.as_deref().map(str::to_owned)
             }
-        })
+        }
+    })
 }

@@ -93,11 +93,16 @@ impl Call<'_> {
     }
 
     fn asked_effort(&self) -> Option<&str> {
-        self.request
-            .turn
-            .effort
-            .as_deref()
+        let own = self.request.turn.effort.as_deref();
+        self.pinned_effort()
+            .or(own)
             .or(self.candidate.default_effort.map(Effort::as_str))
+    }
+
+    fn pinned_effort(&self) -> Option<&'static str> {
+        self.request
+            .config()
+            .pinned_effort(&self.request.turn.model, &self.candidate.target)
     }
 
     fn effort_cap(&self) -> Option<Effort> {
@@ -271,7 +276,10 @@ impl Call<'_> {
         let model = candidate.target.model.as_str();
         let ladder = request.state.snapshot.native_ladder(model);
         let cap = self.effort_cap();
-        let allowed = |asked: &str| effort::for_native(asked, cap, ladder);
+        let pinned = self
+            .pinned_effort()
+            .and_then(|pin| effort::snap(pin, ladder).or(Some(pin)));
+        let allowed = |asked: &str| effort::for_native(pinned.unwrap_or(asked), cap, ladder);
         let effort = self.asked_effort().map(allowed);
         let plaintext_messages = request.config().plaintext_v2_agent_messages;
         let rules = Rules {

@@ -212,11 +212,8 @@ impl<'a> Rounds<'a> {
             .account()
             .filter(|_| candidate.target.account.is_none())
         {
-            gateway
-                .agents
-                .session(self.request.identity.session.as_deref(), |session| {
-                    session.account = Some(account.to_owned())
-                });
+            self.request
+                .with_session(|session| session.kept.account = Some(account.to_owned()));
         }
     }
 

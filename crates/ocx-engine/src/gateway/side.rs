@@ -13,14 +13,12 @@ use ocx_wire::event::Usage;
 use ocx_wire::failure::{Failure, Kind};
 use ocx_wire::item::{Item, Role};
 use ocx_wire::json::Object;
-use ocx_wire::object;
 use ocx_wire::relay::{self, Rules};
-use ocx_wire::{classify, dialect};
+use ocx_wire::{classify, dialect, object};
 
 use super::admit::{Request, admit};
 use super::boundary::{Incoming, Rejection, SLOW_BYTES, name_request, new_request_id};
 use super::collected::Collected;
-
 use super::recorder::Recorder;
 use super::shared::Gateway;
 use crate::base::offload;

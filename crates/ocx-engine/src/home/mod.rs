@@ -1,7 +1,9 @@
 //! ocx's folder and Codex's: their files, and the snapshot that is built from them.
 
+pub mod environment;
 pub(crate) mod learned;
 pub mod paths;
+pub mod runs;
 pub mod runtime;
 mod state;
 

@@ -44,6 +44,7 @@ macro_rules! files {
 
 files! {
     config: "config.json",
+    config_backup: "config.json.before-import",
     catalog: "catalog.json",
     admin_token: "admin-api-token",
     use_token: "api-token",
@@ -53,6 +54,7 @@ files! {
     captures: "captures",
     ledger: "ledger" / "ledger.sqlite",
     journal: "attach" / "journal.json",
+    profile_journals: "attach" / "profiles",
     npm_prefix: "codex",
     learned: "cache" / "discovery.json",
     native_catalog: "cache" / "native-catalog.json",
@@ -61,6 +63,9 @@ files! {
     proxy_lock: "run" / "proxy.lock",
     users_lock: "run" / "users.lock",
     config_lock: "run" / "config.lock",
+    runs: "run" / "runs",
+    stop_mark: "run" / "stopped",
+    codex_change_mark: "run" / "codex-changed",
     capture_order: "run" / "capture.json",
     run_catalogs: "run" / "catalogs",
 }

@@ -44,6 +44,7 @@ impl Claim {
         for _ in 0..1000 {
             if lock.try_lock().is_ok() {
                 files::remove(&paths.runtime())?;
+                files::remove(&paths.stop_mark())?;
                 return Ok(Some(Self { _lock: lock }));
             }
             if is_claimed(paths) {
@@ -57,8 +58,12 @@ impl Claim {
     /// The record dies with the lock, so it needs no durable write.
     pub fn announce(&self, paths: &Paths, running: &Running) -> Result<()> {
         let file = files::open_private(&paths.runtime())?;
-        serde_json::to_writer(std::io::BufWriter::new(file), running)
-            .map_err(|error| Error::Failed(error.to_string()))
+        serde_json::to_writer(file, running).map_err(|error| {
+            Error::Failed(format!(
+                "{} could not be written: {error}",
+                paths.runtime().display()
+            ))
+        })
     }
 }
 
@@ -92,6 +97,13 @@ pub fn random_token() -> Result<String> {
     getrandom::fill(&mut bytes)
         .map_err(|error| Error::Failed(format!("no source of randomness: {error}")))?;
     Ok(base64::prelude::BASE64_URL_SAFE_NO_PAD.encode(bytes))
+}
+
+/// Leaves an empty file whose time says when something happened. Even a full disk usually takes one.
+pub fn leave_mark(path: &Path) {
+    if let Ok(file) = files::open_private(path) {
+        let _ = file.set_modified(std::time::SystemTime::now());
+    }
 }
 
 /// What a token is good for.

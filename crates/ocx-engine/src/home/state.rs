@@ -9,9 +9,11 @@ use ocx_policy::config::{Config, NATIVE, ProviderConfig};
 use ocx_policy::load::{Loaded, parse_document};
 use ocx_policy::offer::Offer;
 use ocx_policy::presets::PRESETS;
+use ocx_policy::provider::parse_url;
 use ocx_policy::snapshot::{Known, Snapshot};
 use parking_lot::Mutex;
 
+use super::environment;
 use super::learned::{Learned, Stamp, Store, stamp};
 use super::paths::Paths;
 use crate::base::{Error, Result, offload, variable};
@@ -134,7 +136,7 @@ impl Inputs {
             }
             (login, _) => login,
         };
-        let roles = roles::read_dir(&home.roles_dir(), false);
+        let roles = roles::find(home, None);
         let delegates = !roles.is_empty()
             || home
                 .config()
@@ -158,18 +160,26 @@ impl Inputs {
     fn build(&self, paths: &Paths) -> Result<State> {
         let loaded = parse_document(&self.text).and_then(|document| Loaded::new(&document));
         let loaded = loaded.map_err(|error| in_config(paths, error))?;
-        let warnings = loaded.warnings();
+        let mut warnings = loaded.warnings();
         let mut config = loaded.config;
         let detected = detect(&mut config, &self.learned);
-        let current = config.providers.iter().filter_map(|(name, own)| {
-            let provider = ocx_policy::provider::Provider::new(name, own).ok()?;
+        warnings.extend(environment::follow_gateways(&mut config));
+        let providers: Vec<_> = config
+            .providers
+            .iter()
+            .filter_map(|(name, own)| ocx_policy::provider::Provider::new(name, own).ok())
+            .collect();
+        let current = providers.iter().filter_map(|provider| {
             let listing = self
                 .learned
                 .listings
-                .get(name)
+                .get(&provider.name)
                 .filter(|listing| listing.source == provider.shown_url())?;
-            Some((name.clone(), listing.models.clone()))
+            Some((provider.name.clone(), listing.models.clone()))
         });
+        let keyless = providers
+            .iter()
+            .filter(|provider| environment::lacks_key(provider));
         let shared = self
             .learned
             .models_dev
@@ -184,6 +194,7 @@ impl Inputs {
             accounts: self.accounts.clone(),
             legacy_fallbacks: self.legacy_fallbacks.clone(),
             delegates: self.delegates,
+            keyless: keyless.map(|provider| provider.name.clone()).collect(),
         };
         let snapshot = Snapshot::new(config, known).map_err(|error| in_config(paths, error))?;
         let entries = serde_json::to_string(&snapshot.entries).unwrap_or_default();
@@ -210,17 +221,25 @@ pub(crate) fn detects(config: &Config) -> bool {
 fn detect(config: &mut Config, learned: &Learned) -> Vec<(String, String)> {
     let mut found = Vec::new();
     let mut seen = Vec::new();
-    for preset in PRESETS
-        .iter()
-        .filter(|preset| detects(config) && !preset.base_url.is_empty())
-    {
+    for preset in PRESETS.iter().filter(|_| detects(config)) {
+        let gateway = environment::gateway(preset);
+        if preset.base_url.is_empty()
+            && gateway
+                .as_ref()
+                .is_none_or(|own| parse_url(&own.url).is_err())
+        {
+            continue;
+        }
         let variable = preset
             .key_env
             .iter()
             .find(|name| !preset.local && variable(name).is_some());
         if let Some(variable) = variable.filter(|variable| !seen.contains(variable)) {
             seen.push(variable);
-            found.push((preset.name.to_owned(), format!("{variable} is set")));
+            let place = gateway
+                .map(|own| format!(", for {}", own.url_variable))
+                .unwrap_or_default();
+            found.push((preset.name.to_owned(), format!("{variable} is set{place}")));
         } else if learned.local_servers.iter().any(|name| name == preset.name) {
             found.push((
                 preset.name.to_owned(),

@@ -12,6 +12,7 @@ use crate::base::now_ms;
 const MIGRATIONS: &[M<'static>] = &[
     M::up(include_str!("001-tables.sql")),
     M::up(include_str!("002-rounds.sql")),
+    M::up(include_str!("003-sessions.sql")),
 ];
 
 pub(super) fn open(path: &Path) -> Result<Connection, rusqlite_migration::Error> {

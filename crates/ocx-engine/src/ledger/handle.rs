@@ -5,6 +5,7 @@ use std::sync::mpsc::{SyncSender, sync_channel};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use rusqlite::Connection;
 use tokio::sync::watch;
 
@@ -13,11 +14,13 @@ use super::leases::close_orphans;
 use super::messages::{Message, QUEUE_CAPACITY};
 use super::trouble::Trouble;
 use super::write::{self, Shared};
-use crate::base::{Error, Result};
+use crate::base::{Error, Result, offload};
 
 /// One home's ledger. Its writer thread starts with the first record.
 pub struct Ledger {
     shared: Arc<Shared>,
+    /// For the small reads that requests wait on.
+    reader: Mutex<Option<Connection>>,
     writer: OnceLock<(SyncSender<Message>, std::thread::Thread)>,
 }
 
@@ -30,6 +33,7 @@ impl Ledger {
         };
         Self {
             shared: Arc::new(shared),
+            reader: Mutex::default(),
             writer: OnceLock::new(),
         }
     }
@@ -78,19 +82,29 @@ impl Ledger {
         self.shared.changes.subscribe()
     }
 
+    /// Looks up something that another process wrote, so no write of this one's is waited for.
+    pub(super) fn recall<T>(
+        &self,
+        query: impl FnOnce(&Connection) -> rusqlite::Result<Option<T>>,
+    ) -> Option<T> {
+        offload(true, || {
+            let mut reader = self.reader.lock();
+            if reader.is_none() && self.shared.path.exists() {
+                *reader = open(&self.shared.path).ok();
+                let _ = close_orphans(reader.as_mut()?, &self.shared.path);
+            }
+            query(reader.as_ref()?)
+                .inspect_err(|_| *reader = None)
+                .ok()?
+        })
+    }
+
     /// Runs a query, or gives the default when nothing was ever recorded.
     pub(super) fn read<T: Default>(
         &self,
         query: impl FnOnce(&Connection) -> rusqlite::Result<T>,
     ) -> Result<T> {
         self.flush();
-        self.read_as_written(query)
-    }
-
-    pub(super) fn read_as_written<T: Default>(
-        &self,
-        query: impl FnOnce(&Connection) -> rusqlite::Result<T>,
-    ) -> Result<T> {
         let path = &self.shared.path;
         if !path.exists() {
             return Ok(T::default());

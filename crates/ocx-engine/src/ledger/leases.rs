@@ -1,7 +1,7 @@
 //! Tells a request that is running from one whose process has died. Each writer holds a file lock
 //! while it lives.
 
-use std::fs::{File, TryLockError};
+use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use ocx_codex::files;
@@ -23,20 +23,13 @@ fn folder(database: &Path) -> PathBuf {
     database.with_file_name("leases")
 }
 
-fn is_held(path: &Path) -> bool {
-    match File::open(path) {
-        Ok(file) => matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)),
-        Err(error) => error.kind() != std::io::ErrorKind::NotFound,
-    }
-}
-
 impl Lease {
     pub fn take(database: &Path) -> Self {
         let folder = folder(database);
         // Without this lock, another writer could clear the new file away before it is held.
         let _turn = files::lock(&database.with_file_name("leases.lock"));
         for entry in std::fs::read_dir(&folder).into_iter().flatten().flatten() {
-            if !is_held(&entry.path()) {
+            if !files::is_locked(&entry.path()) {
                 let _ = std::fs::remove_file(entry.path());
             }
         }
@@ -56,7 +49,7 @@ pub fn close_orphans(database: &mut Connection, path: &Path) -> rusqlite::Result
         .prepare(running)?
         .query_map([], |row| row.get(0))?
         .collect::<Result<_, _>>()?;
-    leases.retain(|lease| !is_held(&folder(path).join(lease)));
+    leases.retain(|lease| !files::is_locked(&folder(path).join(lease)));
     for lease in leases {
         let transaction = database.transaction_with_behavior(TransactionBehavior::Immediate)?;
         let orphans: Vec<_> = transaction

@@ -3,6 +3,7 @@
 use std::sync::mpsc::SyncSender;
 
 use super::records::{Request, Status};
+use super::sessions::Kept;
 
 pub(super) const QUEUE_CAPACITY: usize = 8192;
 
@@ -33,5 +34,6 @@ pub enum Message {
     },
     Name(Naming),
     Stopped(String),
+    Session(String, Kept),
     Flush(SyncSender<()>),
 }

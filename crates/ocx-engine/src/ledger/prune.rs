@@ -90,6 +90,10 @@ pub fn prune(
     )?;
     transaction.execute("DELETE FROM agents WHERE updated_ms < ?", [cutoff])?;
     transaction.execute(
+        "DELETE FROM sessions WHERE updated_ms < ? AND id NOT IN (SELECT session FROM agents)",
+        [cutoff],
+    )?;
+    transaction.execute(
         "DELETE FROM usage WHERE day < ?",
         [day_of(now_ms - USAGE_RETENTION_DAYS * DAY_MS)],
     )?;

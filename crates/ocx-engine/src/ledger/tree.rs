@@ -1,6 +1,6 @@
 //! Sessions, as trees of agents.
 
-use rusqlite::{Connection, Row};
+use rusqlite::{Connection, OptionalExtension, Row};
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -110,14 +110,13 @@ impl Totals {
 }
 
 impl Ledger {
-    /// What is recorded of a thread that this process has not served, so no write is waited for.
-    pub fn recall(&self, thread: &str) -> Option<Agent> {
-        let row = |database: &Connection| {
+    pub fn recall_agent(&self, thread: &str) -> Option<Agent> {
+        self.recall(|database| {
             database
-                .query_row("SELECT * FROM agents WHERE thread = ?", [thread], agent)
-                .map(Some)
-        };
-        self.read_as_written(row).ok()?
+                .prepare_cached("SELECT * FROM agents WHERE thread = ?")?
+                .query_row([thread], agent)
+                .optional()
+        })
     }
 
     /// The sessions that were last at work, newest first.

@@ -151,6 +151,7 @@ impl Writer {
                         [thread],
                     )?;
                 }
+                Message::Session(id, kept) => drop(super::sessions::save(&transaction, id, kept)?),
                 Message::Flush(_) => {}
             }
         }

@@ -2,7 +2,6 @@
 //! refreshed here.
 
 use std::collections::HashMap;
-
 use std::sync::Arc;
 use std::time::Duration;
 

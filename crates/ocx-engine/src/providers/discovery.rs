@@ -10,7 +10,6 @@ use ocx_codex::binary::Codex;
 use ocx_codex::files;
 use ocx_codex::home::Login;
 use ocx_policy::config::Config;
-
 use ocx_policy::presets::PRESETS;
 use ocx_policy::provider::{Provider, is_loopback, join, parse_url};
 use ocx_policy::{catalog, listing};

@@ -1,9 +1,8 @@
 //! HTTP to providers. Redirects are never followed, so a credential reaches only the address that
 //! it belongs to.
 
-use std::error::Error as _;
-
 use std::collections::HashMap;
+use std::error::Error as _;
 use std::io::ErrorKind;
 use std::time::Duration;
 

@@ -4,14 +4,14 @@ mod error;
 mod price;
 mod words;
 
+pub use error::ConfigError;
 use indexmap::IndexMap;
+pub use price::{Price, Tier};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-
-pub use error::ConfigError;
-pub use price::{Price, Tier};
 pub use words::{
-    AccountMode, Adapter, AuthMode, Effort, KeyTransport, Mode, Retention, Strategy, ToolProfile,
+    AccountMode, Adapter, AuthMode, Effort, KeyTransport, Mode, PickerOrder, PinnedEffort,
+    Retention, Strategy, ToolProfile,
 };
 
 pub const CONFIG_VERSION: u32 = 1;
@@ -53,10 +53,12 @@ pub struct Config {
     pub sync_codex_subagent_defaults: bool,
     pub subagent_models: Vec<String>,
     pub model_picker_order: Vec<String>,
+    pub model_picker_order_mode: Option<PickerOrder>,
     pub subagent_model_fallback: Vec<String>,
     pub subagent_model_fallback_by_model: IndexMap<String, Vec<String>>,
     pub subagent_model_fallback_poll_ms: Option<u64>,
     pub auto_switch_threshold: Option<f64>,
+    pub model_pinned_efforts: IndexMap<String, PinnedEffort>,
     pub effort_cap: Option<Effort>,
     pub subagent_effort_cap: Option<Effort>,
     pub context_cap_value: Option<u64>,
@@ -144,6 +146,26 @@ impl Config {
         self.codex_account_mode.or(per_provider) == Some(AccountMode::Pool)
     }
 
+    /// The effort that replaces the one asked for, before the caps. A provider's own pins come first.
+    pub fn pinned_effort(
+        &self,
+        requested: &str,
+        target: &crate::target::Target,
+    ) -> Option<&'static str> {
+        let own = self.providers.get(&target.provider);
+        let by_provider = own.and_then(|own| {
+            own.model_pinned_reasoning_efforts
+                .get(&target.model)
+                .or(own.pinned_reasoning_effort.as_ref())
+        });
+        let by_name = || {
+            [requested, &target.slug, &target.model]
+                .into_iter()
+                .find_map(|name| self.model_pinned_efforts.get(name))
+        };
+        by_provider.or_else(by_name).map(|pin| pin.as_str())
+    }
+
     /// A child gets the lower of the two caps.
     pub fn effort_cap_for(&self, child: bool) -> Option<Effort> {
         self.effort_cap
@@ -200,6 +222,8 @@ pub struct ProviderConfig {
     pub model_input_modalities: IndexMap<String, Vec<String>>,
     pub model_reasoning_efforts: IndexMap<String, Vec<String>>,
     pub model_reasoning_effort_map: IndexMap<String, IndexMap<String, String>>,
+    pub pinned_reasoning_effort: Option<PinnedEffort>,
+    pub model_pinned_reasoning_efforts: IndexMap<String, PinnedEffort>,
     pub model_costs: IndexMap<String, Price>,
     pub tool_profile: Option<ToolProfile>,
     pub model_tool_profiles: IndexMap<String, ToolProfile>,

@@ -85,6 +85,10 @@ words! {
     Mode { V1 = "v1", Default = "default" | "base", V2 = "v2" }
     /// A reasoning effort that a user may choose.
     Effort { Low = "low", Medium = "medium", High = "high", XHigh = "xhigh", Max = "max", Ultra = "ultra" }
+    /// An effort that a model is held to.
+    PinnedEffort { None = "none", Minimal = "minimal", Low = "low", Medium = "medium", High = "high", XHigh = "xhigh", Max = "max", Ultra = "ultra" }
+    /// How the picker orders the routed models that are not named in its order.
+    PickerOrder { Alphabetical = "alphabetical", Provider = "provider", MostUsed = "most-used" }
     /// How a combo orders its targets.
     Strategy { Failover = "failover", RoundRobin = "round-robin" }
     /// Whether further ChatGPT accounts stand in for the main one.

@@ -9,7 +9,6 @@ mod reasoning;
 pub use self::piece::{Piece, Pieces};
 use self::prose::Prose;
 use self::reasoning::Reasoning;
-
 use crate::json::Text;
 
 /// Sorts the text of one reply into pieces, however it is split over deltas.

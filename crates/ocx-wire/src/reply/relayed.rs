@@ -4,13 +4,11 @@ use super::writer::{Ending, Meter, Outlet, Writer};
 use crate::classify::classify;
 use crate::client::responses::read_item;
 use crate::dialect::responses::stream::read_usage;
-
 use crate::failure::{Failure, Kind};
 use crate::item::Item;
 use crate::json::{Json, Object};
 use crate::relay::plaintext;
 use crate::spawn::Spawn;
-
 use crate::turn::Turn;
 
 /// The writer for a provider that speaks the client's protocol.

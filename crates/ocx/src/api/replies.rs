@@ -94,3 +94,9 @@ impl UsageReport {
         }
     }
 }
+
+/// Whether a terminal may share this proxy.
+#[derive(JsonSchema, Serialize)]
+pub struct KeysMatch {
+    pub matches: bool,
+}

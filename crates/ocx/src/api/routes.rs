@@ -13,8 +13,8 @@ use axum::routing::{get, post};
 use axum::{Json, Router};
 use ocx_engine::control::{
     BudgetPatch, ComboPatch, ContextCapPatch, Control, Depth, EffortPatch, FallbackPatch,
-    InjectionPatch, ModelPatch, NewKey, Nothing, ProviderPatch, RolePatch, RosterPatch, Saved,
-    SettingsPatch, SpawnQuery, SurfacePatch, Trust,
+    Fingerprints, InjectionPatch, Marked, ModelPatch, NewKey, Nothing, ProviderPatch, RolePatch,
+    RosterPatch, Saved, SettingsPatch, SpawnQuery, SurfacePatch, Trust,
 };
 use ocx_engine::home::runtime;
 use ocx_engine::ledger::{RequestFilter, UsageQuery};
@@ -25,8 +25,8 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::replies::{
-    Accounts, Combos, Findings, Models, Presets, Providers, Requests, Restored, Roles, Sessions,
-    Ticket, UsageReport,
+    Accounts, Combos, Findings, KeysMatch, Models, Presets, Providers, Requests, Restored, Roles,
+    Sessions, Ticket, UsageReport,
 };
 use super::table::Table;
 use crate::access::SESSION_COOKIE;
@@ -131,8 +131,14 @@ fn delegation(table: &mut Table) {
     table.setting(
         "/api/agent-settings",
         "Codex's [agents] settings",
-        |control| control.agent_settings(),
-        |control, patch: SettingsPatch| control.set_agent_settings(&patch),
+        |control| control.agent_settings(None),
+        |control, patch: SettingsPatch| control.set_agent_settings(&patch, None),
+    );
+    table.setting(
+        "/api/codex-auth/features/default-mode-request-user-input",
+        "whether agents may ask the user questions",
+        Control::asks_user,
+        Control::set_asks_user,
     );
 }
 
@@ -429,8 +435,10 @@ fn lifecycle(table: &mut Table) {
         "/api/restore",
         "Restore Codex's config",
         |control, _: Nothing| {
-            Ok(Saved::done().reply(Restored {
-                set_aside: control.detach()?,
+            let detached = control.detach(Marked::Remove)?;
+            let saved = Saved::done().warn(detached.as_ref().and_then(|detached| detached.warning));
+            Ok(saved.reply(Restored {
+                set_aside: detached.map(|detached| detached.set_aside),
             }))
         },
     );
@@ -439,8 +447,22 @@ fn lifecycle(table: &mut Table) {
         "/api/stop",
         "Restore Codex's config, drain and exit",
         async |app: Arc<App>, _: Nothing| {
+            if app.primary {
+                runtime::leave_mark(&app.control.home.paths.stop_mark());
+            }
             app.stop.cancel();
             Ok(Saved::done())
+        },
+    );
+    table.add_async(
+        Method::POST,
+        "/api/keys-match",
+        "Whether this proxy has the keys of a terminal",
+        async |app: Arc<App>, terminal: Fingerprints| {
+            let lends = app.stays.load(std::sync::atomic::Ordering::Relaxed);
+            Ok(KeysMatch {
+                matches: app.control.has_keys_of(&terminal, lends),
+            })
         },
     );
     table.add_async(

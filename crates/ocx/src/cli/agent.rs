@@ -5,7 +5,7 @@ use axum::http::Method;
 use clap::{ArgGroup, Subcommand};
 use ocx_engine::control::{
     BudgetPatch, Control, EffortPatch, FallbackPatch, Field, InjectionPatch, RosterPatch,
-    SettingsPatch,
+    SettingsPatch, Switch,
 };
 use ocx_policy::config::{Effort, MAX_ROSTER};
 use serde_json::{Value, json};
@@ -61,6 +61,11 @@ enum Action {
     },
     /// Read or set Codex's [agents] table
     Settings(Settings),
+    /// Whether agents may stop to ask you a question outside plan mode
+    RequestUserInput {
+        #[arg(value_parser = switch, action = clap::ArgAction::Set, value_name = "on|off")]
+        enabled: Option<bool>,
+    },
     /// Custom agents
     Role(role::Args),
     /// Ready teams of custom agents
@@ -258,7 +263,9 @@ fn status(control: &Control, out: Output) -> Result<()> {
     let subagents = json!(control.roster());
     let fallback = json!(control.fallback());
     let budget = json!(control.budgets());
-    let warnings = control.delegation_warnings(None);
+    let here = std::env::current_dir()?;
+    let warnings = control.delegation_warnings(Some(&here));
+    let limit_note = control.thread_limit_note(Some(&here));
     let parts = [
         fields(&v2, &v2::LINES[..4]),
         injection_text(&injection),
@@ -270,8 +277,10 @@ fn status(control: &Control, out: Output) -> Result<()> {
     let all = json!({
         "v2": v2, "injection": injection, "caps": caps, "subagents": subagents, "fallback": fallback,
         "budget": budget, "sidecars": {}, "warnings": warnings,
+        "note": limit_note,
     });
     out.show(&all, || parts.join("\n"));
+    limit_note.filter(|_| !out.json).inspect(|line| say(line));
     warnings
         .iter()
         .filter(|_| !out.json)
@@ -307,10 +316,11 @@ fn settings(control: &Control, given: Settings) -> Result<Value> {
         interrupt_message: given.interrupt_message.unwrap_or_default(),
         max_depth: given.max_depth.unwrap_or_default(),
     };
+    let here = std::env::current_dir()?;
     if patch == SettingsPatch::default() {
-        return Ok(json!(control.agent_settings()?));
+        return Ok(json!(control.agent_settings(Some(&here))?));
     }
-    Ok(json!(control.set_agent_settings(&patch)?))
+    Ok(json!(control.set_agent_settings(&patch, Some(&here))?))
 }
 
 fn settings_text(view: &Value) -> String {
@@ -415,6 +425,15 @@ pub async fn run(args: Args, out: Output) -> Result<i32> {
             (json!(control.set_budget(&patch)?), budget_text)
         }
         Action::Budget { .. } => (json!(control.budgets()), budget_text),
+        Action::RequestUserInput { enabled } => {
+            let view = match enabled {
+                Some(enabled) => json!(control.set_asks_user(Switch { enabled })?),
+                None => json!(control.asks_user()?),
+            };
+            (view, |view| {
+                fields(view, &[("request user input", "enabled")])
+            })
+        }
         Action::Settings(given) => (settings(&control, given)?, settings_text),
     };
     out.reply(&view, text(&view));

@@ -4,15 +4,15 @@ use std::io::IsTerminal;
 
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
-
 use ocx_engine::Error;
 use ocx_engine::home::paths::{self, Paths};
 
+use super::launcher::codex;
 use super::open::open;
 use super::output::{self, Output, note};
 use super::{
-    account, agent, codex, combo, debug, lifecycle, logs, models, provider, records, service,
-    setup, v2,
+    account, agent, combo, config, debug, effort, history, lifecycle, logs, models, provider,
+    records, service, setup, status, v2,
 };
 use crate::guard;
 
@@ -45,7 +45,11 @@ enum Command {
     /// Serve, touching nothing of Codex's
     Serve(lifecycle::Serve),
     /// Restore Codex's config, and stop the proxy once open streams end
-    Stop,
+    Stop(lifecycle::DaemonFlag),
+    /// Stop the proxy, and start it again in the background
+    Restart(lifecycle::DaemonFlag),
+    /// Start and attach the proxy unless that is so already
+    Ensure(lifecycle::DaemonFlag),
     /// Restore Codex's config, with or without a running proxy
     #[command(alias = "eject")]
     Restore {
@@ -54,7 +58,7 @@ enum Command {
         direction: Option<String>,
     },
     /// List models anew and rebuild the catalog
-    Sync,
+    Sync(lifecycle::DaemonFlag),
     /// Show the proxy, Codex's wiring and the providers
     Status,
     /// Exit with 0 if the proxy is ready
@@ -91,6 +95,10 @@ enum Command {
     V2(v2::Args),
     /// Sub-agents: delegation, roles, budgets and the live tree
     Agent(agent::Args),
+    /// Caps on reasoning effort
+    Effort(effort::Args),
+    /// Read and change config.json
+    Config(config::Args),
     /// The request log
     Logs(logs::Args),
     /// Tokens and cost
@@ -107,11 +115,17 @@ enum Command {
         home: Option<std::path::PathBuf>,
     },
     /// Detach from Codex and remove the service
+    #[command(alias = "remove")]
     Uninstall(setup::Uninstall),
+    /// Rewrite Codex's threads so that they resume without ocx
+    RecoverHistory(history::Args),
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
     #[command(hide = true)]
     Guard,
+    /// Prints the token for use, for an attached Codex
+    #[command(hide = true)]
+    Token { home: std::path::PathBuf },
 }
 
 pub fn exit_code(error: &anyhow::Error) -> i32 {
@@ -150,16 +164,19 @@ pub async fn run() -> Result<i32> {
         .first()
         .and_then(|first| first.to_str())
         .unwrap_or_default();
-    if !matches!(first, "guard" | "stop" | "restore" | "eject") {
+    let writes_nothing =
+        arguments.iter().any(|argument| argument == "--dry-run") && first == "import";
+    if paths.journal().exists() && !writes_nothing && !matches!(first, "guard" | "token" | "stop" | "restore" | "eject") {
         match guard::restore_if_stale(&paths, &codex_home) {
-            Ok(true) => {
-                note("Codex's config still pointed at a proxy that is gone, so it was restored.")
+            Ok(Some(detached)) => {
+                note("Codex's config still pointed at a proxy that is gone, so it was restored.");
+                detached.lines().iter().for_each(note);
             }
             Err(error) => note(format!(
                 "warning: Codex's config points at a proxy that is gone, and was not restored: \
                  {error}"
             )),
-            Ok(false) => {}
+            Ok(None) => {}
         }
     }
     // Codex's arguments are not parsed at all, so that every one of them passes through.
@@ -171,15 +188,26 @@ pub async fn run() -> Result<i32> {
     match cli.command {
         Command::Codex => return codex::run(&[]).await,
         Command::Init(args) => setup::init(args, out).await?,
-        Command::Start(args) => lifecycle::start(args).await?,
+        Command::Start(args) => lifecycle::start(args, out).await?,
         Command::Serve(args) => lifecycle::serve(args).await?,
-        Command::Stop => lifecycle::stop().await?,
-        Command::Restore { direction: None } => lifecycle::restore(true)?,
-        Command::Restore { direction: Some(_) } => lifecycle::attach(&open()?).await?,
-        Command::Sync => lifecycle::sync(out).await?,
-        Command::Status => lifecycle::status(out).await?,
+        Command::Stop(daemon) => lifecycle::stop(daemon, out).await?,
+        Command::Restart(daemon) => lifecycle::restart(daemon, out).await?,
+        Command::Ensure(daemon) => lifecycle::ensure(daemon, out).await?,
+        Command::Effort(args) => effort::run(args, out).await?,
+        Command::Config(args) => config::run(args, out)?,
+        Command::RecoverHistory(args) => return history::run(args, out),
+        Command::Token { home } => {
+            output::say(ocx_engine::home::runtime::Token::Use.stored(&Paths { home })?)
+        }
+        Command::Restore { direction: None } => lifecycle::restore()?,
+        Command::Restore { direction: Some(_) } => {
+            lifecycle::attach(&open()?, Output { json: false }).await?
+        }
+        Command::Sync(daemon) => lifecycle::sync(daemon, out).await?,
+        Command::Status => status::status(out).await?,
         Command::Ready { wait, timeout } => {
-            lifecycle::ready(if wait { timeout } else { 0 }).await?
+            status::await_ready(if wait { timeout } else { 0 }).await?;
+            output::say("ready");
         }
         Command::Doctor { live } => return setup::doctor(live, out).await,
         Command::Gui { no_open } => lifecycle::gui(no_open).await?,

@@ -1,21 +1,21 @@
-//! Starting, stopping and looking at the proxy.
+//! Starting and stopping the proxy.
 
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 use axum::http::Method;
-use ocx_engine::control::{Control, Saved};
+use ocx_engine::control::{Control, Daemon, Detached, Marked, Saved};
 use ocx_engine::home::paths::{self, Paths};
-use ocx_engine::home::runtime;
+use ocx_engine::home::{runs, runtime};
 use ocx_engine::providers::Freshness;
 use serde_json::json;
 
-use super::open::{open, open_with_providers};
-use super::output::{Output, note, say, table, with_progress};
+use super::open::open;
+use super::output::{Output, note, say, with_progress};
 use super::proxy::{self, Proxy};
-use crate::format;
-use crate::guard;
+use super::service;
 use crate::server::{self, Options, Purpose};
+use crate::{format, guard};
 
 /// The arguments of `ocx start`.
 #[derive(clap::Args, Default)]
@@ -26,6 +26,16 @@ pub struct Start {
     /// Return once it is ready, and leave it running
     #[arg(long)]
     pub background: bool,
+    #[command(flatten)]
+    pub daemon: DaemonFlag,
+}
+
+/// The flag of the commands that change what Codex reads.
+#[derive(clap::Args, Clone, Copy, Default)]
+pub struct DaemonFlag {
+    /// Also restart Codex's background daemon, which ends the turns that it is running
+    #[arg(long)]
+    pub restart_codex: bool,
 }
 
 /// The arguments of `ocx serve`.
@@ -40,13 +50,17 @@ pub struct Serve {
     host: Option<String>,
     #[arg(long, hide = true)]
     while_used: bool,
+    #[arg(long, hide = true)]
+    one_run: bool,
 }
 
 pub async fn serve(args: Serve) -> Result<()> {
-    let purpose = if args.while_used {
-        Purpose::WhileUsed
-    } else {
-        Purpose::Serve
+    let purpose = match args {
+        Serve { one_run: true, .. } => Purpose::OneRun,
+        Serve {
+            while_used: true, ..
+        } => Purpose::WhileUsed,
+        _ => Purpose::Serve,
     };
     server::run(
         open()?,
@@ -54,12 +68,41 @@ pub async fn serve(args: Serve) -> Result<()> {
             host: args.host,
             port: args.port,
             purpose,
+            when_ready: None,
         },
     )
     .await
 }
 
-pub async fn start(args: Start) -> Result<()> {
+/// Restarts Codex's daemon if that was asked for. Returns what there is to say about it.
+fn see_to_daemon(flag: DaemonFlag) -> Result<Option<String>> {
+    let paths = Paths::from_env()?;
+    let home = paths::codex_home()?;
+    if !flag.restart_codex {
+        return Ok(Daemon::of(&paths, &home)
+            .advice()
+            .map(|advice| format!("warning: {advice}")));
+    }
+    let restarted = Daemon::restart(&paths, &home).context("Codex's daemon was not restarted")?;
+    Ok(Some(
+        if restarted {
+            "Codex's daemon is restarted."
+        } else {
+            "Codex has no daemon running."
+        }
+        .to_owned(),
+    ))
+}
+
+async fn report_start(flag: DaemonFlag, out: Output) -> Result<()> {
+    // The status itself tells of a daemon that is stale.
+    if flag.restart_codex {
+        see_to_daemon(flag)?.inspect(|line| note(line));
+    }
+    super::status::status(out).await
+}
+
+pub async fn start(args: Start, out: Output) -> Result<()> {
     let control = open()?;
     let in_use = super::proxy::keep_alive(&control.home.paths)?;
     if let Some(Proxy { running, .. }) = Proxy::find(&control.home.paths) {
@@ -72,17 +115,34 @@ pub async fn start(args: Start) -> Result<()> {
                 running.url("")
             );
         }
-        say(format!("ocx is already running (pid {}).", running.pid));
-        return attach(&control).await;
+        if !out.json {
+            say(format!("ocx is already running (pid {}).", running.pid));
+        }
+        attach(&control, out).await?;
+        return if out.json {
+            report_start(args.daemon, out).await
+        } else {
+            see_to_daemon(args.daemon).map(|line| line.into_iter().for_each(note))
+        };
     }
     drop(in_use);
     if !args.background {
+        let when_ready = async move {
+            let reported = if out.json {
+                report_start(args.daemon, out).await
+            } else {
+                ocx_engine::offload(true, || see_to_daemon(args.daemon))
+                    .map(|line| line.into_iter().for_each(note))
+            };
+            reported.unwrap_or_else(|error| note(format!("warning: {error:#}")));
+        };
         return server::run(
             control,
             Options {
                 host: None,
                 port: args.port,
                 purpose: Purpose::Attach,
+                when_ready: Some(Box::pin(when_ready)),
             },
         )
         .await;
@@ -92,59 +152,147 @@ pub async fn start(args: Start) -> Result<()> {
         .chain(args.port.map(|port| format!("--port={port}")))
         .collect();
     with_progress("Starting", Proxy::launch(&control.home.paths, &arguments)).await?;
-    status(Output { json: false }).await
+    report_start(args.daemon, out).await
 }
 
-pub async fn attach(control: &Control) -> Result<()> {
+/// Leaves a proxy running and attached, with a current catalog.
+pub async fn ensure(daemon: DaemonFlag, out: Output) -> Result<()> {
+    start(
+        Start {
+            port: None,
+            background: true,
+            daemon,
+        },
+        out,
+    )
+    .await
+}
+
+pub async fn restart(daemon: DaemonFlag, out: Output) -> Result<()> {
+    let control = open()?;
+    let port = Proxy::find(&control.home.paths).map(|proxy| proxy.running.address.port());
+    if service::is_active(&control.home.paths)? {
+        service::run(
+            service::Action::Restart,
+            &control.home.paths,
+            &control.home.codex,
+            out,
+        )
+        .await?;
+        super::status::await_ready(30).await?;
+        return report_start(daemon, out).await;
+    }
+    halt().await?;
+    start(
+        Start {
+            port,
+            background: true,
+            daemon,
+        },
+        out,
+    )
+    .await
+}
+
+/// With JSON, the caller prints what comes of it.
+pub async fn attach(control: &Control, out: Output) -> Result<()> {
     let proxy = Proxy::find(&control.home.paths).context("no proxy is running; run `ocx start`")?;
     let reply = proxy.call(Method::POST, "/api/attach").await?;
-    Output { json: false }.reply(
-        &reply,
-        format!("Codex now goes through {}.", proxy.running.url("")),
-    );
+    if !out.json {
+        out.reply(
+            &reply,
+            format!("Codex now goes through {}.", proxy.running.url("")),
+        );
+    }
     Ok(())
 }
 
 /// Does not need a readable config of ours, nor a proxy that answers.
-pub fn restore(asked_by_name: bool) -> Result<()> {
-    let restored = guard::restore(&Paths::from_env()?, &paths::codex_home()?, asked_by_name);
-    match restored
-        .context("Codex's config is not restored; correct this, then run `ocx restore`")?
-    {
-        None if asked_by_name => say("Codex's config holds nothing of ocx's."),
-        None => {}
-        Some(aside) => {
-            say("Codex's config is restored. Restart any Codex that is still running.");
-            aside
-                .iter()
-                .for_each(|setting| say(format!("Set aside until the next start: {setting}")));
-        }
-    }
+fn detach() -> Result<Option<Detached>> {
+    let restored = guard::with_files(&Paths::from_env()?, &paths::codex_home()?, |files| {
+        files.set_picks_aside()?;
+        files.restore(Marked::Remove)
+    });
+    restored.context("Codex's config is not restored; correct this, then run `ocx restore`")
+}
+
+fn describe(detached: &Detached) -> Vec<String> {
+    [
+        vec!["Codex's config is restored. Restart any Codex that is still running.".to_owned()],
+        detached.lines(),
+    ]
+    .concat()
+}
+
+pub fn restore() -> Result<()> {
+    say(detach()?.map_or(
+        "Codex's config holds nothing of ocx's.".to_owned(),
+        |detached| describe(&detached).join("\n"),
+    ));
+    see_to_daemon(DaemonFlag::default())?.inspect(|line| note(line));
     Ok(())
 }
 
-pub async fn stop() -> Result<()> {
-    let restored = restore(false);
-    halt().await?;
-    for role in open()
+pub async fn stop(daemon: DaemonFlag, out: Output) -> Result<()> {
+    let detached = detach();
+    let stopped = halt().await;
+    let restored = detached.as_ref().ok().and_then(Option::as_ref);
+    let mut warnings = Vec::from_iter(restored.and_then(|own| own.warning).map(str::to_owned));
+    let roles = open()
         .map(|control| control.roles_needing_ocx(std::env::current_dir().ok().as_deref()))
-        .unwrap_or_default()
-    {
-        note(format!(
-            "warning: the role `{}` runs on {}, which needs ocx.",
-            role.name,
-            format::or_dash(&role.model)
-        ));
+        .unwrap_or_default();
+    let mut notes: Vec<_> = roles
+        .iter()
+        .map(|role| {
+            format!(
+                "warning: the role `{}` runs on {}, which needs ocx.",
+                role.name,
+                format::or_dash(&role.model)
+            )
+        })
+        .collect();
+    if runs::any_alive(&Paths::from_env()?) && matches!(stopped, Ok(true)) {
+        notes.push("warning: an `ocx codex` is still open, and may have lost its proxy; `ocx start` brings that back.".to_owned());
     }
-    restored
+    if detached.is_ok() {
+        notes.extend(see_to_daemon(daemon)?);
+    }
+    if out.json {
+        warnings.extend(
+            notes
+                .iter()
+                .filter_map(|line| line.strip_prefix("warning: "))
+                .map(str::to_owned),
+        );
+        out.show(
+            &json!({
+                "ok": detached.is_ok() && stopped.is_ok(),
+                "stopped": matches!(stopped, Ok(true)),
+                "restored": restored.is_some(),
+                "setAside": restored.map(|own| &own.set_aside),
+                "warnings": warnings,
+            }),
+            String::new,
+        );
+    } else {
+        restored.into_iter().flat_map(describe).for_each(say);
+        stopped.iter().for_each(|was_running| {
+            say(if *was_running {
+                "ocx has stopped."
+            } else {
+                "ocx is not running."
+            })
+        });
+        notes.iter().for_each(note);
+    }
+    detached.and(stopped).map(drop)
 }
 
-/// Asks the proxy to exit, and reports it only once its lock is free.
-pub async fn halt() -> Result<()> {
+/// Asks the proxy to exit, and waits until its lock is free. False if none was running.
+pub async fn halt() -> Result<bool> {
     let paths = Paths::from_env()?;
     let Some(proxy) = Proxy::find(&paths) else {
-        say("ocx is not running.");
-        return Ok(());
+        return Ok(false);
     };
     let asked = proxy.call(Method::POST, "/api/stop").await;
     let started = Instant::now();
@@ -158,11 +306,10 @@ pub async fn halt() -> Result<()> {
         asked?;
         bail!("the proxy (pid {}) is still running", proxy.running.pid);
     }
-    say("ocx has stopped.");
-    Ok(())
+    Ok(true)
 }
 
-pub async fn sync(out: Output) -> Result<()> {
+pub async fn sync(daemon: DaemonFlag, out: Output) -> Result<()> {
     let control = open()?;
     let reply = match Proxy::find(&control.home.paths) {
         Some(proxy) => {
@@ -196,89 +343,8 @@ pub async fn sync(out: Output) -> Result<()> {
             .iter()
             .for_each(|problem| note(format!("warning: {}: {problem}", provider.name)));
     }
+    see_to_daemon(daemon)?.inspect(|line| note(line));
     Ok(())
-}
-
-pub async fn status(out: Output) -> Result<()> {
-    let control = match (
-        open_with_providers().await,
-        Proxy::find(&Paths::from_env()?),
-    ) {
-        (Err(error), Some(proxy)) => {
-            bail!(
-                "{error}. The proxy at {} runs on the last good config.",
-                proxy.running.url("")
-            )
-        }
-        (control, _) => control?,
-    };
-    let status = proxy::status(&control).await;
-    out.show(&status, || {
-        let proxy = status.proxy.as_ref().map(|own| {
-            format!(
-                "running at {} (pid {}, version {})",
-                own.url(""),
-                own.pid,
-                own.version
-            )
-        });
-        let wiring = match (status.attached, &status.edited_keys[..]) {
-            (false, _) => "not attached".to_owned(),
-            (true, []) => "attached, and unchanged until there is a model to offer".to_owned(),
-            (true, keys) => format!(
-                "attached: {} has our {}",
-                status.codex_config.display(),
-                keys.join(", ")
-            ),
-        };
-        let codex = status.codex_version.as_deref().unwrap_or("not found");
-        let lines = [
-            ("Proxy", proxy.unwrap_or_else(|| "not running".to_owned())),
-            (
-                "Codex",
-                format!("{codex}, login: {}", status.login.describe()),
-            ),
-            ("Wiring", wiring),
-            (
-                "Catalog",
-                format!(
-                    "{}, sub-agent mode {}",
-                    format::plural(status.models, "model"),
-                    status.mode
-                ),
-            ),
-        ];
-        let summary = table(&[], lines.map(|(label, text)| vec![label.to_owned(), text]));
-        format!("{summary}\n\n{}", super::provider::list(&status.providers))
-    });
-    if !out.json {
-        let warnings = status
-            .warnings
-            .iter()
-            .filter(|warning| !control.state().warnings.contains(warning));
-        warnings
-            .chain(&status.config_error)
-            .chain(&status.ledger_error)
-            .for_each(|warning| say(format!("warning: {warning}")));
-    }
-    Ok(())
-}
-
-pub async fn ready(seconds: u64) -> Result<()> {
-    let paths = Paths::from_env()?;
-    let started = Instant::now();
-    loop {
-        if let Some(proxy) = Proxy::find(&paths)
-            && proxy.text(Method::GET, "/readyz").await.is_ok()
-        {
-            say("ready");
-            return Ok(());
-        }
-        if started.elapsed().as_secs() >= seconds {
-            bail!("the proxy is not ready");
-        }
-        tokio::time::sleep(Duration::from_millis(50)).await;
-    }
 }
 
 pub async fn gui(no_open: bool) -> Result<()> {

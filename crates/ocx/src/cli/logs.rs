@@ -2,7 +2,6 @@
 
 use anyhow::Result;
 use clap::Subcommand;
-
 use ocx_engine::ledger::{Ledger, Outcome, Request, RequestFilter};
 use serde_json::json;
 

@@ -2,10 +2,14 @@
 
 mod account;
 mod agent;
-mod codex;
+
 mod combo;
 mod commands;
+mod config;
 mod debug;
+mod effort;
+mod history;
+mod launcher;
 mod lifecycle;
 mod logs;
 mod models;
@@ -18,6 +22,7 @@ mod records;
 mod role;
 mod service;
 mod setup;
+mod status;
 mod v2;
 mod values;
 

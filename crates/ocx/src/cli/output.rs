@@ -16,10 +16,15 @@ fn harmless(text: &str) -> String {
     )
 }
 
-/// Writes text that is already safe. A closed pipe ends the program quietly.
+/// Writes text that is already safe. A closed pipe ends the program quietly, and a full disk does not.
 pub fn raw(text: &str) {
-    if writeln!(std::io::stdout(), "{text}").is_err() {
-        std::process::exit(0);
+    match writeln!(std::io::stdout(), "{text}") {
+        Ok(()) => {}
+        Err(error) if error.kind() == std::io::ErrorKind::BrokenPipe => std::process::exit(0),
+        Err(error) => {
+            note(format!("ocx: the output could not be written: {error}"));
+            std::process::exit(1);
+        }
     }
 }
 

@@ -30,12 +30,29 @@ impl Proxy {
         })
     }
 
+    pub fn at(running: Running, paths: &Paths) -> Self {
+        Self {
+            running,
+            paths: paths.clone(),
+        }
+    }
+
     pub async fn text(&self, method: Method, path: &str) -> Result<String> {
+        self.send(method, path, &json!({})).await
+    }
+
+    pub async fn post(&self, path: &str, body: &impl serde::Serialize) -> Result<Value> {
+        Ok(serde_json::from_str(
+            &self.send(Method::POST, path, &json!(body)).await?,
+        )?)
+    }
+
+    async fn send(&self, method: Method, path: &str, body: &Value) -> Result<String> {
         let mut request = ocx_engine::providers::loopback_client()
             .map_err(Error::Failed)?
             .request(method.clone(), self.running.url(path));
         if method != Method::GET {
-            request = request.json(&json!({}));
+            request = request.json(body);
         }
         let request = request
             .header(TOKEN_HEADER, Token::Admin.stored(&self.paths)?)
@@ -66,17 +83,9 @@ impl Proxy {
 
     /// Starts `ocx ARGUMENTS` apart from this terminal, and waits until a proxy is ready.
     pub async fn launch(paths: &Paths, arguments: &[String]) -> Result<Self> {
-        let log = files::open_private(&paths.log())?;
-        let logged = log.metadata()?.len() as usize;
-        let mut command = detached_ocx()?;
-        // It must not keep the working directory in use, so relative homes are made absolute.
-        command
-            .env("OCX_HOME", &paths.home)
-            .env("CODEX_HOME", ocx_engine::home::paths::codex_home()?.0)
-            .current_dir(&paths.home);
-        let mut child = command
+        let logged = paths.log().metadata().map_or(0, |log| log.len() as usize);
+        let mut child = in_background(paths)?
             .args(arguments)
-            .stderr(log)
             .spawn()
             .context("cannot start the proxy")?;
         let started = Instant::now();
@@ -89,14 +98,7 @@ impl Proxy {
             // It also exits when another ocx started a proxy at the same moment, and that one will
             // do.
             if child.try_wait()?.is_some() && !runtime::is_claimed(paths) {
-                let said = files::read(&paths.log())?.unwrap_or_default();
-                let said = said.get(logged..).unwrap_or_default();
-                bail!(
-                    "{}",
-                    said.rsplit_once("ocx: ")
-                        .map_or(said, |(_, error)| error)
-                        .trim()
-                );
+                return Err(why_it_exited(paths, logged));
             }
             tokio::time::sleep(Duration::from_millis(10)).await;
         }
@@ -104,6 +106,30 @@ impl Proxy {
             "the proxy did not become ready; see {}",
             paths.log().display()
         )
+    }
+}
+
+/// Another ocx of this home, apart from this terminal.
+pub fn in_background(paths: &Paths) -> Result<std::process::Command> {
+    let mut command = detached_ocx()?;
+    // It must not keep the working directory in use, so relative homes are made absolute.
+    command
+        .env("OCX_HOME", &paths.home)
+        .env("CODEX_HOME", ocx_engine::home::paths::codex_home()?.0)
+        .current_dir(&paths.home);
+    command.stderr(files::open_private(&paths.log())?);
+    Ok(command)
+}
+
+/// `logged` is how long the log was when the proxy was started.
+pub fn why_it_exited(paths: &Paths, logged: usize) -> anyhow::Error {
+    let log = files::read(&paths.log()).ok().flatten().unwrap_or_default();
+    match log.get(logged..).and_then(|said| said.rsplit_once("ocx: ")) {
+        Some((_, error)) => anyhow!("{}", error.trim()),
+        None => anyhow!(
+            "the proxy exited and wrote no cause to {}; is the disk full? `ocx serve` shows the cause",
+            paths.log().display()
+        ),
     }
 }
 

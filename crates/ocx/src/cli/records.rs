@@ -4,7 +4,6 @@ use std::io::IsTerminal;
 use std::time::Duration;
 
 use anyhow::Result;
-
 use ocx_engine::control::Control;
 use ocx_engine::ledger::{Agent, Session, UsageQuery, UsageRow};
 use serde_json::json;

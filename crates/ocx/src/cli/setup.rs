@@ -143,10 +143,13 @@ pub async fn init(args: Init, out: Output) -> Result<()> {
         args.start,
         "Send plain `codex`, the IDE extension and the app through ocx too?",
     )? {
-        lifecycle::start(lifecycle::Start {
-            port: None,
-            background: true,
-        })
+        lifecycle::start(
+            lifecycle::Start {
+                background: true,
+                ..Default::default()
+            },
+            out,
+        )
         .await?;
     }
     Ok(())
@@ -202,7 +205,7 @@ async fn findings(live: bool) -> Result<Vec<Finding>> {
     .await;
     let status = proxy::status(&control).await;
     let mut findings = control.doctor(&status, Some(&std::env::current_dir()?));
-    findings.extend(control.catalog_finding());
+    findings.extend(control.ask_codex(&std::env::current_dir()?));
     for provider in status
         .providers
         .iter()
@@ -281,9 +284,9 @@ pub async fn uninstall(args: Uninstall) -> Result<()> {
     }
     // Routing comes out first, and each later step runs whether or not an earlier one failed.
     let steps = [
-        lifecycle::restore(true),
+        lifecycle::restore(),
         service::uninstall(&paths),
-        lifecycle::halt().await,
+        lifecycle::halt().await.map(drop),
     ];
     if let Ok(control) = open() {
         for role in control.roles_needing_ocx(Some(&std::env::current_dir()?)) {
@@ -312,6 +315,9 @@ pub async fn uninstall(args: Uninstall) -> Result<()> {
         }
     }
     steps.into_iter().collect::<Result<()>>()?;
+    say(
+        "Threads that ran on routed models need ocx to resume. `ocx recover-history --all --yes` frees them of it.",
+    );
     if !args.purge {
         say(format!(
             "Keys, logins and records stay in {}; --purge deletes them.",

@@ -4,12 +4,13 @@ use std::pin::pin;
 use std::time::Duration;
 
 use axum::Router;
-
+use axum::http::Request;
 use hyper::server::conn::http1;
 use hyper::service::{Service, service_fn};
 use hyper_util::rt::TokioIo;
 use hyper_util::service::TowerToHyperService;
 use ocx_engine::base::is_out_of_descriptors;
+use ocx_engine::home::runs;
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::task::JoinSet;
 use tokio_io_timeout::TimeoutWriter;
@@ -50,11 +51,27 @@ pub async fn serve(listener: TcpListener, router: Router, stop: CancellationToke
     while open.join_next().await.is_some() {}
 }
 
+/// `/runs/ID/v1/…` is `/v1/…` for one run of `ocx codex`.
+fn take_run<B>(request: &mut Request<B>) -> Option<()> {
+    let (id, rest) = request
+        .uri()
+        .path_and_query()?
+        .as_str()
+        .strip_prefix("/runs/")?
+        .split_once("/v1/")?;
+    let uri = format!("/v1/{rest}").parse().ok()?;
+    let id = id.parse().ok()?;
+    request.headers_mut().insert(runs::HEADER, id);
+    *request.uri_mut() = uri;
+    Some(())
+}
+
 async fn connection(stream: TcpStream, peer: Peer, router: Router, stop: CancellationToken) {
     let _ = stream.set_nodelay(true);
     let router = TowerToHyperService::new(router);
     let service = service_fn(move |mut request| {
         request.extensions_mut().insert(peer);
+        take_run(&mut request);
         router.call(request)
     });
     let mut stream = TimeoutWriter::new(stream);

@@ -7,7 +7,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail};
 use ocx_engine::blocking;
-use ocx_engine::control::Control;
+use ocx_engine::control::{Control, Marked};
+use ocx_engine::home::runs;
 use ocx_engine::home::runtime::{self, Claim, Running};
 use tokio::net::{TcpListener, TcpSocket};
 use tokio::time::{sleep, timeout};
@@ -29,6 +30,9 @@ pub enum Purpose {
     Attach,
     /// Until the last `ocx codex` has exited.
     WhileUsed,
+    /// For one `ocx codex` whose keys are not those of the home's proxy. It prints where it listens, and
+    /// lasts until its standard input ends.
+    OneRun,
 }
 
 /// How to run the proxy. What is left out comes from the config.
@@ -36,6 +40,7 @@ pub struct Options {
     pub host: Option<String>,
     pub port: Option<u16>,
     pub purpose: Purpose,
+    pub when_ready: Option<futures_util::future::BoxFuture<'static, ()>>,
 }
 
 fn listen(address: SocketAddr) -> std::io::Result<TcpListener> {
@@ -84,13 +89,18 @@ pub async fn run(control: Control, options: Options) -> Result<()> {
     };
     let access = Access::new(host, control.home.paths.clone())?;
     let port = options.port.unwrap_or(state.config().port());
-    let claim = Claim::take(&control.home.paths)?;
+    let is_for_one_run = options.purpose == Purpose::OneRun;
+    let claim = if is_for_one_run {
+        None
+    } else {
+        Claim::take(&control.home.paths)?
+    };
     let rival = runtime::running(&control.home.paths).filter(|_| claim.is_none());
     let is_replica = options.purpose == Purpose::Serve && options.port.is_some();
     let wants_same_port = rival
         .as_ref()
         .is_some_and(|rival| rival.address.port() == port);
-    if claim.is_none() && (!is_replica || wants_same_port) {
+    if claim.is_none() && !is_for_one_run && (!is_replica || wants_same_port) {
         bail!(
             "ocx is already running{}",
             rival
@@ -135,7 +145,10 @@ pub async fn run(control: Control, options: Options) -> Result<()> {
         control,
         access,
         stop: Default::default(),
-        stays: AtomicBool::new(options.purpose != Purpose::WhileUsed),
+        stays: AtomicBool::new(!matches!(
+            options.purpose,
+            Purpose::WhileUsed | Purpose::OneRun
+        )),
         guard: Default::default(),
         primary: claim.is_some(),
         room: Default::default(),
@@ -156,6 +169,9 @@ pub async fn run(control: Control, options: Options) -> Result<()> {
         running.version,
         running.url("")
     );
+    if is_for_one_run {
+        println!("{}", serde_json::json!(running));
+    }
     let server = tokio::spawn(super::connections::serve(
         listener,
         router(app.clone()),
@@ -168,19 +184,23 @@ pub async fn run(control: Control, options: Options) -> Result<()> {
     } else {
         Ok(())
     };
+    if let Some(announce) = options.when_ready.filter(|_| outcome.is_ok()) {
+        tokio::spawn(announce);
+    }
     let mut last_user = None;
     if outcome.is_ok() {
         tokio::select! {
             () = signals.next() => {}
             () = app.stop.cancelled() => {}
-            lock = until_unused(&app) => last_user = Some(lock),
+            _ = end_of_input(), if is_for_one_run => {}
+            lock = until_unused(&app), if !is_for_one_run => last_user = Some(lock),
         }
     }
     // Codex is let go first, so that nothing which goes wrong later can leave it pointing at a dead
     // port.
     upkeep.abort();
     if app.primary {
-        outcome = outcome.and(detach(&app.control).await);
+        outcome = outcome.and(detach(&app).await);
     }
     app.stop.cancel();
     tokio::select! {
@@ -203,16 +223,34 @@ async fn idle(app: &App) {
     }
 }
 
-async fn detach(control: &Control) -> Result<()> {
-    let control = control.clone();
-    if let Some(aside) = blocking(move || control.detach())
+async fn end_of_input() {
+    let _ =
+        tokio::task::spawn_blocking(|| std::io::copy(&mut std::io::stdin(), &mut std::io::sink()))
+            .await;
+}
+
+async fn detach(app: &App) -> Result<()> {
+    let control = app.control.clone();
+    let marked = if app.guard.is_posted() {
+        Marked::Remove
+    } else {
+        Marked::Leave
+    };
+    let detached = blocking(move || {
+        if !runs::any_alive(&control.home.paths) {
+            control.codex_files(&control.state()).set_picks_aside()?;
+        }
+        control.detach(marked)
+    });
+    if let Some(detached) = detached
         .await
         .context("Codex's config was not restored; run `ocx restore`")?
     {
         tracing::info!("Codex's config is restored.");
-        aside
+        detached
+            .lines()
             .iter()
-            .for_each(|setting| tracing::info!("Set aside until the next start: {setting}"));
+            .for_each(|line| tracing::info!("{line}"));
     }
     Ok(())
 }

@@ -11,6 +11,7 @@ use tokio::time::sleep;
 use crate::app::App;
 
 const UPKEEP: Duration = Duration::from_secs(1);
+const RETRY_PAUSE: Duration = Duration::from_secs(2);
 const MAX_LOG_BYTES: u64 = 8 << 20;
 
 /// Follows edits, logins and new models, and keeps an attached Codex up to date with them.
@@ -27,6 +28,7 @@ pub async fn upkeep(app: Arc<App>) {
         .discover_within(Freshness::Now, UPKEEP)
         .await;
     let mut synced = String::new();
+    let mut reported = String::new();
     let mut announced = None;
     let mut discovered = Instant::now();
 
@@ -52,13 +54,32 @@ pub async fn upkeep(app: Arc<App>) {
                 .discover_within(Freshness::Cached, Duration::ZERO)
                 .await;
         }
-        if app.primary && state.digest != synced {
+        let outcome = if app.primary && state.digest != synced {
             let control = control.clone();
-            let refresh =
-                blocking(move || control.is_attached().then(|| control.sync()).transpose()).await;
-            refresh.err().inspect(|error| tracing::error!("{error}"));
+            blocking(move || control.is_attached().then(|| control.sync()).transpose())
+                .await
+                .map(drop)
+        } else {
+            Ok(())
+        };
+        match outcome.map_err(|error| error.to_string()) {
+            Ok(()) => synced.clone_from(&state.digest),
+            Err(error) => {
+                if error != reported {
+                    tracing::error!("{error}. ocx keeps trying.");
+                }
+                reported = error;
+                sleep(RETRY_PAUSE).await;
+            }
         }
-        synced.clone_from(&state.digest);
+        // Without its record no command can find this proxy, or stop it.
+        if app.primary && !control.home.paths.runtime().exists() {
+            tracing::error!(
+                "{} is gone, so ocx stops.",
+                control.home.paths.runtime().display()
+            );
+            return app.stop.cancel();
+        }
         app.guard.revive();
         control.gateway.tidy();
         if control

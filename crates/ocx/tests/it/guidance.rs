@@ -106,6 +106,27 @@ fn a_custom_prompt_fills_its_placeholders() {
 }
 
 #[test]
+fn a_list_reads_well_after_a_sentence_and_after_a_colon() {
+    for (prompt, expected) in [
+        (
+            "Delegate to {{model}}.{{roster}}{{fallback}}",
+            "Delegate to d/deepseek-flash. Sub-agent models (efforts): gpt-5.5 (low/medium/high/xhigh).",
+        ),
+        (
+            "Others: {{roster}}.",
+            "Others: gpt-5.5 (low/medium/high/xhigh).",
+        ),
+    ] {
+        assert_eq!(
+            on_v2(
+                json!({"injectionModel": DEEPSEEK, "subagentModels": ["gpt-5.5"], "injectionPrompt": prompt})
+            ),
+            expected
+        );
+    }
+}
+
+#[test]
 fn v1_gets_only_proactive_text_and_only_at_the_top_efforts() {
     let world = World::new(
         json!({"injectionModel": DEEPSEEK, "injectionEffort": "low", "injectionPrompt": "Mine."}),

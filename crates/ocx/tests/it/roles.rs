@@ -73,17 +73,17 @@ fn check_agrees_with_real_codex_on_which_roles_are_skipped() {
         (
             "h",
             format!("name = 'role_h'\n{WHOLE}model_verbosity = 'loud'"),
-            "is not one of",
+            "unknown variant",
         ),
         (
             "i",
             format!("name = 'role_i'\n{WHOLE}sandbox_mode = 'readonly'"),
-            "is not one of",
+            "unknown variant",
         ),
         (
             "j",
             format!("name = 'role_j'\n{WHOLE}features.shell_tool = 'no'"),
-            "true or false",
+            "refuses `features`",
         ),
         (
             "k",
@@ -93,7 +93,7 @@ fn check_agrees_with_real_codex_on_which_roles_are_skipped() {
         (
             "l",
             format!("name = 'role_l'\n{WHOLE}nickname_candidates = []"),
-            "one or more names",
+            "refuses `nickname_candidates`",
         ),
         (
             "m",

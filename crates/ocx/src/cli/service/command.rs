@@ -6,16 +6,15 @@ use std::process::Command;
 use anyhow::{Context, Result, bail, ensure};
 use ocx_codex::files;
 use ocx_codex::home::CodexHome;
-use ocx_engine::home::Home;
 use ocx_engine::home::paths::Paths;
 use ocx_engine::home::runtime::{self, Token};
+use ocx_engine::home::{Home, environment};
 use ocx_engine::variable;
-use ocx_policy::provider::env_reference;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::managers::Manager;
-use crate::cli::output::{Output, say};
+use crate::cli::output::{Output, note, say};
 
 const ENV_VERSION: u32 = 1;
 const ALWAYS_SAVED: [&str; 14] = [
@@ -58,32 +57,15 @@ struct SavedEnv {
 
 fn save_env(paths: &Paths, codex_home: &CodexHome) -> Result<Vec<String>> {
     let state = Home::open(paths.clone(), codex_home.clone())?.state();
-    let mut names: Vec<&str> = state
-        .config()
-        .proxy
-        .as_deref()
-        .and_then(env_reference)
-        .into_iter()
-        .collect();
-    for provider in state.snapshot.providers.values() {
-        let values = provider
-            .keys
-            .iter()
-            .map(|key| &key.source)
-            .chain(provider.config.headers.values());
-        names.extend(
-            values
-                .filter_map(|value| env_reference(value))
-                .chain(provider.usual_key_env().iter().copied()),
-        );
-    }
+    let names = environment::deciding_variables(&state.snapshot);
     let keys = names
         .iter()
         .filter(|name| variable(name).is_some())
-        .map(|name| (*name).to_owned())
+        .cloned()
         .collect();
     let all = names
-        .into_iter()
+        .iter()
+        .map(String::as_str)
         .chain(ALWAYS_SAVED)
         .chain(Token::Use.variables())
         .chain(Token::Admin.variables());
@@ -146,6 +128,11 @@ fn call(commands: &[Vec<String>]) -> Result<()> {
     Ok(())
 }
 
+pub fn is_active(paths: &Paths) -> Result<bool> {
+    let manager = Manager::for_this_system(paths)?;
+    Ok(manager.file.exists() && runtime::is_claimed(paths) && call(&manager.query).is_ok())
+}
+
 pub fn uninstall(paths: &Paths) -> Result<()> {
     let manager = Manager::for_this_system(paths)?;
     if !manager.file.exists() {
@@ -158,7 +145,7 @@ pub fn uninstall(paths: &Paths) -> Result<()> {
     say("The service is removed.");
     removed
         .err()
-        .inspect(|error| crate::cli::output::note(format!("warning: {error:#}")));
+        .inspect(|error| note(format!("warning: {error:#}")));
     Ok(())
 }
 
@@ -175,9 +162,9 @@ pub async fn run(
     let installed = manager.file.exists();
     // The proxy is asked first, since not every manager lets it drain and restore.
     let stop = async || {
-        crate::cli::lifecycle::stop()
-            .await
-            .map(|()| drop(call(&manager.stop)))
+        crate::cli::lifecycle::halt().await?;
+        let _ = call(&manager.stop);
+        anyhow::Ok(())
     };
     match action {
         Action::Install => {
@@ -205,7 +192,7 @@ pub async fn run(
             }
         }
         Action::Status => {
-            let active = installed && runtime::is_claimed(paths) && call(&manager.query).is_ok();
+            let active = is_active(paths)?;
             out.show(
                 &json!({"installed": installed, "active": active, "file": manager.file}),
                 || match installed {
@@ -225,13 +212,16 @@ pub async fn run(
             uninstall(paths)?;
         }
         _ if !installed => bail!("the service is not installed; run `ocx service install`"),
-        Action::Stop => stop().await?,
+        Action::Stop => {
+            crate::cli::lifecycle::stop(Default::default(), out).await?;
+            stop().await?
+        }
         Action::Start | Action::Restart | Action::Run => {
             if matches!(action, Action::Restart) {
                 stop().await?;
             }
             call(&manager.start)?;
-            say("The service is started.");
+            note("The service is started.");
         }
     }
     Ok(0)

@@ -4,4 +4,4 @@
 mod command;
 mod managers;
 
-pub use self::command::{Action, run, uninstall};
+pub use self::command::{Action, is_active, run, uninstall};

@@ -1,0 +1,82 @@
+//! Codex's thread files. `ocx recover-history` is the one command that writes them.
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
+
+use crate::home::CodexHome;
+use crate::{Error, Result, files};
+
+const ID_BYTES: usize = 36;
+
+/// One thread's record, with a line for each thing that happened.
+pub struct ThreadFile {
+    pub id: String,
+    pub path: PathBuf,
+}
+
+/// Every thread, archived ones too.
+pub fn all(home: &CodexHome) -> Vec<ThreadFile> {
+    let paths = ["sessions", "archived_sessions"]
+        .into_iter()
+        .flat_map(|folder| files::under(&home.0.join(folder), "jsonl"));
+    let read = |path: PathBuf| {
+        let stem = path.file_stem()?.to_str()?;
+        Some(ThreadFile {
+            id: stem.get(stem.len().checked_sub(ID_BYTES)?..)?.to_owned(),
+            path,
+        })
+    };
+    paths.filter_map(read).collect()
+}
+
+fn locks(home: &CodexHome) -> PathBuf {
+    home.0.join("thread-writer-locks")
+}
+
+/// While this is held, Codex waits before it opens a thread.
+pub fn hold_writers(home: &CodexHome) -> Result<File> {
+    files::lock(&locks(home).join(".coordination.lock"))
+}
+
+/// Older versions of Codex take no lock. Linux shows their open files, and other systems do not.
+fn is_open_in_a_process(path: &Path) -> bool {
+    let Ok(path) = path.canonicalize() else {
+        return false;
+    };
+    let listed = |folder: PathBuf| std::fs::read_dir(folder).into_iter().flatten().flatten();
+    let mut descriptors =
+        listed("/proc".into()).flat_map(|process| listed(process.path().join("fd")));
+    descriptors
+        .any(|descriptor| std::fs::read_link(descriptor.path()).is_ok_and(|open| open == path))
+}
+
+impl ThreadFile {
+    pub fn is_open(&self, home: &CodexHome) -> bool {
+        files::is_locked(&locks(home).join(format!("{}.lock", self.id)))
+            || is_open_in_a_process(&self.path)
+    }
+
+    /// Saves `old` as a backup whose name ends in `label`, then writes `new`. Returns the backup.
+    pub fn replace(&self, home: &CodexHome, old: &str, new: &str, label: &str) -> Result<PathBuf> {
+        let failed = |error| Error::file(&self.path, error);
+        let name = self.path.file_name().unwrap_or_default().to_string_lossy();
+        let backup = home
+            .0
+            .join("ocx-history-backups")
+            .join(format!("{name}.{label}"));
+        files::write_private(&backup, old)?;
+        let modified = self
+            .path
+            .metadata()
+            .and_then(|file| file.modified())
+            .map_err(failed)?;
+        files::write(&self.path, new)?;
+        // Codex's lists of threads go by this time.
+        File::options()
+            .write(true)
+            .open(&self.path)
+            .and_then(|file| file.set_modified(modified))
+            .map_err(failed)?;
+        Ok(backup)
+    }
+}

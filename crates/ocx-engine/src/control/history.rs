@@ -1,0 +1,92 @@
+//! `ocx recover-history`: frees Codex's threads from what only ocx can read.
+
+use std::path::PathBuf;
+
+use ocx_codex::files;
+use ocx_codex::home::CodexHome;
+use ocx_codex::threads::{self, ThreadFile};
+use ocx_wire::rollout;
+use serde::Serialize;
+
+use crate::base::{Error, Result, now_ms};
+
+/// What was done with a thread.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Recovery {
+    Recovered,
+    /// It would be recovered, and nothing was written.
+    Pending,
+    /// A Codex has it open, so it was left alone.
+    Open,
+    Failed,
+}
+
+/// One thread that holds something of ocx's.
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct RecoveredThread {
+    pub thread_id: String,
+    pub result: Recovery,
+    pub summaries: usize,
+    pub states: usize,
+    pub backup: Option<PathBuf>,
+    pub error: Option<String>,
+}
+
+/// For one thread, or else for all. Without `write`, it only looks.
+pub fn recover_history(
+    home: &CodexHome,
+    thread: Option<&str>,
+    write: bool,
+) -> Result<Vec<RecoveredThread>> {
+    let mut chosen = threads::all(home);
+    if let Some(id) = thread {
+        chosen.retain(|file| file.id == id.trim());
+        if chosen.is_empty() {
+            return Err(Error::NotFound(format!(
+                "{} holds no thread `{id}`; give the whole id",
+                home.0.display()
+            )));
+        }
+    }
+    let recover = |file: &ThreadFile| {
+        let mut report = RecoveredThread {
+            thread_id: file.id.clone(),
+            result: Recovery::Pending,
+            summaries: 0,
+            states: 0,
+            backup: None,
+            error: None,
+        };
+        if let Err(error) = recover_one(home, file, write, &mut report) {
+            report.result = Recovery::Failed;
+            report.error = Some(error.to_string());
+        }
+        (report.summaries + report.states > 0 || report.error.is_some()).then_some(report)
+    };
+    Ok(chosen.iter().filter_map(recover).collect())
+}
+
+fn recover_one(
+    home: &CodexHome,
+    file: &ThreadFile,
+    write: bool,
+    report: &mut RecoveredThread,
+) -> Result<()> {
+    let _writers = write.then(|| threads::hold_writers(home)).transpose()?;
+    let old = files::read(&file.path)?.unwrap_or_default();
+    let (new, changes) = rollout::without_ocx(&old);
+    report.summaries = changes.summaries;
+    report.states = changes.states;
+    if new == old {
+        return Ok(());
+    }
+    if file.is_open(home) {
+        report.result = Recovery::Open;
+    } else if write {
+        report.backup = Some(file.replace(home, &old, &new, &now_ms().to_string())?);
+        report.result = Recovery::Recovered;
+    }
+    Ok(())
+}

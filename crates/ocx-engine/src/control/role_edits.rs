@@ -1,0 +1,332 @@
+//! Creating, changing and removing roles.
+
+use std::collections::HashMap;
+use std::path::Path;
+
+use ocx_codex::document::Document;
+use ocx_codex::roles::{self, Role, RoleEdit};
+use ocx_codex::teams::TEAMS;
+use ocx_codex::{Advice, files, project};
+use ocx_policy::effort;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::document::invalid;
+use super::edit::{Removed, Saved};
+use super::fallback::FallbackPatch;
+use super::field::Field;
+use super::handle::Control;
+use super::roles::RoleView;
+use crate::base::{Error, Result};
+
+/// The role that a change was made to.
+#[derive(Debug, JsonSchema, Serialize)]
+pub struct ChangedRole {
+    pub role: Option<RoleView>,
+}
+
+/// The roles of a team that was written, and how to use them.
+#[derive(Debug, Serialize)]
+pub struct InstalledTeam {
+    pub roles: Vec<RoleView>,
+    pub prompt: &'static str,
+    pub server: &'static str,
+}
+
+/// Creates or changes one role.
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct RolePatch {
+    pub name: String,
+    #[serde(flatten)]
+    pub edit: RoleEdit,
+    /// Stored in ocx's config, as the chain for the role's model.
+    pub fallback: Option<Vec<String>>,
+}
+
+impl Control {
+    /// The user's own roles, or else those that the project's root holds.
+    fn roles_to_edit(&self, project: Option<&Path>) -> Vec<Role> {
+        let mut found = self.role_files(project);
+        found.retain(|role| role.project == project.is_some());
+        found
+    }
+
+    /// The role of this name, or a blank one with the path that it would get.
+    fn role_to_edit(&self, name: &str, project: Option<&Path>) -> Result<Role> {
+        if let Some(role) = self
+            .roles_to_edit(project)
+            .into_iter()
+            .find(|role| role.name == name)
+        {
+            return Ok(role);
+        }
+        let dir = project.map_or(self.home.codex.roles_dir(), project::roles_dir);
+        Ok(Role {
+            name: name.to_owned(),
+            path: roles::new_path(&dir, name)?,
+            project: project.is_some(),
+            ..Role::default()
+        })
+    }
+
+    /// Changes a role's table in the config that declares it.
+    fn edit_declaration(
+        &self,
+        role: &Role,
+        change: impl Fn(&mut dyn toml_edit::TableLike),
+    ) -> Result<()> {
+        let Some(path) = &role.declared_in else {
+            return Ok(());
+        };
+        let edit = |config: &mut Document| {
+            config
+                .root_mut()
+                .get_mut("agents")
+                .and_then(|all| all.as_table_like_mut())
+                .map(&change);
+        };
+        if !role.project {
+            return self.edit_codex(|config| {
+                edit(config);
+                Ok(())
+            });
+        }
+        let mut config = Document::open(path)?;
+        edit(&mut config);
+        Ok(files::write(
+            path,
+            &config.render().map_err(Error::Failed)?,
+        )?)
+    }
+
+    /// Refuses an edit that brings in something for which Codex would skip the role.
+    fn check_with_codex(&self, role: &Role, text: &str) -> Result<()> {
+        let versions = [
+            Document::open(&role.path)?,
+            Document::parse(text).map_err(invalid)?,
+        ];
+        let verdicts = self.refused_keys(&versions).unwrap_or_default();
+        let [before, after] = &verdicts[..] else {
+            return Ok(());
+        };
+        match after
+            .iter()
+            .find(|new| before.iter().all(|old| old.problem != new.problem))
+        {
+            Some(new) => Err(invalid(format!("{}, so nothing was written", new.problem))),
+            None => Ok(()),
+        }
+    }
+
+    pub fn set_role(
+        &self,
+        patch: &RolePatch,
+        project: Option<&Path>,
+    ) -> Result<Saved<ChangedRole>> {
+        let state = self.reload();
+
+        let mut edit = patch.edit.clone();
+        let before = self.role_to_edit(&patch.name, project)?;
+        let model = edit
+            .model
+            .clone()
+            .or(before.model.clone())
+            .filter(|model| !model.is_empty());
+        let entry = model.as_ref().and_then(|model| state.offer().usable(model));
+        edit.effort = edit.effort.map(|effort| effort.trim().to_lowercase());
+        match (
+            entry,
+            edit.effort.as_ref().filter(|effort| !effort.is_empty()),
+        ) {
+            (Some(entry), Some(effort)) if !entry.efforts.contains(effort) => {
+                let offered = if entry.efforts.is_empty() {
+                    "none".to_owned()
+                } else {
+                    entry.efforts.join(", ")
+                };
+                return Err(invalid(format!(
+                    "effort: {} does not offer `{effort}` (it offers: {offered})",
+                    entry.slug
+                )));
+            }
+            (None, Some(effort)) if !effort::is_known(effort) => {
+                return Err(invalid(format!("effort: `{effort}` is not an effort")));
+            }
+            // A role that names only a model inherits the parent's effort, and the spawn fails if
+            // the model lacks it.
+            (Some(entry), None) if edit.model.is_some() && edit.effort.is_none() => {
+                let kept = before.effort.as_deref().or(entry.default_effort.as_deref());
+                edit.effort = Some(
+                    kept.and_then(|effort| effort::snap(effort, &entry.efforts))
+                        .unwrap_or_default()
+                        .to_owned(),
+                );
+            }
+            _ => {}
+        }
+        let path = before.path.clone();
+        let text = roles::edited(&before, &edit)?;
+        self.check_with_codex(&before, &text)?;
+        let mut saved = Saved::done().for_new_sessions();
+        match (&patch.fallback, &model) {
+            (Some(chain), Some(model)) => saved = saved.warn(self.set_chain(model, chain.clone())?),
+            (Some(chain), None) if !chain.is_empty() => {
+                return Err(invalid(
+                    "fallback: a chain belongs to a model, so give the role one",
+                ));
+            }
+            _ => {}
+        }
+        files::write(&path, &text)?;
+        self.edit_declaration(&before, |all| {
+            let table = all
+                .get_mut(&before.name)
+                .and_then(|own| own.as_table_like_mut());
+            if let Some(table) = table.filter(|table| !table.contains_key("config_file")) {
+                let file = path.file_name().unwrap_or_default().to_string_lossy();
+                table.insert("config_file", toml_edit::value(format!("agents/{file}")));
+            }
+        })?;
+        let view = self
+            .roles(project)
+            .into_iter()
+            .find(|view| view.role.path == path);
+        let problems = view
+            .iter()
+            .flat_map(|view| &view.role.problems)
+            .map(|found| format!("{} {}", found.problem, found.fix));
+        let routed = model.filter(|model| state.snapshot.needs_ocx(model));
+        let routed = routed.map(|model| {
+            format!(
+                "This role runs on {model}, so it needs ocx: plain Codex cannot spawn it while \
+                 ocx is stopped."
+            )
+        });
+        Ok(saved
+            .warn(problems.collect::<Vec<_>>())
+            .warn(routed)
+            .warn(self.encrypted_task_warning(project))
+            .reply(ChangedRole { role: view }))
+    }
+
+    fn set_chain(&self, model: &str, chain: Vec<String>) -> Result<Vec<Advice>> {
+        let unknown = self.unknown_models(&chain);
+        self.set_fallback(&FallbackPatch {
+            by_model: Field::Set([(model.to_owned(), Some(chain))].into()),
+            ..Default::default()
+        })?;
+        Ok(unknown)
+    }
+
+    pub fn remove_role(&self, name: &str, project: Option<&Path>) -> Result<Saved<Removed>> {
+        let role = self
+            .roles_to_edit(project)
+            .into_iter()
+            .find(|role| role.name == name);
+        let role =
+            role.ok_or_else(|| Error::NotFound(format!("there is no role file for `{name}`")))?;
+        self.edit_declaration(&role, |all| drop(all.remove(name)))?;
+        let is_shared = self
+            .role_files(project)
+            .iter()
+            .any(|other| other.declared_in.is_some() && other.path == role.path);
+        if role.path.symlink_metadata().is_ok() && !is_shared {
+            std::fs::remove_file(&role.path)
+                .map_err(|error| ocx_codex::Error::file(&role.path, error))?;
+        }
+        Ok(Saved::done()
+            .for_new_sessions()
+            .removed(role.path.display()))
+    }
+
+    /// Moves each `model_fallback` line into ocx's config. Returns the roles that were changed.
+    pub fn move_legacy_fallbacks(&self, project: Option<&Path>) -> Result<Vec<String>> {
+        let mut moved = Vec::new();
+        for RoleView { role, mut fallback } in self
+            .roles(project)
+            .into_iter()
+            .filter(|view| !view.role.legacy_fallback.is_empty())
+        {
+            let Some(model) = &role.model else { continue };
+            fallback.extend(role.legacy_fallback.iter().cloned());
+            self.set_chain(model, fallback)?;
+            files::write(
+                &role.path,
+                &roles::without(&role.path, &[roles::LEGACY_FALLBACK])?,
+            )?;
+            moved.push(role.name);
+        }
+        Ok(moved)
+    }
+
+    /// Lets a role inherit its parent's model again.
+    pub fn unpin_role(&self, role: &Role) -> Result<()> {
+        Ok(files::write(
+            &role.path,
+            &roles::without(&role.path, &["model", "model_reasoning_effort"])?,
+        )?)
+    }
+
+    /// `models` is by member; one that is left out inherits its parent's.
+    pub fn install_team(
+        &self,
+        team: &str,
+        models: &HashMap<String, String>,
+        project: Option<&Path>,
+        overwrite: bool,
+    ) -> Result<Saved<InstalledTeam>> {
+        let team = TEAMS
+            .iter()
+            .find(|known| known.name == team)
+            .ok_or_else(|| invalid("the teams are pr-review and ui-debug"))?;
+        let is_member = |name: &str| team.members.iter().any(|member| member.name == name);
+        if let Some(stranger) = models.keys().find(|name| !is_member(name)) {
+            return Err(invalid(format!("{} has no member `{stranger}`", team.name)));
+        }
+        if let Some(role) = self
+            .roles_to_edit(project)
+            .iter()
+            .find(|role| is_member(&role.name) && !overwrite)
+        {
+            return Err(Error::Conflict(format!(
+                "{} exists, so nothing was written; --force replaces it",
+                role.path.display()
+            )));
+        }
+        let state = self.reload();
+        let mut saved = Saved::done().for_new_sessions();
+        let mut written = Vec::new();
+        for member in &team.members {
+            let model = models.get(member.name);
+            let effort = model.and_then(|model| {
+                effort::snap(member.effort, &state.offer().usable(model)?.efforts)
+            });
+            let edit = RoleEdit {
+                description: Some(member.description.to_owned()),
+                instructions: Some(member.instructions.to_owned()),
+                model: Some(model.cloned().unwrap_or_default()),
+                effort: Some(effort.unwrap_or_default().to_owned()),
+                ..RoleEdit::default()
+            };
+            let patch = RolePatch {
+                name: member.name.to_owned(),
+                edit,
+                fallback: None,
+            };
+            written.extend(self.set_role(&patch, project)?.state.role);
+        }
+        let routed = models.values().any(|model| state.snapshot.needs_ocx(model));
+        saved = saved
+            .warn(self.unknown_models(models.values()))
+            .warn(routed.then(|| "Roles on routed models need ocx.".to_owned()));
+        Ok(saved
+            .warn(self.encrypted_task_warning(None))
+            .warn(self.thread_limit_note(project))
+            .reply(InstalledTeam {
+                roles: written,
+                prompt: team.prompt,
+                server: team.server,
+            }))
+    }
+}

@@ -1,0 +1,128 @@
+//! What this process's variables say about providers.
+
+use std::collections::BTreeSet;
+
+use ocx_policy::config::Config;
+use ocx_policy::presets::{self, Preset};
+use ocx_policy::provider::{Provider, env_reference, is_loopback, parse_url};
+use ocx_policy::snapshot::Snapshot;
+
+use crate::base::variable;
+
+/// A preset's key that belongs to a gateway, because a variable sends the vendor's own tools there.
+pub struct Gateway {
+    pub url_variable: String,
+    pub url: String,
+    pub key_reference: String,
+}
+
+pub fn gateway(preset: &Preset) -> Option<Gateway> {
+    let key = preset
+        .key_env
+        .iter()
+        .find(|name| variable(name).is_some())?;
+    let (url, url_variable) = preset
+        .url_variables()
+        .into_iter()
+        .find_map(|name| Some((variable(&name)?, name)))?;
+    Some(Gateway {
+        url_variable,
+        url,
+        key_reference: format!("${{{key}}}"),
+    })
+}
+
+/// Points each provider that has neither an address nor a key of its own at its gateway. Returns a
+/// warning for each that cannot be.
+pub(super) fn follow_gateways(config: &mut Config) -> Vec<String> {
+    let own_port = config.port();
+    let mut warnings = Vec::new();
+    for (name, provider) in &mut config.providers {
+        let is_open = provider.base_url.is_none()
+            && provider.api_key.is_none()
+            && provider.api_key_pool.is_empty();
+        let preset = presets::named(provider.preset.as_ref().unwrap_or(name)).filter(|_| is_open);
+        let Some(gateway) = preset.and_then(gateway) else {
+            continue;
+        };
+        let cause = match parse_url(&gateway.url) {
+            Ok(url) if is_loopback(&url) && url.port() == Some(own_port) => {
+                "that is ocx itself".to_owned()
+            }
+            Ok(_) => {
+                provider.base_url = Some(gateway.url);
+                provider.api_key = Some(gateway.key_reference);
+                continue;
+            }
+            Err(cause) => cause,
+        };
+        provider.disabled = true;
+        warnings.push(format!(
+            "{name} is left off, since its key belongs to {}: {cause}",
+            gateway.url_variable
+        ));
+    }
+    warnings
+}
+
+pub(super) fn lacks_key(provider: &Provider) -> bool {
+    let is_unset = |name: &str| variable(name).is_none();
+    match &provider.keys[..] {
+        [] => provider.needs_key() && provider.usual_key_env().iter().copied().all(is_unset),
+        keys => keys
+            .iter()
+            .all(|key| env_reference(&key.source).is_some_and(is_unset)),
+    }
+}
+
+/// The variables that decide whose key is used, and where it goes.
+pub fn deciding_variables(snapshot: &Snapshot) -> BTreeSet<String> {
+    let mut names = BTreeSet::new();
+    names.extend(
+        snapshot
+            .config
+            .proxy
+            .as_deref()
+            .and_then(env_reference)
+            .map(str::to_owned),
+    );
+    for provider in snapshot.providers.values() {
+        let values = provider
+            .keys
+            .iter()
+            .map(|key| &key.source)
+            .chain(provider.config.headers.values());
+        let usual = provider
+            .usual_key_env()
+            .iter()
+            .copied()
+            .filter(|_| provider.keys.is_empty());
+        names.extend(
+            values
+                .filter_map(|value| env_reference(value))
+                .chain(usual)
+                .map(str::to_owned),
+        );
+        names.extend(provider.preset.into_iter().flat_map(Preset::url_variables));
+    }
+    names
+}
+
+/// Stands for a variable's value where the value must not travel.
+pub fn fingerprint(name: &str) -> Option<String> {
+    variable(name).map(|value| ocx_wire::digest(&format!("{name}={value}"), 16))
+}
+
+/// The variable that sends a program's plain HTTP for `host` to an outbound proxy.
+pub fn diverting_variable(host: &str) -> Option<&'static str> {
+    let bypass = ["NO_PROXY", "no_proxy"]
+        .into_iter()
+        .find_map(variable)
+        .unwrap_or_default();
+    let is_bypassed = bypass
+        .split(',')
+        .any(|entry| ["*", host, "127.0.0.0/8"].contains(&entry.trim()));
+    ["HTTP_PROXY", "http_proxy", "ALL_PROXY", "all_proxy"]
+        .into_iter()
+        .find(|name| !is_bypassed && variable(name).is_some())
+}

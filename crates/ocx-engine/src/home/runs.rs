@@ -1,0 +1,80 @@
+//! Runs of `ocx codex`. Each holds a lock on a file while it lasts, and its requests carry its id.
+
+use std::fs::File;
+use std::io::Write;
+use std::path::PathBuf;
+
+use ocx_codex::files;
+use serde::{Deserialize, Serialize};
+
+use super::paths::Paths;
+use crate::base::Result;
+
+/// Holds the run's id. The server takes it from the address, as Codex can be given no header.
+pub const HEADER: &str = "x-ocx-run";
+
+/// What holds for one run alone.
+#[derive(Default, Deserialize, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Terms {
+    pub budget_usd: Option<f64>,
+}
+
+/// A run that lasts until this is dropped, or its process ends.
+pub struct Run {
+    pub id: String,
+    path: PathBuf,
+    _lock: File,
+}
+
+impl Run {
+    pub fn begin(paths: &Paths, terms: &Terms) -> Result<Self> {
+        let _turn = files::lock(&paths.config_lock())?;
+        for ended in files::under(&paths.runs(), "json")
+            .iter()
+            .filter(|path| !files::is_locked(path))
+        {
+            files::remove(&ended.with_extension("terms")).and(files::remove(ended))?;
+        }
+        let id = ocx_wire::digest(&ocx_wire::mint("run"), 12);
+        let path = paths.runs().join(format!("{id}.json"));
+        let unwritten = |error| ocx_codex::Error::file(&path, error);
+        // Windows keeps others from reading a locked file, so the terms go beside it.
+        let lock = files::lock(&path)?;
+        let mut file = files::open_private(&path.with_extension("terms"))?;
+        file.write_all(serde_json::json!(terms).to_string().as_bytes())
+            .map_err(unwritten)?;
+        Ok(Self {
+            id,
+            path,
+            _lock: lock,
+        })
+    }
+}
+
+impl Drop for Run {
+    fn drop(&mut self) {
+        let _ = files::remove(&self.path.with_extension("terms")).and(files::remove(&self.path));
+    }
+}
+
+pub fn is_id(text: &str) -> bool {
+    (1..=32).contains(&text.len()) && text.chars().all(|c| c.is_ascii_alphanumeric())
+}
+
+pub fn is_alive(paths: &Paths, id: &str) -> bool {
+    files::is_locked(&paths.runs().join(format!("{id}.json")))
+}
+
+pub fn any_alive(paths: &Paths) -> bool {
+    files::under(&paths.runs(), "json")
+        .iter()
+        .any(|path| files::is_locked(path))
+}
+
+pub fn terms(paths: &Paths, id: &str) -> Terms {
+    let text = files::read(&paths.runs().join(format!("{id}.terms")))
+        .ok()
+        .flatten();
+    serde_json::from_str(&text.unwrap_or_default()).unwrap_or_default()
+}

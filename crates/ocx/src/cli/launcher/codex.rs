@@ -1,0 +1,343 @@
+//! `ocx codex`: one run of Codex through the proxy, wired by overrides alone.
+
+use std::ffi::OsString;
+use std::io::IsTerminal;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, bail, ensure};
+use axum::http::Method;
+use ocx_codex::binary::{Codex, NPM_PACKAGE};
+use ocx_codex::files;
+use ocx_engine::control::{Control, Doubt, Launch, no_models};
+use ocx_engine::home::runs::{self, Run, Terms};
+use ocx_engine::ledger::Session;
+use ocx_policy::config::ToolProfile;
+use ocx_policy::route::Resolved;
+use serde_json::Value;
+use tokio::process::Command;
+
+use super::arguments::Arguments;
+use super::process::{bypass_outbound_proxy, supervise};
+use super::run_proxy::RunProxy;
+use crate::cli::open::{open, open_with_providers};
+use crate::cli::output::{ask, can_ask, note, with_progress};
+use crate::cli::proxy::{self, Proxy};
+
+const NO_DAEMON: &str = "--no-daemon";
+/// These reach no model.
+const LOCAL_COMMANDS: [&str; 9] = [
+    "login",
+    "logout",
+    "mcp",
+    "completion",
+    "update",
+    "--help",
+    "-h",
+    "--version",
+    "-V",
+];
+
+/// The catalog of one run, deleted with it.
+struct RunCatalog(PathBuf);
+
+impl Drop for RunCatalog {
+    fn drop(&mut self) {
+        let _ = std::fs::remove_file(&self.0);
+    }
+}
+
+pub async fn run(given: &[OsString]) -> Result<i32> {
+    let arguments = Arguments(given);
+    let control = open()?;
+    let mut codex = Command::new(find_or_install(&control)?.0);
+    if arguments
+        .options()
+        .next()
+        .is_some_and(|first| LOCAL_COMMANDS.contains(&first))
+    {
+        return supervise(codex.args(given)).await;
+    }
+    let control = open_with_providers().await?;
+    let state = control.state();
+    let paths = &control.home.paths;
+    let signed_in = state.offer().signed_in || ocx_engine::variable("CODEX_API_KEY").is_some();
+    ensure!(
+        signed_in
+            || !state.snapshot.providers.is_empty()
+            || !state.snapshot.known.accounts.is_empty(),
+        no_models()
+    );
+
+    let model = arguments
+        .last("-m", "--model")
+        .or(arguments.config_value("model"));
+    if let Some(model) = model {
+        check_model(&control, model, signed_in)?;
+    }
+
+    let run = Run::begin(paths, &Terms::default())?;
+    let launch = Launch {
+        run: &run.id,
+        signed_in,
+        model,
+        profile: arguments.last("-p", "--profile"),
+        resuming: arguments.has(&["resume", "fork"]),
+    };
+    let files = control.codex_files(&state);
+    files.watch_picks()?;
+    let mut server = RunProxy::start(&control).await?;
+    let _catalog = wire(&mut codex, &control, &server.proxy, &arguments, &launch).await?;
+    let code = tokio::select! {
+        code = supervise(&mut codex) => code?,
+        never = server.keep_up() => match never {},
+    };
+
+    // Asking for its status has the proxy write out its ledger.
+    let _ = server.proxy.text(Method::GET, "/api/status").await;
+    let sessions = control.ledger.sessions_of_run(&run.id).unwrap_or_default();
+    let hint = sessions
+        .first()
+        .filter(|_| !arguments.has(&["exec", "e"]))
+        .map(|session| resume_command(session, launch.profile));
+    drop(run);
+    for session in sessions
+        .iter()
+        .filter(|session| !session.root.children.is_empty())
+    {
+        note(format!(
+            "\n{}",
+            crate::cli::records::draw(&control.ledger.session(&session.id)?)
+        ));
+    }
+    match files.set_picks_aside() {
+        Ok(picks) => picks.iter().for_each(|pick| {
+            note(format!(
+                "Set aside for the next `ocx codex`, since plain Codex lacks it: {pick}"
+            ))
+        }),
+        Err(error) => note(format!(
+            "warning: a model that needs ocx may be left in Codex's config: {error}"
+        )),
+    }
+    hint.inspect(|command| {
+        note(format!(
+            "To continue this session through ocx, run {command}"
+        ))
+    });
+    Ok(code)
+}
+
+/// A mistake is easier to see before Codex has taken the screen.
+fn check_model(control: &Control, model: &str, signed_in: bool) -> Result<()> {
+    match control.doubt_about(model, signed_in) {
+        Some(Doubt::Unknown(message)) => bail!(message),
+        Some(Doubt::Unlisted(message)) => {
+            note(format!("warning: {message}"));
+            ensure!(
+                !can_ask() || ask("Use it all the same?", false)?,
+                "Codex was not started"
+            );
+        }
+        None => {}
+    }
+    Ok(())
+}
+
+/// Codex's own hint leaves ocx out.
+fn resume_command(session: &Session, profile: Option<&str>) -> String {
+    let mut words = vec!["ocx", "codex", "resume", &session.id];
+    words.extend(profile.into_iter().flat_map(|name| ["-p", name]));
+    words.extend(
+        session
+            .root
+            .requested_model
+            .iter()
+            .flat_map(|model| ["-m", model]),
+    );
+    shell_words::join(words)
+}
+
+/// Gives `codex` its arguments and environment. Returns the catalog that they name.
+async fn wire(
+    codex: &mut Command,
+    control: &Control,
+    proxy: &Proxy,
+    arguments: &Arguments<'_>,
+    launch: &Launch<'_>,
+) -> Result<Option<RunCatalog>> {
+    let catalog = write_catalog(control, proxy, launch).await?;
+    let overrides = control.overrides(
+        &proxy.running,
+        launch,
+        catalog.as_ref().map(|catalog| &*catalog.0),
+    )?;
+    if should_skip_daemon(control, arguments) {
+        codex.arg(NO_DAEMON);
+    }
+    let ours = overrides
+        .settings
+        .iter()
+        .filter(|own| arguments.config_value(&own.path).is_none());
+    // Older versions drop the overrides before a subcommand when there are some after it, so ours
+    // join the last.
+    let (before, after) = arguments.0.split_at(
+        arguments
+            .uses("-c", "--config")
+            .last()
+            .map_or(0, |(index, _)| *index),
+    );
+    codex
+        .args(before)
+        .args(ours.flat_map(|own| ["-c".to_owned(), format!("{}={}", own.path, own.value)]))
+        .args(after);
+    codex.envs(overrides.environment);
+    bypass_outbound_proxy(codex, proxy);
+
+    let config = control.home.codex.config()?;
+    let wired_model = overrides
+        .settings
+        .iter()
+        .find(|own| own.path == "model")
+        .and_then(|own| own.value.as_str());
+    let usual_model = config.str("model").filter(|_| launch.profile.is_none());
+    launch
+        .model
+        .or(wired_model)
+        .or(usual_model)
+        .inspect(|model| explain_lean(control, model));
+    Ok(catalog)
+}
+
+/// Overrides keep the TUI off Codex's shared server in any case. Told so, it does not warn of it.
+fn should_skip_daemon(control: &Control, arguments: &Arguments<'_>) -> bool {
+    let is_tui =
+        std::io::stdout().is_terminal() && !arguments.has(&["exec", "e", "agents", "app-server"]);
+    let has_chosen = arguments
+        .options()
+        .any(|option| option == NO_DAEMON || option.starts_with("--remote"));
+    let knows_flag = |codex: Codex| codex.has_flag(&control.home.paths.scratch(), NO_DAEMON);
+    is_tui && !has_chosen && control.providers.discovery.codex().is_some_and(knows_flag)
+}
+
+fn explain_lean(control: &Control, model: &str) {
+    let state = control.reload();
+    let entry = match state.snapshot.resolve(model) {
+        Some(Resolved::Model(target)) => state.snapshot.entry_for(&target),
+        _ => None,
+    };
+    if let Some(entry) = entry.filter(|entry| entry.tool_profile == Some(ToolProfile::Lean)) {
+        note(format!(
+            "{0} gets the lean tools: the shell, patches and your MCP tools. Skills, plans, \
+             goals, image viewing, questions to you, and sub-agents unless you have set them up, \
+             are left out. `ocx models add {0} --tool-profile full` brings them back.",
+            entry.slug
+        ));
+    }
+}
+
+/// The proxy's own catalog goes into a file, which every version of Codex reads and none caches.
+async fn write_catalog(
+    control: &Control,
+    proxy: &Proxy,
+    launch: &Launch<'_>,
+) -> Result<Option<RunCatalog>> {
+    let Launch {
+        model, signed_in, ..
+    } = *launch;
+    let state = control.state();
+    let roles = control
+        .roles_needing_ocx(std::env::current_dir().ok().as_deref())
+        .into_iter()
+        .filter_map(|role| role.model);
+    let configured = control.home.codex.config()?.str("model").map(str::to_owned);
+    let include: Vec<_> = model
+        .map(str::to_owned)
+        .into_iter()
+        .chain(configured)
+        .chain(roles)
+        .collect();
+    let query = [
+        (
+            "client_version",
+            control
+                .providers
+                .discovery
+                .codex_version()
+                .unwrap_or_default(),
+        ),
+        ("native", signed_in.to_string()),
+        ("include", include.join(",")),
+    ];
+    let query = url::form_urlencoded::Serializer::new(String::new())
+        .extend_pairs(query)
+        .finish();
+    let text = with_progress(
+        "Listing models",
+        proxy.text(Method::GET, &format!("/v1/models?{query}")),
+    )
+    .await?;
+    let parsed: Value = serde_json::from_str(&text)?;
+    if parsed["models"].as_array().is_none_or(Vec::is_empty) && !signed_in {
+        let status = proxy::status(control).await;
+        let problems = status
+            .providers
+            .iter()
+            .filter_map(|own| Some(format!("\n  {}: {}", own.name, own.problem.as_ref()?)));
+        bail!(
+            "no provider has listed a model. Name one with -m PROVIDER/MODEL.{}",
+            problems.collect::<String>()
+        );
+    }
+    if signed_in && state.snapshot.known.natives.is_empty() {
+        note(
+            "warning: this Codex did not give its own catalog, so routed models run without their \
+             entries.",
+        );
+        return Ok(None);
+    }
+    let folder = control.home.paths.run_catalogs();
+    // A launcher that was killed has left its own behind.
+    let is_ended = |path: &&PathBuf| {
+        !runs::is_alive(
+            &control.home.paths,
+            &path.file_stem().unwrap_or_default().to_string_lossy(),
+        )
+    };
+    files::under(&folder, "json")
+        .iter()
+        .filter(is_ended)
+        .try_for_each(|path| files::remove(path))?;
+    let catalog = RunCatalog(folder.join(format!("{}.json", launch.run)));
+    files::write(&catalog.0, &text)?;
+    Ok(Some(catalog))
+}
+
+fn find_or_install(control: &Control) -> Result<Codex> {
+    if let Some(codex) = control.providers.discovery.codex() {
+        return Ok(codex);
+    }
+    let prefix = control.home.paths.npm_prefix();
+    let command = format!(
+        "npm install --prefix \"{}\" {NPM_PACKAGE}",
+        prefix.display()
+    );
+    if !ask(&format!("Codex is not installed. Run `{command}`?"), true)? {
+        bail!("Codex is not installed. Install it with:\n  {command}");
+    }
+    files::create_dir(&prefix)?;
+    let npm = which::which("npm").context("npm is not installed; install Node.js first")?;
+    ensure!(
+        std::process::Command::new(npm)
+            .args(["install", "--prefix"])
+            .arg(&prefix)
+            .arg(NPM_PACKAGE)
+            .status()?
+            .success(),
+        "npm failed"
+    );
+    control
+        .providers
+        .discovery
+        .codex()
+        .context("npm finished, but Codex is still missing")
+}

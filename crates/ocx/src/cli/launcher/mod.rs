@@ -1,0 +1,6 @@
+//! One run of a coding agent through the proxy, with none of its files edited.
+
+mod arguments;
+pub mod codex;
+mod process;
+mod run_proxy;

@@ -1,0 +1,118 @@
+//! The proxy of one run: the home's own, or one for this run alone where the keys differ.
+
+use std::io::{BufRead, BufReader};
+use std::process::{Child, Stdio};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use ocx_engine::control::Control;
+use ocx_engine::home::paths::Paths;
+use ocx_engine::home::runtime;
+
+use crate::cli::output::note;
+use crate::cli::proxy::{self, Proxy};
+
+const WATCH_INTERVAL: Duration = Duration::from_millis(200);
+
+/// Keeps a proxy up for as long as this lives.
+pub struct RunProxy {
+    pub proxy: Proxy,
+    paths: Paths,
+    /// The process of a proxy for this run alone. It ends with its standard input.
+    own: Option<Child>,
+    _in_use: std::fs::File,
+}
+
+impl RunProxy {
+    pub async fn start(control: &Control) -> Result<Self> {
+        let paths = &control.home.paths;
+        let in_use = proxy::keep_alive(paths)?;
+        let mut proxy = match Proxy::find(paths) {
+            Some(proxy) => proxy,
+            None => launch_shared(control).await?,
+        };
+        // Asked of a new one too, since another terminal's may have won the race to start.
+        let answer = proxy.post("/api/keys-match", &control.fingerprints()).await;
+        let mut own = None;
+        if !answer.is_ok_and(|answer| answer["matches"] == true) {
+            let (child, private) = launch_own(paths, 0)?;
+            own = Some(child);
+            proxy = private;
+        }
+        Ok(Self {
+            proxy,
+            paths: paths.clone(),
+            own,
+            _in_use: in_use,
+        })
+    }
+
+    /// Brings a proxy that has died back at its address. One that the user stopped stays stopped.
+    pub async fn keep_up(&mut self) -> std::convert::Infallible {
+        let port = self.proxy.running.address.port();
+        loop {
+            tokio::time::sleep(WATCH_INTERVAL).await;
+            let revived = match &mut self.own {
+                Some(child) => match child.try_wait() {
+                    Ok(None) => continue,
+                    _ => launch_own(&self.paths, port).map(|(new, _)| *child = new),
+                },
+                None if runtime::is_claimed(&self.paths) || self.paths.stop_mark().exists() => {
+                    continue;
+                }
+                None => Proxy::launch(
+                    &self.paths,
+                    &[
+                        "serve".into(),
+                        "--while-used".into(),
+                        format!("--port={port}"),
+                    ],
+                )
+                .await
+                .map(drop),
+            };
+            // The terminal is Codex's, and the cause is in the log.
+            if revived.is_err() {
+                tokio::time::sleep(WATCH_INTERVAL * 10).await;
+            }
+        }
+    }
+}
+
+async fn launch_shared(control: &Control) -> Result<Proxy> {
+    let proxy = Proxy::launch(
+        &control.home.paths,
+        &["serve".into(), "--while-used".into()],
+    )
+    .await?;
+    let port = control.state().config().port();
+    if proxy.running.address.port() != port {
+        note(format!(
+            "Another program has port {port}, so this run uses {}.",
+            proxy.running.url("")
+        ));
+    }
+    Ok(proxy)
+}
+
+fn launch_own(paths: &Paths, port: u16) -> Result<(Child, Proxy)> {
+    let logged = paths.log().metadata().map_or(0, |log| log.len() as usize);
+    let mut command = proxy::in_background(paths)?;
+    command
+        .args([
+            "serve",
+            "--one-run",
+            "--host=localhost",
+            &format!("--port={port}"),
+        ])
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped());
+    let mut child = command.spawn().context("cannot start the proxy")?;
+    let announced = child
+        .stdout
+        .take()
+        .and_then(|output| BufReader::new(output).lines().next()?.ok());
+    let running = serde_json::from_str(&announced.unwrap_or_default())
+        .map_err(|_| proxy::why_it_exited(paths, logged))?;
+    Ok((child, Proxy::at(running, paths)))
+}
