@@ -12,6 +12,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use crate::binary::Codex;
+use crate::home::CodexHome;
 use crate::{Error, Result, files};
 
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -102,6 +103,28 @@ pub fn ask(codex: &Codex, home: &Path, folder: &Path) -> Result<Vec<Complaint>> 
     }
     let _ = server.wait();
     complaints.ok_or_else(|| failed(&"its app server gave no answer"))
+}
+
+/// Why Codex does not start with a profile, if it does not. The app server takes no profile.
+pub fn ask_about_profile(codex: &Codex, home: &CodexHome, name: &str) -> Option<Complaint> {
+    let refusal = codex
+        .run(&home.0, &["--profile", name, "debug", "prompt-input", "hi"])
+        .err()?
+        .to_string();
+    let path = home.profile_path(name);
+    let text = &refusal[refusal.find(&*path.to_string_lossy())?..];
+    let line = text
+        .split_once(".toml:")?
+        .1
+        .split(':')
+        .next()?
+        .parse()
+        .unwrap_or(0);
+    Some(Complaint {
+        text: without_strings(text.split(" Caused by").next()?.trim()),
+        place: Some((path, line)),
+        is_fatal: true,
+    })
 }
 
 /// None unless the last request was answered.

@@ -131,8 +131,9 @@ impl<D: Disk> Journal<D> {
             return Vec::new();
         };
         let edits = self.record.states.iter().flat_map(|state| &state.edits);
+        let mut seen = std::collections::HashSet::new();
         edits
-            .filter(|edit| holds(&current, &edit.path, Some(&edit.ours)))
+            .filter(|edit| holds(&current, &edit.path, Some(&edit.ours)) && seen.insert(&edit.path))
             .map(|edit| edit.path.clone())
             .collect()
     }
@@ -150,10 +151,7 @@ impl<D: Disk> Journal<D> {
             let mut settings = wanted(&document)?;
             journal.note_originals(&document);
             // A choice returns only if the user has made no other since.
-            journal
-                .record
-                .aside
-                .retain(|edit| holds(&document, &edit.path, edit.before.as_deref()));
+            keep_unchallenged(&mut journal.record.aside, &document);
             settings.retain(|setting| {
                 journal
                     .record
@@ -248,12 +246,9 @@ impl<D: Disk> Journal<D> {
     /// The choices that were set aside, unless the user has made another since.
     pub fn returning(&self) -> Result<Vec<Setting>> {
         let document = self.parse(files::read(self.config_path())?.as_deref())?;
-        let aside = self
-            .record
-            .aside
-            .iter()
-            .filter(|edit| holds(&document, &edit.path, edit.before.as_deref()));
-        Ok(aside.filter_map(Edit::setting).collect())
+        let mut aside = self.record.aside.clone();
+        keep_unchallenged(&mut aside, &document);
+        Ok(aside.iter().filter_map(Edit::setting).collect())
     }
 
     /// Takes our edits out, and sets aside any model picked meanwhile that `needs_ocx`. Returns
@@ -294,7 +289,7 @@ impl<D: Disk> Journal<D> {
         let Record {
             aside, originals, ..
         } = &mut self.record;
-        aside.retain(|edit| holds(document, &edit.path, edit.before.as_deref()));
+        keep_unchallenged(aside, document);
         let is_picked =
             |path: &String| !holds(document, path, originals.get(path).map(String::as_str));
         let mut keys = model_keys(document);
@@ -491,6 +486,16 @@ impl<D: Disk> Journal<D> {
             edits,
             tables,
         })
+    }
+}
+
+/// Drops the choices that the user has replaced since. An effort goes with the model that it was for.
+fn keep_unchallenged(aside: &mut Vec<Edit>, document: &Document) {
+    aside.retain(|edit| holds(document, &edit.path, edit.before.as_deref()));
+    for key in model_keys(document) {
+        if aside.iter().all(|edit| edit.path != key.model) {
+            aside.retain(|edit| Some(&edit.path) != key.effort.as_ref());
+        }
     }
 }
 

@@ -1,6 +1,7 @@
 //! Codex's thread files. `ocx recover-history` is the one command that writes them.
 
 use std::fs::File;
+use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 
 use crate::home::CodexHome;
@@ -33,6 +34,12 @@ fn locks(home: &CodexHome) -> PathBuf {
     home.0.join("thread-writer-locks")
 }
 
+/// The file that Codex keeps locked while it has a thread open. None for an id that is not Codex's.
+pub fn writer_lock(home: &CodexHome, id: &str) -> Option<PathBuf> {
+    let is_uuid = id.len() == ID_BYTES && id.chars().all(|c| c.is_ascii_hexdigit() || c == '-');
+    is_uuid.then(|| locks(home).join(format!("{id}.lock")))
+}
+
 /// While this is held, Codex waits before it opens a thread.
 pub fn hold_writers(home: &CodexHome) -> Result<File> {
     files::lock(&locks(home).join(".coordination.lock"))
@@ -51,6 +58,18 @@ fn is_open_in_a_process(path: &Path) -> bool {
 }
 
 impl ThreadFile {
+    /// A fork reads the start of its history from the thread that it was forked from.
+    pub fn base_id(&self) -> Option<String> {
+        let first_line = BufReader::new(File::open(&self.path).ok()?)
+            .lines()
+            .next()?
+            .ok()?;
+        let record: serde_json::Value = serde_json::from_str(&first_line).ok()?;
+        record["payload"]["history_base"]["thread_id"]
+            .as_str()
+            .map(str::to_owned)
+    }
+
     pub fn is_open(&self, home: &CodexHome) -> bool {
         files::is_locked(&locks(home).join(format!("{}.lock", self.id)))
             || is_open_in_a_process(&self.path)

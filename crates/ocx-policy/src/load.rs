@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use crate::config::{
     Budget, COMBO, CONFIG_VERSION, Combo, ComboTarget, Config, ConfigError, CustomModel, NATIVE,
-    PooledKey, Price, ProviderConfig, Recovery,
+    PooledKey, Price, ProviderConfig, Recovery, ToolRules,
 };
 use crate::provider::{NativeUrls, Provider};
 
@@ -174,6 +174,7 @@ fn known_keys(path: &[String]) -> Vec<String> {
         ["combos", _, _] => keys::<Combo>(),
         ["combos", ..] => keys::<ComboTarget>(),
         ["customModels", ..] => keys::<CustomModel>(),
+        ["subagentToolsByRole", ..] => keys::<ToolRules>(),
         ["agentTaskRecovery", _] => keys::<Recovery>(),
         _ => keys::<Budget>(),
     }
@@ -262,11 +263,16 @@ fn validate(config: &Config) -> Result<(), ConfigError> {
             &format!("providerContextCaps.{name}"),
         )?;
     }
+    let general = [
+        ("subagentBudget", &config.subagent_budget),
+        ("sessionBudget", &config.session_budget),
+        ("dayBudget", &config.day_budget),
+    ];
     let by_role = config
         .subagent_budget_by_role
         .iter()
         .map(|(role, b)| (format!("subagentBudgetByRole.{role}"), b));
-    for (key, budget) in by_role.chain([("subagentBudget".to_owned(), &config.subagent_budget)]) {
+    for (key, budget) in by_role.chain(general.map(|(key, budget)| (key.to_owned(), budget))) {
         let positive = budget.tokens != Some(0)
             && budget.requests != Some(0)
             && budget.usd.is_none_or(|usd| usd > 0.0);

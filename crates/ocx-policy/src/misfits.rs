@@ -19,20 +19,27 @@ pub struct Misfit {
 
 /// `roles` are the names of those that Codex can spawn.
 pub fn all(snapshot: &Snapshot, roles: &[String]) -> Vec<Misfit> {
-    let unknown_roles = snapshot
-        .config
+    let config = &snapshot.config;
+    let budgets = config
         .subagent_budget_by_role
         .keys()
-        .filter(|role| !roles.contains(role));
-    let budgets = unknown_roles.map(|role| Misfit {
-        key: "subagentBudgetByRole",
-        problem: format!("No role `{role}` is known here, so its budget may apply to nobody"),
-        fix: format!(
-            "Nearest: {}.",
-            crate::nearest(role, roles.iter().map(String::as_str), 3).join(", ")
-        ),
-    });
-    budgets
+        .map(|role| ("subagentBudgetByRole", "budget", role));
+    let tools = config
+        .subagent_tools_by_role
+        .keys()
+        .map(|role| ("subagentToolsByRole", "list of tools", role));
+    let unknown_roles = budgets
+        .chain(tools)
+        .filter(|(.., role)| !roles.contains(role))
+        .map(|(key, what, role)| Misfit {
+            key,
+            problem: format!("No role `{role}` is known here, so its {what} may apply to nobody"),
+            fix: format!(
+                "Nearest: {}.",
+                crate::nearest(role, roles.iter().map(String::as_str), 3).join(", ")
+            ),
+        });
+    unknown_roles
         .chain(taken_names(snapshot))
         .chain(small_caps(snapshot))
         .collect()

@@ -18,6 +18,7 @@ pub fn nearest<'a>(
         .map(|name| (likeness(name), name))
         .collect();
     scored.sort_by(|a, b| b.0.total_cmp(&a.0));
+    scored.dedup_by_key(|(_, name)| *name);
     scored
         .into_iter()
         .take(count)

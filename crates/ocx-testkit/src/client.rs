@@ -73,6 +73,10 @@ impl Ask {
 
     /// The next request of the thread: the reply's items, then a result for each of its calls.
     pub fn after(self, answer: &Answer) -> Self {
+        self.with_results(answer, "ok")
+    }
+
+    pub fn with_results(self, answer: &Answer, output: &str) -> Self {
         let calls = answer
             .items()
             .into_iter()
@@ -82,7 +86,7 @@ impl Ask {
                 json!({
                     "type": "function_call_output",
                     "call_id": call["call_id"],
-                    "output": "ok",
+                    "output": output,
                 })
             })
             .collect();
@@ -301,7 +305,9 @@ pub fn check_lifecycle(events: &[Value]) {
                     Some(&event["item"]["id"]),
                     "an item was closed and not announced"
                 );
-                let whole = event["item"]["content"][0]["text"].as_str();
+                let whole = event["item"]["content"][0]["text"]
+                    .as_str()
+                    .filter(|_| event["item"]["role"] == "assistant");
                 assert!(
                     whole.is_none_or(|whole| whole == streamed
                         || Some(whole) == streamed.strip_prefix(RETRACTED)),

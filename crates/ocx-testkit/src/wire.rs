@@ -117,6 +117,35 @@ impl Seen {
             .collect()
     }
 
+    /// The history as a model reads it: without the marks that move along it, or Codex's bookkeeping.
+    pub fn history(&self) -> Vec<Value> {
+        let list = ["messages", "input", "contents"]
+            .into_iter()
+            .find_map(|key| self.body.get(key))
+            .unwrap();
+        let unmarked = list
+            .to_string()
+            .replace(r#","cache_control":{"type":"ephemeral"}"#, "");
+        let mut items: Vec<Value> = serde_json::from_str(&unmarked).unwrap();
+        for fields in items.iter_mut().filter_map(Value::as_object_mut) {
+            fields.retain(|key, value| !value.is_null() && !key.starts_with("internal_"));
+        }
+        items
+    }
+
+    /// Whether a provider could serve all of `earlier` from its cache.
+    pub fn extends(&self, earlier: &Seen) -> bool {
+        ["tools", "system", "instructions", "systemInstruction"]
+            .iter()
+            .all(|key| self.body[key] == earlier.body[key])
+            && self.history().starts_with(&earlier.history())
+    }
+
+    pub fn forbids_calls(&self) -> bool {
+        [&self.body["tool_choice"], &self.body["tool_choice"]["type"]]
+            .contains(&&Value::from("none"))
+    }
+
     /// The effort as this dialect spells it.
     pub fn effort(&self) -> Option<&str> {
         let places = [

@@ -6,12 +6,15 @@
 
 use serde_json::Value;
 
-use crate::json::{Text, is_crowded};
+use crate::json::{Object, Text, is_crowded};
 
 const OURS: &str = "ocx1:";
 const OPENCODEX_STATE: &str = "ocxr1:";
 const STATE: &str = "ocx1:state:";
 const SUMMARY: &str = "ocx1:summary:";
+/// A call that ocx answered itself, or its result. Codex would run a call that it could see.
+const ITEM: &str = "ocx1:state:item:";
+
 /// A state that no provider issued. It marks where a silent model was told [`NUDGE`], so later
 /// requests say it too.
 pub(crate) const NUDGE_MARK: &str = "ocx1:state:nudge:{}";
@@ -47,6 +50,17 @@ pub fn open_state(opaque: &Text<'_>, issuer: &str) -> Option<Value> {
         return None;
     }
     serde_json::from_str(state).ok()
+}
+
+pub(crate) fn seal_item(item: &Object<'_>) -> String {
+    format!("{ITEM}{}", item.encoded())
+}
+
+pub(crate) fn open_item(opaque: &Text<'_>) -> Option<Object<'static>> {
+    opaque.escaped().strip_prefix(ITEM)?;
+    let decoded = opaque.decode();
+    Object::parse(decoded.get(ITEM.len()..).filter(|item| !is_crowded(item))?)
+        .map(Object::into_owned)
 }
 
 pub fn seal_summary(summary: &str) -> String {

@@ -34,6 +34,8 @@ pub enum Kind {
     /// The model wrote a reply that cannot be used. Another sample may do.
     Unusable,
     Stall,
+    /// A budget is spent, and the caller is no agent that could be asked for a report.
+    OverBudget,
     /// ocx itself has run out of something.
     Saturated,
 }
@@ -79,6 +81,7 @@ impl Kind {
             // Never 401: Codex would take it for its own login failing, and spend refresh tokens on
             // it.
             Kind::Auth => (400, "provider_auth_failed"),
+            Kind::OverBudget => (400, "ocx_budget_spent"),
             Kind::Quota => (402, "provider_quota_spent"),
             Kind::RateLimit => (429, "rate_limit_exceeded"),
             Kind::Overloaded | Kind::Unreachable | Kind::Unavailable | Kind::Unusable => {

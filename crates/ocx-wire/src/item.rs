@@ -126,6 +126,18 @@ impl<'a> Item<'a> {
             || matches!(self, Item::Output { .. } | Item::ToolSearchOutput { .. })
     }
 
+    /// Tells this item from those around it, whatever ids the client gives or drops.
+    pub fn landmark(&self) -> String {
+        let text = match self {
+            Item::Output { call_id, .. } | Item::ToolSearchOutput { call_id, .. } => Some(call_id),
+            Item::Message { parts, .. } | Item::AgentMessage { parts, .. } => {
+                parts.iter().find_map(Part::text)
+            }
+            _ => None,
+        };
+        crate::digest(&text.map(Text::decode).unwrap_or_default(), 12)
+    }
+
     /// Whether this can belong to the instructions that open a thread.
     pub fn is_preamble(&self) -> bool {
         matches!(

@@ -1,6 +1,7 @@
 //! Translation between the protocol that a client speaks and the providers' dialects. No I/O
 //! happens here.
 
+pub mod activity;
 pub mod caps;
 mod ciphertext;
 pub mod classify;
@@ -17,6 +18,7 @@ pub mod image;
 pub mod item;
 pub mod json;
 mod markup;
+pub mod moves;
 pub mod relay;
 pub mod reply;
 pub mod rollout;
@@ -26,5 +28,6 @@ pub mod spawn;
 pub mod sse;
 pub mod tools;
 pub mod turn;
+pub mod waiting;
 
 pub use ids::{digest, mint};

@@ -60,6 +60,8 @@ pub struct Turn<'a> {
     pub stream: bool,
     pub instructions: Option<Text<'a>>,
     pub input: Vec<Entry<'a>>,
+    /// It differs from the client's bytes, so a relay cannot send those.
+    pub amended: bool,
     pub tools: Vec<Tool<'a>>,
     /// The settings of the provider's own search tool, if the client offers it.
     pub web_search: Option<Object<'a>>,

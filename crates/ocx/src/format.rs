@@ -4,7 +4,7 @@ use std::borrow::Borrow;
 
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
-use ocx_engine::ledger::{Agent, AttemptRecord, Request, Session, Tokens};
+use ocx_engine::ledger::{Agent, AttemptRecord, Note, Request, Session, Step, Tokens};
 
 pub const UNKNOWN: &str = "–";
 
@@ -144,6 +144,17 @@ pub fn tokens(request: &Request) -> String {
         "{input_tokens} in ({cached_tokens} cached), {output_tokens} out ({reasoning_tokens} \
          reasoning){source}"
     )
+}
+
+/// How a step went, in a word or two.
+pub fn step_outcome(step: &Step) -> String {
+    step.exit_code
+        .map_or(step.outcome.to_string(), |code| format!("exit {code}"))
+}
+
+pub fn note_state(note: &Note) -> String {
+    note.delivered_ms
+        .map_or("waiting".to_owned(), |ms| format!("delivered {}", time(ms)))
 }
 
 pub fn session_title(session: &Session) -> &str {

@@ -48,6 +48,13 @@ impl Guard {
         Ok(())
     }
 
+    /// The config is restored, so whatever happens to it next is not this proxy's doing.
+    pub fn dismiss(&self) {
+        if let Some(mut child) = self.0.lock().take() {
+            let _ = child.kill().and_then(|()| child.wait());
+        }
+    }
+
     /// Whether this proxy has ever attached.
     pub fn is_posted(&self) -> bool {
         self.0.lock().is_some()
@@ -64,6 +71,7 @@ impl Guard {
 /// The guard process's whole life.
 pub fn watch(paths: &Paths, home: &CodexHome) {
     let _ = std::io::copy(&mut std::io::stdin(), &mut std::io::sink());
+
     // A dying process closes its pipe, its port and its lock in no fixed order.
     for _ in 0..20 {
         std::thread::sleep(Duration::from_millis(25));

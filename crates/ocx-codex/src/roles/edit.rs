@@ -14,7 +14,7 @@ use crate::document::Document;
 use crate::error::{Error, Result};
 
 /// A patch for a role file. An empty text removes an optional key.
-#[derive(Clone, Debug, Default, Deserialize, schemars::JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, schemars::JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct RoleEdit {
     pub description: Option<String>,

@@ -12,8 +12,10 @@ use ocx_wire::spawn::{self, Spawn};
 use ocx_wire::turn::Turn;
 use parking_lot::Mutex;
 
+use super::loops::Trail;
 use crate::base::lru;
-use crate::ledger::{Kept, Naming};
+use crate::home::runs::Terms;
+use crate::ledger::{Kept, Naming, Note, Spent};
 
 const MAX_THREADS: usize = 4096;
 const MAX_SPAWNS_PER_THREAD: usize = 256;
@@ -24,14 +26,6 @@ pub struct Sticky {
     pub requested: String,
     pub served: String,
     pub reason: Option<String>,
-}
-
-/// What a thread has been billed, failed rounds included.
-#[derive(Clone, Copy, Default)]
-pub struct Spent {
-    pub tokens: u64,
-    pub usd: f64,
-    pub requests: u64,
 }
 
 /// The tools of a thread's turns, which Codex leaves out when it asks for a summary.
@@ -53,7 +47,20 @@ pub struct Thread {
     pub spent: Spent,
     /// It has given its last report under a budget.
     pub reported: bool,
-    pub stopped: bool,
+    pub name: Option<String>,
+    pub parent: Option<String>,
+    /// The run of `ocx codex` that it last worked in.
+    pub run: Option<String>,
+    /// When its current task began, and when it ended.
+    pub began: Option<Instant>,
+    pub ended: Option<Instant>,
+    /// How long its history was at its last request.
+    pub read_to: usize,
+    pub trail: Trail,
+    /// Those that it has been told, and those that ocx has yet to tell it.
+    pub notes: Vec<Arc<Note>>,
+    /// The warnings that it has had, by their keys.
+    pub warned: Vec<String>,
     pub toolbox: Option<Toolbox>,
     /// How many of its requests in a row found the provider busy, and when the last one did.
     pub busy: Option<(u32, Instant)>,
@@ -66,6 +73,8 @@ pub struct Session {
     /// The ledger has been asked what it kept.
     pub recalled: bool,
     pub model: Option<String>,
+    /// Those of the run that it works in.
+    pub terms: Arc<Terms>,
 }
 
 struct Spawned {
@@ -181,7 +190,10 @@ impl Agents {
                 true
             });
             if first_time {
-                self.thread(Some(&thread), |child| child.role.clone_from(&spawn.role));
+                self.thread(Some(&thread), |child| {
+                    child.role.clone_from(&spawn.role);
+                    child.name.clone_from(&nickname);
+                });
                 namings.push(Naming {
                     thread,
                     nickname,

@@ -21,6 +21,21 @@ fn steps(path: &str) -> Result<Vec<&str>> {
     Ok(steps)
 }
 
+const PRICE_FIELDS: [&str; 6] = [
+    "input",
+    "output",
+    "cacheRead",
+    "cacheWrite",
+    "cacheWrite1h",
+    "tiers",
+];
+
+/// Whether the keys under this one are models' ids.
+fn is_by_model(key: &str) -> bool {
+    key.ends_with("ByModel")
+        || key.starts_with("model") && !["models", "modelPickerOrder"].contains(&key)
+}
+
 /// Model ids hold dots, so the longest key that is there wins. Returns the keys that lead to `path`.
 fn keys(document: &Value, path: &str) -> Result<Vec<String>> {
     let mut rest = &steps(path)?[..];
@@ -30,7 +45,19 @@ fn keys(document: &Value, path: &str) -> Result<Vec<String>> {
         let known = (1..=rest.len())
             .rev()
             .find(|count| value.get(rest[..*count].join(".")).is_some());
-        let (own, later) = rest.split_at(known.unwrap_or(1));
+        let is_model_id = keys
+            .last()
+            .is_some_and(|parent: &String| is_by_model(parent));
+        let has_field = keys.last().is_some_and(|parent| parent == "modelCosts")
+            && rest.len() > 1
+            && PRICE_FIELDS.contains(&rest[rest.len() - 1]);
+        let (own, later) = rest.split_at(if is_model_id {
+            known
+                .filter(|count| *count == rest.len() || !rest[*count].starts_with(char::is_numeric))
+                .unwrap_or(rest.len() - usize::from(has_field))
+        } else {
+            known.unwrap_or(1)
+        });
         let key = own.join(".");
         value = child(value, &key).unwrap_or(&Value::Null);
         keys.push(key);

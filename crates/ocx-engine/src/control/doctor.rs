@@ -165,6 +165,13 @@ impl Control {
                 "Run `codex doctor`.",
             ),
         }
+        for complaint in home
+            .profile_names()
+            .iter()
+            .filter_map(|name| complaints::ask_about_profile(&codex, home, name))
+        {
+            self.explain_complaint(&complaint, &mut findings);
+        }
         if findings
             .0
             .iter()
@@ -232,7 +239,7 @@ impl Control {
         let error = self
             .check_catalog(&self.catalog(&state.offer(), &[], false))
             .err()?;
-        let fix = Some("Upgrade ocx, and until then run `ocx restore`.".to_owned());
+        let fix = Some("If a file could not be written, free some space. If Codex refused it, upgrade ocx, and until then run `ocx restore`.".to_owned());
         Some(Finding {
             check: "catalog".to_owned(),
             level: Level::Error,

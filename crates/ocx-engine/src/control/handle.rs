@@ -6,7 +6,6 @@ use lru::LruCache;
 use ocx_codex::home::CodexHome;
 use parking_lot::Mutex;
 
-use crate::agents::Agents;
 use crate::base::Result;
 use crate::gateway::Gateway;
 use crate::home::paths::Paths;
@@ -21,7 +20,7 @@ pub struct Control {
     pub providers: Arc<Providers>,
     pub ledger: Arc<Ledger>,
     pub gateway: Arc<Gateway>,
-    pub(super) agents: Arc<Agents>,
+
     /// What Codex said of some role files, by a digest of them and of that Codex.
     pub(super) role_verdicts: Arc<Mutex<LruCache<String, Vec<Vec<ocx_codex::roles::Problem>>>>>,
 }
@@ -32,11 +31,11 @@ impl Control {
         let ledger = Arc::new(Ledger::new(paths.ledger()));
         let home = Home::open(paths, codex)?;
         let providers = Providers::new(&home);
-        let agents = Arc::new(Agents::default());
+
         let gateway = Gateway::new(
             home.clone(),
             providers.clone(),
-            agents.clone(),
+            Arc::default(),
             ledger.clone(),
         );
         Ok(Self {
@@ -44,7 +43,6 @@ impl Control {
             providers,
             ledger,
             gateway: Arc::new(gateway),
-            agents,
             role_verdicts: Arc::new(crate::base::lru(8)),
         })
     }

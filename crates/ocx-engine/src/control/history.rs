@@ -34,7 +34,7 @@ pub struct RecoveredThread {
     pub error: Option<String>,
 }
 
-/// For one thread, or else for all. Without `write`, it only looks.
+/// For one thread and those that it was forked from, or else for all. Without `write`, it only looks.
 pub fn recover_history(
     home: &CodexHome,
     thread: Option<&str>,
@@ -42,7 +42,13 @@ pub fn recover_history(
 ) -> Result<Vec<RecoveredThread>> {
     let mut chosen = threads::all(home);
     if let Some(id) = thread {
-        chosen.retain(|file| file.id == id.trim());
+        let mut unchosen = std::mem::take(&mut chosen);
+        let mut next = Some(id.trim().to_owned());
+        while let Some(wanted) = next {
+            let found: Vec<_> = unchosen.extract_if(.., |file| file.id == wanted).collect();
+            next = found.iter().find_map(ThreadFile::base_id);
+            chosen.extend(found);
+        }
         if chosen.is_empty() {
             return Err(Error::NotFound(format!(
                 "{} holds no thread `{id}`; give the whole id",

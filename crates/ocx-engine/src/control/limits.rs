@@ -1,10 +1,9 @@
-//! Effort caps, context caps and budgets.
+//! Effort caps and context caps.
 
 use indexmap::IndexMap;
-use ocx_policy::config::{Budget, DEFAULT_CONTEXT_CAP, Effort, NATIVE, PinnedEffort};
+use ocx_policy::config::{DEFAULT_CONTEXT_CAP, Effort, NATIVE, PinnedEffort};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
 use super::document::{invalid, put, within};
 use super::edit::Saved;
@@ -35,15 +34,6 @@ pub struct ContextCaps {
     pub values: IndexMap<String, u64>,
 }
 
-/// What one child may spend.
-#[derive(Debug, JsonSchema, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Budgets {
-    #[serde(flatten)]
-    pub all: Budget,
-    pub by_role: IndexMap<String, Budget>,
-}
-
 /// Changes the effort caps.
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
@@ -62,17 +52,6 @@ pub struct ContextCapPatch {
     pub enabled: Option<bool>,
     pub value: Field<f64>,
     pub set_all: Option<bool>,
-}
-
-/// Changes one budget.
-#[derive(Debug, Default, Deserialize, JsonSchema)]
-#[serde(default, rename_all = "camelCase")]
-pub struct BudgetPatch {
-    /// Left out, the patch is for every role.
-    pub role: Option<String>,
-    pub tokens: Field<u64>,
-    pub usd: Field<f64>,
-    pub requests: Field<u64>,
 }
 
 impl Control {
@@ -185,40 +164,5 @@ impl Control {
             Ok(())
         })?;
         Ok(saved.for_new_sessions().reply(self.context_caps()))
-    }
-
-    pub fn budgets(&self) -> Budgets {
-        let state = self.state();
-        Budgets {
-            all: state.config().subagent_budget,
-            by_role: state.config().subagent_budget_by_role.clone(),
-        }
-    }
-
-    pub fn set_budget(&self, patch: &BudgetPatch) -> Result<Saved<Budgets>> {
-        let change = |budget: &mut Value| {
-            patch.tokens.write(budget, "tokens");
-            patch.usd.write(budget, "usd");
-            patch.requests.write(budget, "requests");
-        };
-        let saved = self.edit(|document| {
-            match patch
-                .role
-                .as_deref()
-                .map(str::trim)
-                .filter(|role| !role.is_empty())
-            {
-                Some(role) => within(document, "subagentBudgetByRole", |roles| {
-                    within(roles, role, change)
-                }),
-                None => within(document, "subagentBudget", change),
-            }
-            Ok(())
-        })?;
-        let unpriced = patch
-            .usd
-            .value()
-            .map(|_| "A limit in dollars holds only on models whose price is known.".to_owned());
-        Ok(saved.warn(unpriced).reply(self.budgets()))
     }
 }

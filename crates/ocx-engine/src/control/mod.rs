@@ -3,6 +3,7 @@
 mod accounts;
 mod agents;
 mod attachment;
+mod budgets;
 mod capture;
 mod codex_settings;
 mod combos;
@@ -36,6 +37,7 @@ mod trust;
 
 pub use self::accounts::AccountView;
 pub use self::attachment::{Refresh, no_models};
+pub use self::budgets::{BrakesPatch, BudgetPatch};
 pub use self::codex_settings::{SettingsPatch, Switch};
 pub use self::combos::{ComboPatch, ComboView, TargetSpec};
 pub use self::config_file::{replace_config, validate_config};
@@ -50,7 +52,7 @@ pub use self::handle::Control;
 pub use self::history::{RecoveredThread, Recovery, recover_history};
 pub use self::keys::{KeyView, NewKey};
 pub use self::launch::{Doubt, Fingerprints, Launch};
-pub use self::limits::{BudgetPatch, ContextCapPatch, EffortPatch};
+pub use self::limits::{ContextCapPatch, EffortPatch};
 pub use self::models::{ModelPatch, ModelView};
 pub use self::probe::{Check, Depth, Estimate, Probe, Verdict};
 pub use self::provider_views::{PresetView, ProviderState, ProviderView};

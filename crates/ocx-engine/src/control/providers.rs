@@ -301,9 +301,12 @@ impl Control {
         let dropped = dropped.then(|| {
             "The address changed, so the stored keys and headers were dropped.".to_owned()
         });
+        let dependents = (patch.disabled == Field::Set(true))
+            .then(|| self.dependents(&Removal::Provider(name.to_owned())));
         Ok(saved
             .warn(dropped)
             .warn(keyless)
+            .warn(left_behind(&dependents.unwrap_or_default()))
             .reply(ChangedProvider { provider: view }))
     }
 

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use ocx_codex::Advice;
+use ocx_codex::document::Document;
 use ocx_codex::model_keys::model_keys;
 use ocx_codex::roles::BUILT_IN;
 use ocx_policy::config::COMBO;
@@ -112,13 +113,33 @@ impl Control {
                 &format!("{}/{id}", provider.name),
             );
         }
-        if let Ok(codex) = self.own_codex_config() {
+        let profiles = self
+            .home
+            .codex
+            .profile_names()
+            .into_iter()
+            .filter_map(|name| {
+                Some((
+                    Document::open(&self.home.codex.profile_path(&name)).ok()?,
+                    format!(" in the profile `{name}`"),
+                ))
+            });
+        for (codex, place) in self
+            .own_codex_config()
+            .map(|own| (own, String::new()))
+            .into_iter()
+            .chain(profiles)
+        {
             for key in model_keys(&codex) {
                 let routed = codex
                     .str(&key.model)
                     .filter(|model| state.snapshot.needs_ocx(model));
                 routed.inspect(|model| {
-                    add(Holder::Default, &format!("Codex's `{}`", key.model), model)
+                    add(
+                        Holder::Default,
+                        &format!("Codex's `{}`{place}", key.model),
+                        model,
+                    )
                 });
             }
         }

@@ -4,17 +4,19 @@ use std::collections::HashMap;
 use std::path::Path;
 
 use ocx_codex::document::Document;
-use ocx_codex::roles::{self, Role, RoleEdit};
+use ocx_codex::roles::{self, BUILT_IN, Role, RoleEdit};
 use ocx_codex::teams::TEAMS;
 use ocx_codex::{Advice, files, project};
+use ocx_policy::config::ToolRules;
 use ocx_policy::effort;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::document::invalid;
+use super::document::{invalid, put, put_list, within};
 use super::edit::{Removed, Saved};
 use super::fallback::FallbackPatch;
 use super::field::Field;
+use super::field::names;
 use super::handle::Control;
 use super::roles::RoleView;
 use crate::base::{Error, Result};
@@ -22,7 +24,9 @@ use crate::base::{Error, Result};
 /// The role that a change was made to.
 #[derive(Debug, JsonSchema, Serialize)]
 pub struct ChangedRole {
+    /// None for a built-in role that has no file.
     pub role: Option<RoleView>,
+    pub tools: ToolRules,
 }
 
 /// The roles of a team that was written, and how to use them.
@@ -35,13 +39,16 @@ pub struct InstalledTeam {
 
 /// Creates or changes one role.
 #[derive(Debug, Default, Deserialize, JsonSchema)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 pub struct RolePatch {
     pub name: String,
     #[serde(flatten)]
     pub edit: RoleEdit,
     /// Stored in ocx's config, as the chain for the role's model.
     pub fallback: Option<Vec<String>>,
+    /// These two are stored in ocx's config, since Codex skips a role with a key that it does not know.
+    pub deny_tools: Option<Vec<String>>,
+    pub allow_tools: Option<Vec<String>>,
 }
 
 impl Control {
@@ -128,6 +135,18 @@ impl Control {
 
         let mut edit = patch.edit.clone();
         let before = self.role_to_edit(&patch.name, project)?;
+        let is_known = BUILT_IN.iter().any(|role| role.name == patch.name)
+            || self
+                .role_files(project)
+                .iter()
+                .any(|role| role.name == patch.name);
+        let names_tools = patch.deny_tools.is_some() || patch.allow_tools.is_some();
+        // A file would replace the instructions of a built-in role.
+        if is_known && names_tools && edit == RoleEdit::default() && patch.fallback.is_none() {
+            return Ok(self
+                .set_tools(patch)?
+                .reply(self.changed_role(&before, project)));
+        }
         let model = edit
             .model
             .clone()
@@ -188,11 +207,12 @@ impl Control {
                 table.insert("config_file", toml_edit::value(format!("agents/{file}")));
             }
         })?;
-        let view = self
-            .roles(project)
-            .into_iter()
-            .find(|view| view.role.path == path);
-        let problems = view
+        if names_tools {
+            saved = saved.warn(self.set_tools(patch)?.warnings);
+        }
+        let changed = self.changed_role(&before, project);
+        let problems = changed
+            .role
             .iter()
             .flat_map(|view| &view.role.problems)
             .map(|found| format!("{} {}", found.problem, found.fix));
@@ -207,7 +227,44 @@ impl Control {
             .warn(problems.collect::<Vec<_>>())
             .warn(routed)
             .warn(self.encrypted_task_warning(project))
-            .reply(ChangedRole { role: view }))
+            .reply(changed))
+    }
+
+    fn changed_role(&self, role: &Role, project: Option<&Path>) -> ChangedRole {
+        ChangedRole {
+            role: self
+                .roles(project)
+                .into_iter()
+                .find(|view| view.role.path == role.path),
+            tools: self
+                .state()
+                .config()
+                .tool_rules(Some(&role.name))
+                .cloned()
+                .unwrap_or_default(),
+        }
+    }
+
+    fn set_tools(&self, patch: &RolePatch) -> Result<Saved> {
+        let saved = self.edit(|document| {
+            for (key, given) in [("deny", &patch.deny_tools), ("allow", &patch.allow_tools)] {
+                let Some(given) = given else { continue };
+                let tools = names(&format!("{key}Tools"), given)?;
+                within(document, "subagentToolsByRole", |roles| {
+                    within(roles, &patch.name, |own| put_list(own, key, &tools))
+                });
+            }
+            Ok(())
+        })?;
+        let keeps_shell = self
+            .state()
+            .config()
+            .tool_rules(Some(&patch.name))
+            .is_some_and(|rules| rules.permits(None, "exec_command"));
+        Ok(saved.warn(
+            keeps_shell
+                .then_some("This is no sandbox: the role still has the shell, which can write."),
+        ))
     }
 
     fn set_chain(&self, model: &str, chain: Vec<String>) -> Result<Vec<Advice>> {
@@ -235,6 +292,25 @@ impl Control {
             std::fs::remove_file(&role.path)
                 .map_err(|error| ocx_codex::Error::file(&role.path, error))?;
         }
+        let has_namesake = self
+            .role_files(project)
+            .iter()
+            .any(|other| other.name == name);
+        if !has_namesake
+            && project.is_none()
+            && self
+                .state()
+                .config()
+                .subagent_tools_by_role
+                .contains_key(name)
+        {
+            self.edit(|document| {
+                within(document, "subagentToolsByRole", |roles| {
+                    put(roles, name, ())
+                });
+                Ok(())
+            })?;
+        }
         Ok(Saved::done()
             .for_new_sessions()
             .removed(role.path.display()))
@@ -243,7 +319,9 @@ impl Control {
     /// Moves each `model_fallback` line into ocx's config. Returns the roles that were changed.
     pub fn move_legacy_fallbacks(&self, project: Option<&Path>) -> Result<Vec<String>> {
         let mut moved = Vec::new();
-        for RoleView { role, mut fallback } in self
+        for RoleView {
+            role, mut fallback, ..
+        } in self
             .roles(project)
             .into_iter()
             .filter(|view| !view.role.legacy_fallback.is_empty())
@@ -312,7 +390,7 @@ impl Control {
             let patch = RolePatch {
                 name: member.name.to_owned(),
                 edit,
-                fallback: None,
+                ..RolePatch::default()
             };
             written.extend(self.set_role(&patch, project)?.state.role);
         }

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use ocx_codex::document::Document;
 use ocx_codex::roles::{self, Problem, Role};
+use ocx_policy::config::ToolRules;
 use ocx_policy::effort;
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -18,6 +19,7 @@ pub struct RoleView {
     pub role: Role,
     /// The chain for its model.
     pub fallback: Vec<String>,
+    pub tools: ToolRules,
 }
 
 impl Control {
@@ -113,6 +115,11 @@ impl Control {
                     .model
                     .as_ref()
                     .and_then(|model| chains.get(model))
+                    .cloned()
+                    .unwrap_or_default(),
+                tools: state
+                    .config()
+                    .tool_rules(Some(&role.name))
                     .cloned()
                     .unwrap_or_default(),
                 role,

@@ -1,8 +1,9 @@
 //! The first stage: who asks, and what is known of its thread.
 
 use std::sync::Arc;
+use std::time::Instant;
 
-use ocx_policy::config::Config;
+use ocx_policy::config::{Config, ToolRules};
 use ocx_policy::route::{Resolved, Target};
 use ocx_wire::client::responses;
 use ocx_wire::collaboration;
@@ -12,15 +13,17 @@ use ocx_wire::turn::Turn;
 
 use super::boundary::Incoming;
 use super::shared::Gateway;
-use crate::agents::{Session, Spent, Sticky, Thread, Toolbox};
+use crate::agents::{Session, Sticky, Thread, Toolbox};
 use crate::home::{State, runs};
-use crate::ledger::{Introduction, Message, Status};
+use crate::ledger::{Introduction, Message, Spent, Status};
 use crate::providers::credentials::Caller;
 
-const RECORDED_TASK_CHARS: usize = 200;
+/// More than is stored, so that a key at the cut is still recognised and masked.
+const TASK_CHARS: usize = 400;
 const ENCRYPTED_TASK: &str = "[encrypted]";
 
 /// A request with its sender. Every later stage reads it, and none changes it.
+#[derive(Clone)]
 pub struct Request<'r> {
     pub id: &'r str,
     pub gateway: &'r Arc<Gateway>,
@@ -32,6 +35,8 @@ pub struct Request<'r> {
     pub thread: Thread,
     pub session: Session,
     pub introduction: Introduction,
+    /// This process has not seen the thread before.
+    pub is_first: bool,
     /// What the requested name stands for, unless it is a combo or unknown.
     pub named: Option<Target>,
 }
@@ -59,7 +64,17 @@ pub async fn admit<'r>(
     let header =
         |name: &str| Some(String::from_utf8_lossy(incoming.headers.get(name)?.as_bytes()).into());
     let identity = Identity::read(turn, header);
+    let run = header(runs::HEADER).filter(|id| runs::is_id(id));
+    let (is_first, is_new_run) = gateway.agents.thread(identity.thread.as_deref(), |thread| {
+        (
+            !thread.introduced,
+            !identity.is_helper() && std::mem::replace(&mut thread.run, run.clone()) != run,
+        )
+    });
     let mut introduction = introduce(gateway, &identity, turn);
+    if is_first || is_new_run {
+        introduction.witness = Some(witness(gateway, &identity, run.as_deref()));
+    }
     introduction
         .task
         .take_if(|_| state.config().record_tasks == Some(false));
@@ -68,10 +83,16 @@ pub async fn admit<'r>(
     }
     let thread = update_thread(gateway, &identity, turn);
     recall_session(gateway, &identity);
-    let run = header(runs::HEADER).filter(|id| runs::is_id(id));
+    let terms = run
+        .as_ref()
+        .filter(|_| is_new_run)
+        .map(|id| runs::terms(&gateway.home.paths, id));
     let session = update_session(gateway, &identity, |session| {
         if identity.source == Source::Main {
             session.model = Some(turn.model.clone());
+        }
+        if is_new_run {
+            session.terms = Arc::new(terms.unwrap_or_default());
         }
         if !identity.is_helper() {
             session.kept.run = run;
@@ -89,6 +110,7 @@ pub async fn admit<'r>(
         thread,
         session,
         introduction,
+        is_first,
         named,
     }
 }
@@ -110,6 +132,25 @@ impl Request<'_> {
         update_session(self.gateway, &self.identity, action)
     }
 
+    /// The thread, where this request is an agent's own work.
+    pub fn agent(&self) -> Option<&str> {
+        self.identity
+            .thread
+            .as_deref()
+            .filter(|_| !self.identity.is_helper() || self.identity.parent.is_some())
+    }
+
+    /// Whether what agents and users write may be stored.
+    pub fn records_text(&self) -> bool {
+        self.config().record_tasks != Some(false)
+    }
+
+    pub fn tool_rules(&self) -> Option<&ToolRules> {
+        self.config()
+            .tool_rules(self.thread.role.as_deref())
+            .filter(|_| self.identity.is_child())
+    }
+
     pub fn is_directly_routed(&self) -> bool {
         self.named
             .as_ref()
@@ -119,6 +160,20 @@ impl Request<'_> {
     pub fn is_sealed(&self) -> bool {
         self.identity.is_child() && self.turn.items().any(collaboration::is_sealed)
     }
+}
+
+/// Codex does not say when it exits, but it lets go of its locks, and so does the launcher.
+fn witness(gateway: &Gateway, identity: &Identity, run: Option<&str>) -> String {
+    let own = identity
+        .thread
+        .as_deref()
+        .and_then(|id| ocx_codex::threads::writer_lock(&gateway.home.codex, id));
+    let launchers = run.map(|id| runs::lock_path(&gateway.home.paths, id));
+    let held = own
+        .into_iter()
+        .chain(launchers)
+        .find(|path| ocx_codex::files::is_locked(path));
+    held.unwrap_or_default().to_string_lossy().into_owned()
 }
 
 /// Whatever a session is to keep goes to the ledger when it changes.
@@ -169,6 +224,18 @@ fn introduce(gateway: &Gateway, identity: &Identity, turn: &Turn<'_>) -> Introdu
     {
         return Introduction::default();
     }
+    if let Some(id) = id.filter(|id| gateway.orders.current().noted.contains(*id)) {
+        let told = gateway
+            .ledger
+            .recall_notes(id)
+            .into_iter()
+            .filter(|note| note.place.is_some())
+            .map(Arc::new)
+            .collect();
+        gateway
+            .agents
+            .thread(Some(id), |thread| thread.notes = told);
+    }
     let task = collaboration::task_text(turn).filter(|_| !identity.is_helper());
     if identity.is_child() {
         if turn.items().any(Item::is_model_output) {
@@ -187,18 +254,24 @@ fn introduce(gateway: &Gateway, identity: &Identity, turn: &Turn<'_>) -> Introdu
         .agent_path
         .as_deref()
         .and_then(|path| path.strip_prefix("/root/"));
+    let name = path
+        .or((identity.source == Source::Main).then_some("main"))
+        .map(str::to_owned);
+    gateway.agents.thread(id, |thread| {
+        thread.name = name.clone().or(thread.name.take());
+        thread.parent.clone_from(&identity.parent);
+    });
     Introduction {
-        name: path
-            .or((identity.source == Source::Main).then_some("main"))
-            .map(str::to_owned),
+        name,
+        witness: None,
         task: match task {
-            Some(task) => Some(task.chars().take(RECORDED_TASK_CHARS).collect()),
+            Some(task) => Some(task.chars().take(TASK_CHARS).collect()),
             None => identity.is_child().then(|| ENCRYPTED_TASK.to_owned()),
         },
     }
 }
 
-/// A child that began before a restart keeps its role, its spending, its stop and the model that
+/// A child that began before a restart keeps its role, its spending and the model that
 /// took it over.
 fn resume(gateway: &Gateway, id: Option<&str>) {
     let Some(agent) = id.and_then(|id| gateway.ledger.recall_agent(id)) else {
@@ -221,7 +294,6 @@ fn resume(gateway: &Gateway, id: Option<&str>) {
             requests: agent.requests as u64,
         };
         thread.reported = agent.status == Status::Budget;
-        thread.stopped |= agent.status == Status::Stopped;
     });
 }
 
@@ -243,6 +315,9 @@ fn update_thread(gateway: &Gateway, identity: &Identity, turn: &Turn<'_>) -> Thr
     let surface = collaboration::surface(turn);
     gateway.agents.thread(identity.thread.as_deref(), |thread| {
         thread.surface = surface.or(thread.surface);
+        if !identity.is_helper() && (thread.ended.take().is_some() || thread.began.is_none()) {
+            thread.began = Some(Instant::now());
+        }
         if thread.state_from > turn.input.len() {
             thread.state_from = 0;
         }

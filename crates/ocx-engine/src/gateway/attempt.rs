@@ -15,10 +15,10 @@ use super::boundary::{Fault, Halt, REASONING_INCLUDED, Rejection};
 use super::capture::{Reel, Tape};
 use super::exchange::Exchange;
 use super::explain::explain;
-use super::limit;
 use super::outbound::{Call, Outbound};
 use super::remedy::{Remedies, Setback};
 use super::round::{Round, Watch, stalled};
+use super::{intercept, limit};
 use crate::base::offload;
 use crate::ledger::AttemptOutcome;
 use crate::providers::credentials::{Credential, returned};
@@ -72,14 +72,22 @@ impl<'a> Attempt<'a> {
                 Ok(Some(_)) if sequels == MAX_SEQUELS => {
                     return Err(Failure::new(
                         Kind::Rejected,
-                        format!("the provider paused one reply more than {MAX_SEQUELS} times"),
+                        format!("the model was called {MAX_SEQUELS} times for one reply, and each time paused or called a tool that it may not use"),
                     )
                     .into());
                 }
                 Ok(Some(sequel)) => {
+                    if sequel == Sequel::Intercepted {
+                        intercept::answer(self.call.request, exchange);
+                        if !exchange.client.outlet.actions.is_empty() {
+                            exchange.hand_over();
+                            return Ok(());
+                        }
+                        self.remedies.written = exchange.client.outlet.emitter.written().to_vec();
+                    }
                     let reply = exchange.end_round(AttemptOutcome::Served, None);
                     self.paused = reply
-                        .filter(|_| sequel != Sequel::Nudge)
+                        .filter(|_| matches!(sequel, Sequel::Continuation(_)))
                         .map(Reply::resumed);
                     self.remedies.sequel = Some(sequel);
                     sequels += 1;
@@ -93,7 +101,7 @@ impl<'a> Attempt<'a> {
 
     /// Rounds that fail spend the budget too, and a child that is past it gets no more of them.
     fn check_budget(&self, exchange: &Exchange) -> Result<(), Halt> {
-        match limit::budget_notice(self.call.request) {
+        match limit::budget_notice(self.call.request, &exchange.bounds) {
             Some(notice) if exchange.recorder.is_billed() => Err(Halt::OverBudget(notice)),
             _ => Ok(()),
         }
@@ -166,7 +174,9 @@ impl<'a> Attempt<'a> {
         }
         first_content?;
         exchange
-            .stream_until(|round, _| !round.reply.may_need_sequel())
+            .stream_until(|round, client| {
+                !round.reply.may_need_sequel() && client.outlet.interceptor.is_none()
+            })
             .await?;
         Ok(
             match exchange
@@ -201,7 +211,22 @@ impl<'a> Attempt<'a> {
 
     async fn find_credential(&self) -> Result<Credential, Failure> {
         match self.call.bearer {
-            Bearer::Key(provider, key) => Credential::for_provider(provider, *key),
+            Bearer::Key(provider, key) => {
+                let mut variables = key
+                    .map_or(provider.usual_key_env().to_vec(), |key| {
+                        Vec::from_iter(ocx_policy::provider::env_reference(&key.source))
+                    })
+                    .into_iter();
+                match variables.find(|name| self.call.request.session.terms.has_other(name)) {
+                    Some(name) => Err(Failure::new(
+                        Kind::Auth,
+                        format!(
+                            "ocx was restarted with another {name} than this terminal's, and will not bill that one. Quit Codex, and go on with `ocx codex resume`"
+                        ),
+                    )),
+                    None => Credential::for_provider(provider, *key),
+                }
+            }
             Bearer::Caller(caller) => Ok(caller.credential.clone()),
             Bearer::Account(name) => {
                 self.call

@@ -105,6 +105,8 @@ pub(super) enum Halt {
     Stopped,
     /// With the notice for its parent.
     OverBudget(String),
+    /// The agent only polls its children, and this call does that without a model.
+    Waiting(ocx_wire::json::Object<'static>),
     ShuttingDown,
     Failed(Box<Fault>),
 }

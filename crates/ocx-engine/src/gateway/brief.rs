@@ -1,4 +1,4 @@
-//! The third stage: what a request is told beyond its own history.
+//! The stage that settles what a request is told beyond its own history.
 
 use ocx_policy::guidance;
 use ocx_policy::offer::Offer;
@@ -6,6 +6,7 @@ use ocx_wire::collaboration::{self, Surface};
 use ocx_wire::reply::Shape;
 
 use super::admit::Request;
+use super::limit::LastReport;
 use super::recovery;
 use crate::agents::Session;
 
@@ -14,10 +15,6 @@ const SUMMARY_REQUEST: &str = "Stop here and write a handover note; it will repl
                                Give the user's goal and constraints, what has been done and \
                                learned (with file paths, commands and results), the decisions \
                                made and why, and exactly what remains. Call no tools.";
-
-const LAST_REPORT_REQUEST: &str = "Your budget is spent, and this is your last turn. You cannot \
-                                   call tools. Report now to the agent that sent you: what you \
-                                   found or changed, and what is still undone.";
 
 /// What every round of a request adds to it.
 pub struct Briefing {
@@ -37,11 +34,11 @@ impl Briefing {
     }
 }
 
-pub async fn brief(request: &Request<'_>, budget_notice: Option<String>) -> Briefing {
-    let (shape, closing) = match budget_notice {
+pub async fn brief(request: &Request<'_>, report: Option<LastReport>) -> Briefing {
+    let (shape, closing) = match report {
         _ if request.turn.asks_for_compaction() => (Shape::Summary, Some(SUMMARY_REQUEST)),
         _ if request.identity.compaction => (Shape::SummaryMessage, None),
-        Some(notice) => (Shape::Report(notice), Some(LAST_REPORT_REQUEST)),
+        Some(report) => (Shape::Report(report.notice), report.closing),
         None => (Shape::Turn, None),
     };
     let unreadable = collaboration::unreadable_messages(request.turn);

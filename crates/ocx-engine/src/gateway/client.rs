@@ -13,6 +13,7 @@ use tokio::time::{Instant, Interval, MissedTickBehavior};
 use super::admit::Request;
 use super::boundary::{Halt, REASONING_INCLUDED, Rejection};
 use super::shared::Gateway;
+use super::steer::Delivery;
 
 /// How often a waiting request looks up: to send a heartbeat, or to notice a stall, a stop or a
 /// shutdown.
@@ -39,6 +40,7 @@ pub struct Client {
     thread: Option<String>,
     sender: StreamEmitter<Output>,
     has_begun: bool,
+    delivery: Delivery,
     head_due: Duration,
     ticks: Interval,
     /// Time spent waiting. Unlike the clock, it stands still while the client is not reading.
@@ -59,6 +61,7 @@ impl Client {
             thread: request.identity.thread.clone(),
             sender,
             has_begun: false,
+            delivery: Delivery::default(),
             head_due: if is_plainly_routed {
                 HEARTBEAT_AFTER
             } else {
@@ -109,11 +112,7 @@ impl Client {
             if self.gateway.closing.load(Ordering::Relaxed) {
                 return Err(Halt::ShuttingDown);
             }
-            if self
-                .gateway
-                .agents
-                .thread(self.thread.as_deref(), |thread| thread.stopped)
-            {
+            if self.gateway.orders.is_halted(self.thread.as_deref()) {
                 return Err(Halt::Stopped);
             }
             if self.waited > deadline {
@@ -129,8 +128,22 @@ impl Client {
         }
     }
 
+    /// Opens the reply with these notes, so that the client keeps them.
+    pub fn carry(&mut self, delivery: Delivery) {
+        self.outlet.emitter.set_preface(delivery.items());
+        self.delivery = delivery;
+    }
+
+    /// Forgets what was written and not committed. Its notes wait for another request.
+    pub fn start_over(&mut self) {
+        if !self.outlet.committed {
+            self.carry(Delivery::default());
+        }
+    }
+
     /// Takes what has been written for the client.
     pub fn take_events(&mut self) -> String {
+        std::mem::take(&mut self.delivery).confirm(&self.gateway);
         // A child may start before its parent's reply ends, and must find the call that made it.
         for spawn in self.outlet.spawns.drain(..) {
             self.gateway

@@ -12,10 +12,11 @@ use super::boundary::{Fault, Halt};
 use super::busy;
 use super::client::{Client, Output};
 use super::explain::explain;
+use super::limit::Bounds;
 use super::recorder::Recorder;
 use super::round::Round;
 use super::shared::Gateway;
-use crate::ledger::{AttemptOutcome, Outcome, Status};
+use crate::ledger::{AttemptOutcome, Outcome, Status, StepOutcome};
 use crate::providers::health::Subject;
 
 const STOPPED: &str = "[Stopped by the user with `ocx agent stop`.] This sub-agent did not finish \
@@ -26,8 +27,9 @@ pub struct Exchange {
     pub client: Client,
     pub recorder: Recorder,
     pub round: Option<Box<Round>>,
-    /// This is a child's last report under its budget.
-    pub is_last_report: bool,
+    /// How to record the reply, if it is the agent's last report.
+    pub last_report: Option<(Outcome, Status)>,
+    pub bounds: Bounds,
     gateway: Arc<Gateway>,
     thread: Option<String>,
     is_compaction: bool,
@@ -38,11 +40,13 @@ pub struct Exchange {
 
 impl Exchange {
     pub fn begin(request: &Request<'_>, sender: StreamEmitter<Output>) -> Self {
+        let bounds = Bounds::of(request);
         Self {
             client: Client::new(request, sender),
-            recorder: Recorder::begin(request),
+            recorder: Recorder::begin(request, &bounds),
             round: None,
-            is_last_report: false,
+            last_report: None,
+            bounds,
             gateway: request.gateway.clone(),
             thread: request.identity.thread.clone(),
             is_compaction: request.identity.compaction,
@@ -105,6 +109,16 @@ impl Exchange {
         Some(round.release())
     }
 
+    /// Ends a reply whose remaining calls are the client's to run.
+    pub fn hand_over(&mut self) {
+        let Some(round) = &mut self.round else { return };
+        self.client
+            .outlet
+            .emitter
+            .complete(Finish::Stop, &round.reply.billed().unwrap_or_default());
+        round.reply.ending = Some(Ending::Working);
+    }
+
     /// Streams the rest of the last round, and ends the client's stream and the record.
     pub async fn finish(mut self, opened: Result<(), Halt>) {
         let streamed = match opened {
@@ -114,6 +128,18 @@ impl Exchange {
         match streamed {
             Ok(()) => self.complete().await,
             Err(Halt::Failed(fault)) => self.fail(*fault).await,
+            Err(Halt::Waiting(call)) => {
+                self.client.outlet.call(call);
+                self.client
+                    .outlet
+                    .emitter
+                    .complete(Finish::Stop, &Usage::default());
+                self.recorder
+                    .explain("ocx waited again for this agent, and called no model");
+                self.close(Outcome::Completed, Status::Active);
+                let events = self.client.take_events();
+                self.client.send(events).await;
+            }
             Err(Halt::ShuttingDown) => {
                 self.abort(
                     Failure::new(
@@ -150,13 +176,9 @@ impl Exchange {
             .round
             .as_ref()
             .and_then(|round| round.reply.ending.clone());
-        let is_stopped = self
-            .gateway
+        self.gateway
             .agents
-            .thread(self.thread.as_deref(), |thread| {
-                thread.busy = None;
-                thread.stopped
-            });
+            .thread(self.thread.as_deref(), |thread| thread.busy = None);
         let (outcome, status) = match ending {
             Some(Ending::Failed(failure)) => return self.pass_on_failure(failure).await,
             // Reasoning that was taken for the answer can leave a reply silent after the request's
@@ -169,16 +191,30 @@ impl Exchange {
                     })
                     .await;
             }
-            _ if is_stopped => (Outcome::Stopped, Status::Stopped),
-            _ if self.is_last_report => (Outcome::Budget, Status::Budget),
+            _ if let Some(recorded_as) = self.last_report => recorded_as,
             Some(Ending::OutputLimit) => (Outcome::Incomplete, Status::Failed),
             Some(Ending::Answered) if !self.is_compaction => (Outcome::Completed, Status::Done),
             _ => (Outcome::Completed, Status::Active),
         };
         self.end_round(AttemptOutcome::Served, None);
-        self.recorder.close(outcome, status, None);
+        self.close(outcome, status);
         let events = self.client.take_events();
         self.client.send(events).await;
+    }
+
+    /// Closes the record of a reply that was written whole.
+    fn close(&mut self, outcome: Outcome, status: Status) {
+        let outlet = &mut self.client.outlet;
+        self.recorder.work.actions.extend(
+            outlet
+                .actions
+                .drain(..)
+                .map(|action| (action, StepOutcome::Pending)),
+        );
+        if status != Status::Active {
+            self.recorder.work.answer = Some(outlet.emitter.last_message.decode().into_owned());
+        }
+        self.recorder.close(outcome, status, None);
     }
 
     /// The native backend's own failure event has been written.
@@ -244,13 +280,12 @@ impl Exchange {
     }
 
     async fn send_failure(&mut self, fault: &Fault) {
-        if !self.client.outlet.committed {
-            self.client.outlet.emitter.discard();
-            if !self.client.has_begun()
-                && let Some(rejection) = fault.as_http_error(self.client.streamed)
-            {
-                return self.client.reject(rejection).await;
-            }
+        self.client.start_over();
+        if !self.client.outlet.committed
+            && !self.client.has_begun()
+            && let Some(rejection) = fault.as_http_error(self.client.streamed)
+        {
+            return self.client.reject(rejection).await;
         }
         self.client.outlet.emitter.fail(&fault.failure);
         let events = self.client.take_events();
@@ -259,15 +294,12 @@ impl Exchange {
 
     /// Ends the reply with a message of ours in place of the rest.
     async fn conclude(&mut self, notice: &str, outcome: Outcome, status: Status) {
-        let has_content = self.client.outlet.committed;
         self.end_round(AttemptOutcome::Cancelled, None);
-        self.recorder.close(outcome, status, None);
+        self.client.start_over();
         let emitter = &mut self.client.outlet.emitter;
-        if !has_content {
-            emitter.discard();
-        }
         emitter.message(notice);
         emitter.complete(Finish::Stop, &self.usage);
+        self.close(outcome, status);
         let events = self.client.take_events();
         self.client.send(events).await;
     }

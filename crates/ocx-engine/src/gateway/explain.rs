@@ -59,7 +59,8 @@ fn next_step(kind: Kind, target: &Target, credential: &Credential) -> String {
             test()
         ),
         // These are ocx's own, and are worded whole where they arise.
-        Kind::Malformed
+        Kind::OverBudget
+        | Kind::Malformed
         | Kind::UnknownModel
         | Kind::UnreadableTask
         | Kind::ComboUnavailable

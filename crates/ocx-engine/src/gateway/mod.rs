@@ -12,7 +12,9 @@ mod client;
 mod collected;
 mod exchange;
 mod explain;
+mod intercept;
 mod limit;
+mod notices;
 mod outbound;
 mod plan;
 mod recorder;
@@ -23,6 +25,8 @@ mod rounds;
 mod serve;
 mod shared;
 mod side;
+mod steer;
+mod watch;
 
 pub use self::boundary::{Answer, Incoming, REASONING_INCLUDED, Rejection};
 pub use self::collected::Collected;

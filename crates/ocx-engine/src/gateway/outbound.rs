@@ -61,6 +61,26 @@ impl Call<'_> {
         remedies: &Remedies,
         credential: &Credential,
     ) -> Result<Outbound, Failure> {
+        if remedies.written.is_empty() {
+            return self.encode_turn(remedies, credential);
+        }
+        let turn = responses::extended(self.request.turn, &remedies.written);
+        let request = Request {
+            turn: &turn,
+            ..self.request.clone()
+        };
+        Call {
+            request: &request,
+            ..*self
+        }
+        .encode_turn(remedies, credential)
+    }
+
+    fn encode_turn(
+        &self,
+        remedies: &Remedies,
+        credential: &Credential,
+    ) -> Result<Outbound, Failure> {
         let urls = &self.request.state.snapshot.native_urls;
         let mut outbound = offload(self.is_slow(), || match self.bearer {
             Bearer::Key(provider, _) => self.translate(provider, remedies, credential),
@@ -192,7 +212,12 @@ impl Call<'_> {
             .toolbox
             .as_ref()
             .filter(|_| identity.compaction && turn.tools.is_empty())?;
-        let restored = responses::with_tools((*turn).clone(), &toolbox.declared);
+        let mut restored = responses::with_tools((*turn).clone(), &toolbox.declared);
+        if let Some(rules) = self.request.tool_rules() {
+            responses::retain_tools(&mut restored, &|namespace, name| {
+                rules.permits(namespace, name)
+            });
+        }
         Some(Turn {
             parallel_calls: toolbox.parallel_calls,
             ..restored
@@ -288,6 +313,7 @@ impl Call<'_> {
             default_effort: effort.as_deref().filter(|_| turn.effort.is_none()),
             guidance: briefing.guidance.as_deref(),
             closing: briefing.closing.filter(|_| briefing.is_last_report()),
+            forbids_calls: briefing.is_last_report(),
             state_from: remedies.state_from,
             plaintext_messages,
             stream: true,

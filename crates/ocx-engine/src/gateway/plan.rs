@@ -1,4 +1,4 @@
-//! The fourth stage: the order in which targets are tried, by the policy's rules and how providers
+//! The stage that settles the order in which targets are tried, by the policy's rules and how providers
 //! have fared.
 
 use ocx_policy::plan::{self, Ask, Conditions, Plan};

@@ -10,10 +10,13 @@ use ocx_wire::failure::{Failure, Kind};
 use ocx_wire::identity::Source;
 
 use super::admit::Request;
+use super::limit::Bounds;
 use super::shared::Gateway;
+use crate::agents::Trail;
 use crate::base::now_ms;
 use crate::ledger::{
-    self, AttemptOutcome, AttemptRecord, Introduction, Message, Outcome, Status, Tokens,
+    self, AttemptOutcome, AttemptRecord, Introduction, Message, Outcome, Spent, Status, Tokens,
+    Work,
 };
 use crate::providers::prices::Tariff;
 
@@ -26,13 +29,17 @@ pub struct Recorder {
     /// The task must not be stored, and a provider that refuses a request may quote it.
     private: bool,
     closed: bool,
+    records_text: bool,
+    bounds: Bounds,
+    pub work: Work,
     waiting_since: Option<Instant>,
 }
 
 impl Recorder {
-    pub fn begin(request: &Request<'_>) -> Self {
+    pub fn begin(request: &Request<'_>, bounds: &Bounds) -> Self {
         Self::start(
             request,
+            bounds.clone(),
             Self::blank_record(request),
             request.introduction.clone(),
         )
@@ -47,7 +54,12 @@ impl Recorder {
             requested_effort: None,
             ..Self::blank_record(request)
         };
-        Self::start(request, record, Introduction::default())
+        Self::start(
+            request,
+            Bounds::of(request),
+            record,
+            Introduction::default(),
+        )
     }
 
     fn blank_record(request: &Request<'_>) -> ledger::Request {
@@ -71,13 +83,17 @@ impl Recorder {
             role: role.to_owned(),
             requested_model: request.turn.model.clone(),
             requested_effort: effort.filter(|effort| effort.len() < 32).cloned(),
-            is_agent: identity.thread.is_some()
-                && (!identity.is_helper() || identity.parent.is_some()),
+            is_agent: request.agent().is_some(),
             ..ledger::Request::default()
         }
     }
 
-    fn start(request: &Request<'_>, record: ledger::Request, introduction: Introduction) -> Self {
+    fn start(
+        request: &Request<'_>,
+        bounds: Bounds,
+        record: ledger::Request,
+        introduction: Introduction,
+    ) -> Self {
         request
             .gateway
             .ledger
@@ -88,8 +104,11 @@ impl Recorder {
             started: Instant::now(),
             record,
             retention_days: request.config().ledger_retention_days,
-            private: request.config().record_tasks == Some(false) || request.is_sealed(),
+            private: !request.records_text() || request.is_sealed(),
             closed: false,
+            records_text: request.records_text(),
+            bounds,
+            work: Work::default(),
             waiting_since: None,
         }
     }
@@ -195,12 +214,24 @@ impl Recorder {
         record.estimated |= usage.estimated;
         record.unpriced |= cost.is_none();
         record.cost_usd = record.cost_usd.into_iter().chain(cost).reduce(|a, b| a + b);
+        self.spend(Spent {
+            tokens: usage.total(),
+            usd: cost.unwrap_or(0.0),
+            requests: 0,
+        });
+    }
+
+    fn spend(&self, spent: Spent) {
         self.gateway
             .agents
-            .thread(record.thread_id.as_deref(), |thread| {
-                thread.spent.tokens += usage.total();
-                thread.spent.usd += cost.unwrap_or(0.0);
+            .thread(self.record.thread_id.as_deref(), |thread| {
+                thread.spent.add(spent)
             });
+        self.gateway.meters.add(&self.bounds.spans(), spent);
+    }
+
+    pub fn explain(&mut self, reason: &str) {
+        self.record.reason = Some(reason.to_owned());
     }
 
     pub fn is_billed(&self) -> bool {
@@ -239,10 +270,24 @@ impl Recorder {
         self.wait_ended();
         self.round_ended(AttemptOutcome::Cancelled, None);
         let has_called = self.is_billed() || self.record.served_model.is_some();
+        self.spend(Spent {
+            requests: has_called.into(),
+            ..Spent::default()
+        });
+        let unpriced = self.record.attempts.iter().find(|attempt| attempt.unpriced);
+        self.bounds.warn(
+            &self.gateway,
+            unpriced.map(|attempt| attempt.model.as_str()),
+        );
         self.gateway
             .agents
             .thread(self.record.thread_id.as_deref(), |thread| {
-                thread.spent.requests += u64::from(has_called);
+                if self.record.is_agent
+                    && matches!(status, Status::Done | Status::Stopped | Status::Budget)
+                {
+                    thread.ended = Some(Instant::now());
+                    thread.trail = Trail::default();
+                }
                 thread.reported = outcome == Outcome::Budget || thread.reported && !has_called;
             });
         self.record.error = failure.map(|failure| self.recordable(failure));
@@ -254,9 +299,17 @@ impl Recorder {
         } = &*self.gateway;
         metrics.observe(&self.record);
         let request = Box::new(std::mem::take(&mut self.record));
+        let mut work = std::mem::take(&mut self.work);
+        if !self.records_text {
+            work.answer = None;
+            work.actions
+                .iter_mut()
+                .for_each(|(action, _)| action.summary.clear());
+        }
         if !ledger.send(Message::End {
             request,
             status,
+            work,
             retention_days: self.retention_days,
         }) {
             metrics.ledger_dropped.inc();

@@ -26,6 +26,8 @@ pub struct Remedies {
     pub resampled: bool,
     pub connection: Connection,
     pub sequel: Option<Sequel>,
+    /// The reply so far, once ocx has answered calls in it.
+    pub written: Vec<ocx_wire::json::Object<'static>>,
 }
 
 /// What a failed round gives to go by.

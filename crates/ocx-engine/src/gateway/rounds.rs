@@ -26,7 +26,6 @@ pub async fn run(
     plan: &Plan,
     exchange: &mut Exchange,
 ) -> Result<(), Halt> {
-    exchange.is_last_report = briefing.is_last_report();
     let mut rounds = Rounds {
         request,
         briefing,

@@ -17,7 +17,7 @@ use super::client::Output;
 use super::exchange::Exchange;
 use super::plan::plan;
 use super::shared::Gateway;
-use super::{limit, rounds};
+use super::{intercept, limit, rounds, steer, watch};
 use crate::base::offload;
 
 async fn serve(
@@ -46,8 +46,25 @@ async fn serve(
 }
 
 async fn run_stages(request: &Request<'_>, exchange: &mut Exchange) -> Result<(), Halt> {
-    let budget_notice = limit::check(request)?;
-    let briefing = exchange.client.wait(brief(request, budget_notice)).await?;
+    watch::watch(request);
+    let report = limit::check(request, &exchange.bounds)?;
+    let (amended, delivery) = steer::amend(request);
+    let is_undisturbed = report.is_none() && delivery.is_empty() && !request.identity.compaction;
+    if is_undisturbed
+        && request.config().cheap_waits != Some(false)
+        && let Some(wait) = ocx_wire::waiting::next_wait(request.turn)
+    {
+        return Err(Halt::Waiting(wait));
+    }
+    let steered = amended.as_ref().map(|turn| Request {
+        turn,
+        ..request.clone()
+    });
+    let request = steered.as_ref().unwrap_or(request);
+    exchange.client.carry(delivery);
+    exchange.client.outlet.interceptor = intercept::interceptor(request);
+    exchange.last_report = report.as_ref().map(|report| report.recorded_as);
+    let briefing = exchange.client.wait(brief(request, report)).await?;
     let plan = plan(request, &briefing)?;
     rounds::run(request, &briefing, &plan, exchange).await
 }

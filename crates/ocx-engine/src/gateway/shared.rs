@@ -6,7 +6,7 @@ use std::sync::atomic::AtomicBool;
 use ocx_wire::image::ImageCache;
 
 use super::capture::Capture;
-use crate::agents::{Agents, recovered};
+use crate::agents::{Agents, Meters, Orders, Writes, recovered};
 use crate::home::Home;
 use crate::ledger::{Ledger, Metrics};
 use crate::providers::Providers;
@@ -24,6 +24,9 @@ pub struct Gateway {
     pub(super) ledger: Arc<Ledger>,
     pub(super) recovered: recovered::Cache,
     pub(super) images: ImageCache,
+    pub(super) orders: Orders,
+    pub(super) meters: Meters,
+    pub(super) writes: Writes,
 }
 
 impl Gateway {
@@ -37,6 +40,9 @@ impl Gateway {
             metrics: Metrics::default(),
             closing: AtomicBool::new(false),
             capture: Capture::new(home.paths.clone()),
+            orders: Orders::new(home.paths.orders_mark(), ledger.clone()),
+            meters: Meters::new(ledger.clone()),
+            writes: Writes::default(),
             home,
             providers,
             agents,

@@ -19,6 +19,7 @@ use ocx_wire::{classify, dialect, object};
 use super::admit::{Request, admit};
 use super::boundary::{Incoming, Rejection, SLOW_BYTES, name_request, new_request_id};
 use super::collected::Collected;
+use super::limit::Bounds;
 use super::recorder::Recorder;
 use super::shared::Gateway;
 use crate::base::offload;
@@ -171,8 +172,8 @@ async fn compact_natively(mut request: Request<'_>, target: &Target) -> Result<W
         turn,
         ..
     } = request;
-    let mut recorder = Recorder::begin(&request);
-    if request.thread.stopped {
+    let mut recorder = Recorder::begin(&request, &Bounds::of(&request));
+    if gateway.orders.is_halted(request.identity.thread.as_deref()) {
         recorder.close(Outcome::Stopped, Status::Stopped, None);
         return Err(Failure::new(
             Kind::Rejected,

@@ -53,6 +53,7 @@ files! {
     accounts: "accounts",
     captures: "captures",
     ledger: "ledger" / "ledger.sqlite",
+    orders_mark: "ledger" / "orders-changed",
     journal: "attach" / "journal.json",
     profile_journals: "attach" / "profiles",
     npm_prefix: "codex",

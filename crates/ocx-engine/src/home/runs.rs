@@ -1,5 +1,6 @@
 //! Runs of `ocx codex`. Each holds a lock on a file while it lasts, and its requests carry its id.
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::Write;
 use std::path::PathBuf;
@@ -14,10 +15,22 @@ use crate::base::Result;
 pub const HEADER: &str = "x-ocx-run";
 
 /// What holds for one run alone.
-#[derive(Default, Deserialize, Serialize)]
+#[derive(Clone, Default, Deserialize, Serialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Terms {
     pub budget_usd: Option<f64>,
+    pub started_ms: i64,
+    /// The fingerprints of its terminal's keys, by variable.
+    pub keys: BTreeMap<String, Option<String>>,
+}
+
+impl Terms {
+    /// Whether this process would use another value of `variable` than the run's terminal has.
+    pub fn has_other(&self, variable: &str) -> bool {
+        self.keys
+            .get(variable)
+            .is_some_and(|own| own.is_some() && *own != super::environment::fingerprint(variable))
+    }
 }
 
 /// A run that lasts until this is dropped, or its process ends.
@@ -37,7 +50,7 @@ impl Run {
             files::remove(&ended.with_extension("terms")).and(files::remove(ended))?;
         }
         let id = ocx_wire::digest(&ocx_wire::mint("run"), 12);
-        let path = paths.runs().join(format!("{id}.json"));
+        let path = lock_path(paths, &id);
         let unwritten = |error| ocx_codex::Error::file(&path, error);
         // Windows keeps others from reading a locked file, so the terms go beside it.
         let lock = files::lock(&path)?;
@@ -62,8 +75,13 @@ pub fn is_id(text: &str) -> bool {
     (1..=32).contains(&text.len()) && text.chars().all(|c| c.is_ascii_alphanumeric())
 }
 
+/// The file that is locked while a run lasts.
+pub fn lock_path(paths: &Paths, id: &str) -> PathBuf {
+    paths.runs().join(format!("{id}.json"))
+}
+
 pub fn is_alive(paths: &Paths, id: &str) -> bool {
-    files::is_locked(&paths.runs().join(format!("{id}.json")))
+    files::is_locked(&lock_path(paths, id))
 }
 
 pub fn any_alive(paths: &Paths) -> bool {

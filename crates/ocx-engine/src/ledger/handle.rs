@@ -99,6 +99,25 @@ impl Ledger {
         })
     }
 
+    /// Writes at once, all or nothing, and fails if that is not possible.
+    pub(super) fn change(
+        &self,
+        write: impl FnOnce(&Connection) -> rusqlite::Result<()>,
+    ) -> Result<()> {
+        self.flush();
+        let path = &self.shared.path;
+        let written = open(path).and_then(|mut database| {
+            let transaction =
+                database.transaction_with_behavior(rusqlite::TransactionBehavior::Immediate)?;
+            write(&transaction)?;
+            Ok(transaction.commit()?)
+        });
+        self.shared.changes.send_replace(());
+        written.map_err(|error| {
+            Error::Failed(format!("{} could not be written: {error}", path.display()))
+        })
+    }
+
     /// Runs a query, or gives the default when nothing was ever recorded.
     pub(super) fn read<T: Default>(
         &self,

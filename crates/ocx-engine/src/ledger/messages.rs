@@ -4,6 +4,7 @@ use std::sync::mpsc::SyncSender;
 
 use super::records::{Request, Status};
 use super::sessions::Kept;
+use super::{Finished, Note, WarningKind, Work};
 
 pub(super) const QUEUE_CAPACITY: usize = 8192;
 
@@ -12,6 +13,8 @@ pub(super) const QUEUE_CAPACITY: usize = 8192;
 pub struct Introduction {
     pub name: Option<String>,
     pub task: Option<String>,
+    /// A file that is locked for as long as its client lives. Empty where there is none.
+    pub witness: Option<String>,
 }
 
 /// What a v1 parent's history says about one of its children.
@@ -30,10 +33,21 @@ pub enum Message {
     End {
         request: Box<Request>,
         status: Status,
+        work: Work,
         retention_days: Option<u32>,
     },
     Name(Naming),
-    Stopped(String),
+    Finished {
+        thread: String,
+        steps: Vec<Finished>,
+        at_ms: i64,
+    },
+    Warning {
+        thread: String,
+        kind: WarningKind,
+        message: String,
+    },
+    Delivered(Note),
     Session(String, Kept),
     Flush(SyncSender<()>),
 }

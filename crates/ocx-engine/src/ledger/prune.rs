@@ -88,6 +88,13 @@ pub fn prune(
         "DELETE FROM requests WHERE id <= (SELECT max(id) FROM requests) - ?",
         [MAX_REQUESTS],
     )?;
+    for table in ["steps", "changed_files", "warnings", "notes"] {
+        let of_old_agents = format!(
+            "DELETE FROM {table} WHERE thread IN (SELECT thread FROM agents WHERE updated_ms < ?)"
+        );
+        transaction.execute(&of_old_agents, [cutoff])?;
+    }
+    transaction.execute("DELETE FROM steps WHERE started_ms < ?1 AND thread IN (SELECT thread FROM agents WHERE started_ms < ?1)", [cutoff])?;
     transaction.execute("DELETE FROM agents WHERE updated_ms < ?", [cutoff])?;
     transaction.execute(
         "DELETE FROM sessions WHERE updated_ms < ? AND id NOT IN (SELECT session FROM agents)",

@@ -208,5 +208,32 @@ stored_words! {
         /// Nothing has been heard of it for a while.
         #[default]
         Idle = "idle",
+        /// It was told to stop, and has not yet.
+        Stopping = "stopping",
+        /// Its client ended while it was at work.
+        Abandoned = "abandoned",
+    }
+    /// How one call of a tool went.
+    StepOutcome {
+        /// No result has come.
+        #[default]
+        Pending = "pending",
+        /// Its command outlasted the call, and has not been seen to end.
+        Running = "running",
+        Done = "done",
+        Failed = "failed",
+        /// Its role may not use the tool.
+        Denied = "denied",
+    }
+    /// What a warning about an agent is about.
+    WarningKind {
+        #[default]
+        Loop = "loop",
+        Conflict = "conflict",
+        Budget = "budget",
+        SpawnRefused = "spawn_refused",
+        DeniedTool = "denied_tool",
+        /// A setting cannot be held to for this agent.
+        Unenforced = "unenforced",
     }
 }

@@ -4,8 +4,11 @@ use rusqlite::types::ValueRef;
 use rusqlite::{Row, Transaction, params};
 
 use super::database::day_of;
+use super::masking::storable;
 use super::messages::{Introduction, Naming};
 use super::records::{AttemptOutcome, AttemptRecord, Outcome, Request, Status, Tokens};
+
+const TASK_CHARS: usize = 200;
 
 /// An unknown cost stays null, and never counts as zero.
 const ADD: &str = "input = input + ?1, cached = cached + ?2, cache_write = cache_write + ?3, output = output + ?4,
@@ -59,12 +62,13 @@ pub fn begin_agent(
 ) -> rusqlite::Result<usize> {
     let mut upsert = transaction.prepare_cached(
         "INSERT INTO agents (thread, session, parent, name, role, task, status, requested_model, served_model, reason,
-                             effort, started_ms, updated_ms)
-         VALUES (?1, coalesce(?2, ?1), ?3, ?4, ?5, ?6, 'active', ?7, ?8, ?9, ?10, ?11, ?11)
+                             effort, started_ms, updated_ms, witness)
+         VALUES (?1, coalesce(?2, ?1), ?3, ?4, ?5, ?6, 'active', ?7, ?8, ?9, ?10, ?11, ?11, ?12)
          ON CONFLICT DO UPDATE SET
              status = 'active', updated_ms = ?11, requested_model = ?7, name = coalesce(name, ?4),
              task = coalesce(task, ?6), role = iif(?5 = 'default', role, ?5), served_model = coalesce(?8, served_model),
-             reason = iif(?8 IS NULL, reason, ?9), effort = iif(?8 IS NULL, effort, ?10)",
+             reason = iif(?8 IS NULL, reason, ?9), effort = iif(?8 IS NULL, effort, ?10),
+             activity = NULL, waiting = 0, witness = coalesce(?12, witness)",
     )?;
     let Request {
         thread_id,
@@ -83,12 +87,16 @@ pub fn begin_agent(
         parent_id,
         introduction.name,
         role,
-        introduction.task,
+        introduction
+            .task
+            .as_deref()
+            .map(|task| storable(task, TASK_CHARS)),
         requested_model,
         served_model,
         reason,
         served_effort,
         request.started_ms,
+        introduction.witness
     ])
 }
 

@@ -4,25 +4,55 @@ use rusqlite::{Connection, OptionalExtension, Row};
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use super::Warning;
 use super::handle::Ledger;
 use super::records::{Status, Tokens};
 use crate::base::{Error, Result, now_ms};
 
-/// Codex does not say when it exits, so an agent this quiet is no longer counted as active.
-const ABANDONED_MS: i64 = 30 * 60_000;
+/// Where nothing shows whether its client lives, an agent this quiet no longer counts as active.
+const IDLE_MS: i64 = 30 * 60_000;
 const MAX_AGENTS_PER_SESSION: usize = 2000;
+
+/// A [`Status`] that tells the two ways of being active apart.
+#[derive(Clone, Copy, Debug, Default, JsonSchema, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum AgentState {
+    #[default]
+    Working,
+    /// For its children, or for the user.
+    Waiting,
+    #[serde(untagged)]
+    Other(Status),
+}
+
+impl std::fmt::Display for AgentState {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.pad(match self {
+            Self::Working => "working",
+            Self::Waiting => "waiting",
+            Self::Other(status) => status.as_str(),
+        })
+    }
+}
 
 /// One thread, with those that it spawned.
 #[derive(Clone, Debug, Default, JsonSchema, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Agent {
     pub thread_id: String,
-    #[serde(skip)]
+    pub session_id: String,
+    #[serde(rename = "parentId")]
     pub parent: Option<String>,
     pub name: String,
     pub role: String,
     pub task: Option<String>,
     pub status: Status,
+    pub state: AgentState,
+    /// What it is doing now.
+    pub activity: Option<String>,
+    pub warnings: Vec<Warning>,
+    /// The user stopped it, and has not resumed it.
+    pub halted: bool,
     pub requested_model: Option<String>,
     pub served_model: Option<String>,
     pub reason: Option<String>,
@@ -41,7 +71,7 @@ pub struct Agent {
 
 impl Agent {
     pub fn is_active(&self) -> bool {
-        self.status == Status::Active
+        matches!(self.status, Status::Active | Status::Stopping)
     }
 
     pub fn ended_ms(&self) -> i64 {
@@ -114,7 +144,7 @@ impl Ledger {
         self.recall(|database| {
             database
                 .prepare_cached("SELECT * FROM agents WHERE thread = ?")?
-                .query_row([thread], agent)
+                .query_row([thread], |row| read_agent(database, row))
                 .optional()
         })
     }
@@ -169,7 +199,7 @@ fn session(database: &Connection, id: String) -> rusqlite::Result<Session> {
         database.prepare_cached("SELECT * FROM agents WHERE session = ? ORDER BY started_ms")?;
     let mut agents = Vec::new();
     let mut totals = Totals::default();
-    for agent in statement.query_map([&id], agent)? {
+    for agent in statement.query_map([&id], |row| read_agent(database, row))? {
         let agent = agent?;
         totals.add(&agent);
         if agents.len() < MAX_AGENTS_PER_SESSION {
@@ -180,6 +210,8 @@ fn session(database: &Connection, id: String) -> rusqlite::Result<Session> {
     // The main agent's own requests may have gone to another replica, or have been pruned.
     let unseen = Agent {
         thread_id: id.clone(),
+        session_id: id.clone(),
+        state: AgentState::Other(Status::Idle),
         name: "main".to_owned(),
         role: "main".to_owned(),
         started_ms: totals.started_ms,
@@ -207,16 +239,55 @@ fn adopt(parent: &mut Agent, unplaced: &mut Vec<Agent>, depth: usize) {
         .for_each(|child| adopt(child, unplaced, depth + 1));
 }
 
-fn agent(row: &Row<'_>) -> rusqlite::Result<Agent> {
+/// What was stored at its last request, corrected by what has happened since.
+fn current_status(row: &Row<'_>) -> rusqlite::Result<Status> {
+    let stored = row.get("status")?;
+    if !matches!(stored, Status::Active | Status::Cancelled) {
+        return Ok(stored);
+    }
+    let witness = row
+        .get::<_, Option<String>>("witness")?
+        .filter(|path| !path.is_empty());
+    let client_lives = witness.map(|path| ocx_codex::files::is_locked(path.as_ref()));
+    let is_quiet = now_ms() - row.get::<_, i64>("updated_ms")? >= IDLE_MS;
+    let live = match client_lives {
+        Some(false)
+            if stored == Status::Active
+                || row.get_ref("parent")? != rusqlite::types::ValueRef::Null =>
+        {
+            Status::Abandoned
+        }
+        None if is_quiet && stored == Status::Active => Status::Idle,
+        _ => stored,
+    };
+    Ok(match (row.get("halted")?, live) {
+        (true, Status::Active) => Status::Stopping,
+        (true, _) => Status::Stopped,
+        (false, _) => live,
+    })
+}
+
+pub(super) fn read_agent(database: &Connection, row: &Row<'_>) -> rusqlite::Result<Agent> {
     let usage = Tokens::from_row(row)?;
     let role: String = row.get("role")?;
     let updated_ms: i64 = row.get("updated_ms")?;
-    let status = match row.get("status")? {
-        Status::Active if now_ms() - updated_ms >= ABANDONED_MS => Status::Idle,
-        status => status,
+    let thread_id: String = row.get("thread")?;
+    let status = current_status(row)?;
+    let state = match status {
+        Status::Active if row.get("waiting")? => AgentState::Waiting,
+        Status::Active => AgentState::Working,
+        other => AgentState::Other(other),
     };
+    let activity = row
+        .get::<_, Option<String>>("activity")?
+        .unwrap_or_else(|| "thinking".to_owned());
     Ok(Agent {
-        thread_id: row.get("thread")?,
+        warnings: super::steps::warnings(database, &thread_id)?,
+        thread_id,
+        session_id: row.get("session")?,
+        state,
+        activity: matches!(status, Status::Active | Status::Stopping).then_some(activity),
+        halted: row.get("halted")?,
         parent: row.get("parent")?,
         name: row
             .get::<_, Option<String>>("name")?

@@ -14,8 +14,8 @@ use super::leases::{Lease, close_orphans};
 use super::messages::{Introduction, Message, Naming, QUEUE_CAPACITY};
 use super::prune::prune;
 use super::records::Request;
-use super::rows;
 use super::trouble::Trouble;
+use super::{rows, steering, steps};
 use crate::base::now_ms;
 
 /// The pause after a write, which turns a burst of requests into one transaction.
@@ -129,6 +129,7 @@ impl Writer {
                 Message::End {
                     request,
                     status,
+                    work,
                     retention_days,
                 } => {
                     let row = request
@@ -137,6 +138,7 @@ impl Writer {
                         .and_then(|id| known_rows.remove(id));
                     rows::save(&transaction, row, request, None)?;
                     rows::add_to_totals(&transaction, request, *status)?;
+                    steps::save_work(&transaction, request, work)?;
                     self.prune_if_due(&transaction, *retention_days)?;
                 }
                 Message::Name(naming) => {
@@ -145,12 +147,21 @@ impl Writer {
                         self.early_names.push_front(naming.clone());
                     }
                 }
-                Message::Stopped(thread) => {
-                    transaction.execute(
-                        "UPDATE agents SET status = 'stopped' WHERE thread = ?",
-                        [thread],
-                    )?;
+                Message::Finished {
+                    thread,
+                    steps,
+                    at_ms,
+                } => {
+                    for finished in steps {
+                        steps::save_finished(&transaction, thread, finished, *at_ms)?;
+                    }
                 }
+                Message::Warning {
+                    thread,
+                    kind,
+                    message,
+                } => drop(steps::save_warning(&transaction, thread, *kind, message)?),
+                Message::Delivered(note) => drop(steering::save_note(&transaction, note)?),
                 Message::Session(id, kept) => drop(super::sessions::save(&transaction, id, kept)?),
                 Message::Flush(_) => {}
             }

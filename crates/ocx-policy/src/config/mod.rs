@@ -2,6 +2,7 @@
 
 mod error;
 mod price;
+mod tools;
 mod words;
 
 pub use error::ConfigError;
@@ -9,9 +10,10 @@ use indexmap::IndexMap;
 pub use price::{Price, Tier};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+pub use tools::{ToolRules, flat_name, names_tool};
 pub use words::{
-    AccountMode, Adapter, AuthMode, Effort, KeyTransport, Mode, PickerOrder, PinnedEffort,
-    Retention, Strategy, ToolProfile,
+    AccountMode, Adapter, AuthMode, BudgetScope, Effort, KeyTransport, Mode, PickerOrder,
+    PinnedEffort, Retention, Strategy, ToolProfile,
 };
 
 pub const CONFIG_VERSION: u32 = 1;
@@ -71,6 +73,11 @@ pub struct Config {
 
     pub subagent_budget: Budget,
     pub subagent_budget_by_role: IndexMap<String, Budget>,
+    pub session_budget: Budget,
+    pub day_budget: Budget,
+    pub subagent_tools_by_role: IndexMap<String, ToolRules>,
+    pub loop_detection: Option<bool>,
+    pub cheap_waits: Option<bool>,
     pub record_tasks: Option<bool>,
     pub ledger_retention_days: Option<u32>,
 }
@@ -172,6 +179,13 @@ impl Config {
             .into_iter()
             .chain(self.subagent_effort_cap.filter(|_| child))
             .min()
+    }
+
+    /// None where a role's children may use every tool.
+    pub fn tool_rules(&self, role: Option<&str>) -> Option<&ToolRules> {
+        self.subagent_tools_by_role
+            .get(role.unwrap_or("default"))
+            .filter(|rules| **rules != ToolRules::default())
     }
 
     /// A role's limits replace the global ones, one by one.
@@ -297,7 +311,7 @@ pub struct Recovery {
     pub cache_entries: Option<usize>,
 }
 
-/// Totals for one child. A limit that is left out does not apply.
+/// Totals for a child, a session or a day. A limit that is left out does not apply.
 #[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[serde(default)]
 pub struct Budget {
@@ -307,21 +321,29 @@ pub struct Budget {
 }
 
 impl Budget {
-    /// The limit that these totals have reached, in words.
-    pub fn reached(&self, tokens: u64, usd: f64, requests: u64) -> Option<String> {
+    /// The first limit of which these totals have reached `share`: in words, and by its key.
+    pub fn reached(
+        &self,
+        share: f64,
+        tokens: u64,
+        usd: f64,
+        requests: u64,
+    ) -> Option<(String, &'static str)> {
+        // Sums of prices miss a round figure by a rounding error.
+        let is_reached = |spent: f64, limit: f64| spent >= limit * share * (1.0 - 1e-12);
         let tokens = self
             .tokens
-            .filter(|limit| tokens >= *limit)
-            .map(|limit| format!("{limit} tokens"));
+            .filter(|limit| is_reached(tokens as f64, *limit as f64))
+            .map(|limit| (format!("{limit} tokens"), "tokens"));
         let usd = || {
             self.usd
-                .filter(|limit| usd >= *limit)
-                .map(|limit| format!("${limit}"))
+                .filter(|limit| is_reached(usd, *limit))
+                .map(|limit| (format!("${limit}"), "usd"))
         };
         let requests = || {
             self.requests
-                .filter(|limit| requests >= *limit)
-                .map(|limit| format!("{limit} requests"))
+                .filter(|limit| is_reached(requests as f64, *limit as f64))
+                .map(|limit| (format!("{limit} requests"), "requests"))
         };
         tokens.or_else(usd).or_else(requests)
     }

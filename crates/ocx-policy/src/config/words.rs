@@ -89,6 +89,8 @@ words! {
     PinnedEffort { None = "none", Minimal = "minimal", Low = "low", Medium = "medium", High = "high", XHigh = "xhigh", Max = "max", Ultra = "ultra" }
     /// How the picker orders the routed models that are not named in its order.
     PickerOrder { Alphabetical = "alphabetical", Provider = "provider", MostUsed = "most-used" }
+    /// What a budget covers.
+    BudgetScope { Child = "child", Session = "session", Day = "day" }
     /// How a combo orders its targets.
     Strategy { Failover = "failover", RoundRobin = "round-robin" }
     /// Whether further ChatGPT accounts stand in for the main one.

@@ -19,8 +19,10 @@ pub struct Rules<'a> {
     /// The effort for a request that asks for none.
     pub default_effort: Option<&'a str>,
     pub guidance: Option<&'a str>,
-    /// A last user message. With it, tools stay declared but may not be called.
+    /// A last user message.
     pub closing: Option<&'a str>,
+    /// Tools stay declared, but may not be called.
+    pub forbids_calls: bool,
     /// Reasoning before this input position is void and is left out.
     pub state_from: usize,
     pub plaintext_messages: bool,
@@ -37,6 +39,7 @@ impl<'a> Rules<'a> {
             default_effort: None,
             guidance: None,
             closing: None,
+            forbids_calls: false,
             state_from: 0,
             plaintext_messages: false,
             stream: false,
@@ -52,7 +55,7 @@ pub fn rewrite<'a>(turn: &Turn<'a>, rules: &Rules<'a>) -> Option<String> {
         renamed: HashMap::new(),
     };
     let mut input: Vec<Object<'a>> = Vec::with_capacity(turn.input.len() + 2);
-    let mut changed = rules.guidance.is_some() || rules.closing.is_some();
+    let mut changed = turn.amended || rules.guidance.is_some() || rules.closing.is_some();
     for (index, entry) in turn.input.iter().enumerate() {
         let item = rewriter.item(index, entry);
         changed |= item.as_ref() != Some(&entry.raw);
@@ -68,7 +71,7 @@ pub fn rewrite<'a>(turn: &Turn<'a>, rules: &Rules<'a>) -> Option<String> {
         body.set("model", rules.model);
     }
     body.set_some("stream", rules.stream.then_some(true));
-    body.set_some("tool_choice", rules.closing.map(|_| "none"));
+    body.set_some("tool_choice", rules.forbids_calls.then_some("none"));
     lower_effort(&mut body, rules);
     if let Some(effort) = rules.default_effort {
         let mut reasoning = body.object("reasoning").unwrap_or_default();

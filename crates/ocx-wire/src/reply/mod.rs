@@ -10,4 +10,4 @@ pub use self::output::Shape;
 pub use self::reader::Reply;
 pub use self::relayed::Relayed;
 pub use self::translated::{Silence, Translated};
-pub use self::writer::{Ending, Outlet, Sequel};
+pub use self::writer::{Ending, Interceptor, Outlet, Sequel};

@@ -4,15 +4,13 @@ use foldhash::HashSet;
 use serde_json::Value;
 
 use super::writer::Outlet;
-use crate::client::responses::{Channel, read_item};
+use crate::client::responses::Channel;
 use crate::envelope;
 use crate::event::{Event, ToolCall};
 use crate::failure::{Failure, Kind};
 use crate::ids::mint;
-use crate::item::Item;
 use crate::json::{PairJoiner, Text};
 use crate::markup::{Markup, Piece};
-use crate::spawn::Spawn;
 use crate::tools::ToolMap;
 use crate::tools::arguments::{self, Parsed};
 
@@ -259,10 +257,7 @@ impl Sorted {
                 self.write(event, outlet);
                 continue;
             };
-            if let Item::Call(call) = read_item(&item) {
-                outlet.spawns.extend(Spawn::in_call(&call));
-            }
-            outlet.emitter.item(item);
+            outlet.call(item);
         }
         Ok(())
     }

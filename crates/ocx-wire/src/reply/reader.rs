@@ -1,6 +1,6 @@
 //! Feeds a provider's bytes to a writer.
 
-use super::writer::{Ending, Outlet, Writer};
+use super::writer::{Ending, Outlet, Sequel, Writer};
 use crate::classify::classify;
 use crate::event::Usage;
 use crate::failure::{Failure, Kind};
@@ -128,7 +128,10 @@ impl Reply {
 
     /// What this round is billed, however it ended. None when the model never began.
     pub fn billed(&self) -> Option<Usage> {
-        if matches!(self.ending, Some(Ending::Unfinished(_))) && self.billed_before_pause.is_some()
+        if matches!(
+            self.ending,
+            Some(Ending::Unfinished(Sequel::Continuation(_)))
+        ) && self.billed_before_pause.is_some()
         {
             return self.billed_before_pause;
         }

@@ -1,14 +1,13 @@
 //! A native reply. Its events pass through as they are, and are read only for usage and outcome.
 
-use super::writer::{Ending, Meter, Outlet, Writer};
+use super::writer::{Ending, Meter, Outlet, Sequel, Writer};
 use crate::classify::classify;
 use crate::client::responses::read_item;
 use crate::dialect::responses::stream::read_usage;
 use crate::failure::{Failure, Kind};
-use crate::item::Item;
-use crate::json::{Json, Object};
+use crate::item::{Item, Part};
+use crate::json::{Json, Object, Text};
 use crate::relay::plaintext;
-use crate::spawn::Spawn;
 use crate::turn::Turn;
 
 /// The writer for a provider that speaks the client's protocol.
@@ -34,6 +33,25 @@ impl Relayed {
         }
     }
 
+    /// A call may have to be intercepted, so it goes out only once it is whole. True for its events.
+    fn holds_call(&mut self, event: &Object<'_>, outlet: &mut Outlet) -> bool {
+        let kind = event.word("type");
+        let call = event
+            .object("item")
+            .filter(|item| matches!(read_item(item), Item::Call(_)));
+        let Some(call) = call else {
+            return kind.starts_with("response.function_call_arguments")
+                || kind.starts_with("response.custom_tool_call_input");
+        };
+        if kind == "response.output_item.done" {
+            self.called = true;
+            self.meter.written_bytes += call.size();
+            outlet.call(call.into_owned());
+            outlet.committed = true;
+        }
+        true
+    }
+
     fn observe(
         &mut self,
         event: &Object<'_>,
@@ -46,9 +64,21 @@ impl Relayed {
                 outlet.committed = true;
             }
             "response.output_item.done" => {
-                if let Item::Call(call) = read_item(&event.object("item").unwrap_or_default()) {
-                    self.called = true;
-                    outlet.spawns.extend(Spawn::in_call(&call));
+                let item = event.object("item").unwrap_or_default();
+                match read_item(&item) {
+                    Item::Call(call) => {
+                        self.called = true;
+                        outlet.note_call(&call);
+                    }
+                    Item::Message { parts, .. } => {
+                        outlet.emitter.last_message =
+                            Text::join(parts.iter().filter_map(Part::text).cloned(), "")
+                                .into_owned()
+                    }
+                    _ => {}
+                }
+                if outlet.interceptor.is_some() {
+                    outlet.emitter.note_relayed(item.into_owned());
                 }
                 outlet.committed = true;
             }
@@ -66,6 +96,9 @@ impl Relayed {
                         .get("end_turn")
                         .is_some_and(|flag| flag.is("false"));
                 let ending = match kind {
+                    "response.completed" if !outlet.intercepted.is_empty() => {
+                        Ending::Unfinished(Sequel::Intercepted)
+                    }
                     "response.completed" if goes_on => Ending::Working,
                     "response.completed" => Ending::Answered,
                     "response.incomplete" => Ending::OutputLimit,
@@ -107,7 +140,13 @@ impl Writer for Relayed {
                 event.set("response", response);
             }
         }
+        if outlet.interceptor.is_some() && self.holds_call(&event, outlet) {
+            return Ok(None);
+        }
         let ending = self.observe(&event, payload, outlet)?;
+        if matches!(ending, Some(Ending::Unfinished(_))) {
+            return Ok(ending);
+        }
         if restored {
             outlet.emitter.relay(event.word("type"), &event.encoded());
         } else {

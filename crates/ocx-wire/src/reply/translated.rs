@@ -97,7 +97,11 @@ impl Translated {
         }
         if sorted.has_calls() {
             sorted.release_calls(outlet)?;
-            return Ok(Ending::Working);
+            return Ok(if outlet.intercepted.is_empty() {
+                Ending::Working
+            } else {
+                Ending::Unfinished(Sequel::Intercepted)
+            });
         }
         if self.decoder.announced_calls() {
             return Err(Failure::new(

@@ -1,8 +1,11 @@
 //! What a translated and a relayed reply have in common.
 
-use crate::client::responses::Emitter;
+use crate::activity::Action;
+use crate::client::responses::{Emitter, read_item};
 use crate::event::Usage;
 use crate::failure::Failure;
+use crate::item::{Call, Item};
+use crate::json::Object;
 use crate::spawn::Spawn;
 
 /// How a round ended.
@@ -26,7 +29,12 @@ pub enum Sequel {
     Nudge,
     /// The provider paused, and gave this token.
     Continuation(String),
+    /// The model made calls that ocx answers itself. They are in [`Outlet::intercepted`].
+    Intercepted,
 }
+
+/// Picks the calls that must not reach the client.
+pub type Interceptor = Box<dyn Fn(&Call<'_>) -> bool + Send + Sync>;
 
 /// The client's side of a request, which each round writes to in its turn.
 pub struct Outlet {
@@ -34,6 +42,11 @@ pub struct Outlet {
     /// There is content for the client, so no other model may take over.
     pub committed: bool,
     pub spawns: Vec<Spawn>,
+    /// The calls that the client is to run.
+    pub actions: Vec<Action>,
+    pub interceptor: Option<Interceptor>,
+    /// The calls that are waiting for an answer from ocx.
+    pub intercepted: Vec<Object<'static>>,
 }
 
 impl Outlet {
@@ -42,7 +55,41 @@ impl Outlet {
             emitter: Emitter::new(model),
             committed: false,
             spawns: Vec::new(),
+            actions: Vec::new(),
+            interceptor: None,
+            intercepted: Vec::new(),
         }
+    }
+
+    /// Writes a whole call, unless it is intercepted.
+    pub fn call(&mut self, item: Object<'static>) {
+        if let Item::Call(call) = read_item(&item) {
+            if self
+                .interceptor
+                .as_ref()
+                .is_some_and(|intercepts| intercepts(&call))
+            {
+                self.emitter.hide(&item);
+                return self.intercepted.push(item);
+            }
+            self.note_call(&call);
+        }
+        self.emitter.item(item);
+    }
+
+    pub(super) fn note_call(&mut self, call: &Call<'_>) {
+        self.spawns.extend(Spawn::in_call(call));
+        self.actions.push(Action::of(call));
+    }
+
+    /// Writes the result of an intercepted call.
+    pub fn answer(&mut self, call: &Object<'static>, result: String) {
+        let kind = if call.word("type") == "custom_tool_call" {
+            "custom_tool_call_output"
+        } else {
+            "function_call_output"
+        };
+        self.emitter.hide(&crate::object! {"type": kind, "call_id": call.text("call_id").unwrap_or_default(), "output": result});
     }
 }
 

@@ -12,9 +12,9 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router};
 use ocx_engine::control::{
-    BudgetPatch, ComboPatch, ContextCapPatch, Control, Depth, EffortPatch, FallbackPatch,
-    Fingerprints, InjectionPatch, Marked, ModelPatch, NewKey, Nothing, ProviderPatch, RolePatch,
-    RosterPatch, Saved, SettingsPatch, SpawnQuery, SurfacePatch, Trust,
+    BrakesPatch, BudgetPatch, ComboPatch, ContextCapPatch, Control, Depth, EffortPatch,
+    FallbackPatch, Fingerprints, InjectionPatch, Marked, ModelPatch, NewKey, Nothing,
+    ProviderPatch, RolePatch, RosterPatch, Saved, SettingsPatch, SpawnQuery, SurfacePatch, Trust,
 };
 use ocx_engine::home::runtime;
 use ocx_engine::ledger::{RequestFilter, UsageQuery};
@@ -69,6 +69,18 @@ struct KeyOf {
 struct SessionChoice {
     session: Option<String>,
     limit: Option<usize>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Words {
+    id: String,
+    text: String,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct InSession {
+    /// By default the latest.
+    session: Option<String>,
 }
 
 const EVENT_POLL: Duration = Duration::from_millis(400);
@@ -127,6 +139,12 @@ fn delegation(table: &mut Table) {
         "the budgets",
         |control| Ok(control.budgets()),
         |control, patch: BudgetPatch| control.set_budget(&patch),
+    );
+    table.setting(
+        "/api/agent-brakes",
+        "loop detection and cheap waits",
+        |control| Ok(control.brakes()),
+        |control, patch: BrakesPatch| control.set_brakes(&patch),
     );
     table.setting(
         "/api/agent-settings",
@@ -324,6 +342,30 @@ fn agents(table: &mut Table) {
         "/api/agents/{id}/stop",
         "End a running child",
         |control, ById { id }| control.stop_agent(&id),
+    );
+    table.add(
+        Method::GET,
+        "/api/agents/{id}",
+        "One agent's steps, files, warnings and answer",
+        |control, ById { id }| control.ledger.agent_detail(&id),
+    );
+    table.add(
+        Method::POST,
+        "/api/agents/{id}/say",
+        "Add the user's words to an agent's next request",
+        |control, Words { id, text }| control.say_to_agent(&id, &text),
+    );
+    table.add(
+        Method::POST,
+        "/api/agents/{id}/resume",
+        "Let a stopped child take a follow-up",
+        |control, ById { id }| control.resume_agent(&id),
+    );
+    table.add(
+        Method::POST,
+        "/api/agents/stop-all",
+        "End every running child of a session",
+        |control, InSession { session }| control.stop_all(session.as_deref()),
     );
     table.add(
         Method::GET,

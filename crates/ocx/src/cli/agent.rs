@@ -1,20 +1,18 @@
 //! `ocx agent`: the settings for delegation. Roles and records have files of their own.
 
-use anyhow::{Context, Result};
-use axum::http::Method;
+use anyhow::Result;
 use clap::{ArgGroup, Subcommand};
 use ocx_engine::control::{
-    BudgetPatch, Control, EffortPatch, FallbackPatch, Field, InjectionPatch, RosterPatch,
-    SettingsPatch, Switch,
+    BrakesPatch, BudgetPatch, Control, EffortPatch, FallbackPatch, Field, InjectionPatch,
+    RosterPatch, SettingsPatch, Switch,
 };
-use ocx_policy::config::{Effort, MAX_ROSTER};
+use ocx_policy::config::{BudgetScope, Effort, MAX_ROSTER};
 use serde_json::{Value, json};
 
 use super::open::{open, open_with_models};
 use super::output::{Output, fields, plain, say};
-use super::proxy::Proxy;
 use super::values::{clearable, clearable_switch, switch, usage_error};
-use super::{records, role, v2};
+use super::{role, steering, tree, v2};
 
 /// The arguments of `ocx agent`.
 #[derive(clap::Args)]
@@ -54,7 +52,12 @@ enum Action {
         #[command(subcommand)]
         action: Option<Fallback>,
     },
-    /// Limits on what one child may spend
+    /// Loop detection, and waiting without model calls
+    Brakes {
+        #[command(subcommand)]
+        action: Option<Verb<Brakes>>,
+    },
+    /// Limits on what a child, a session or a day may spend
     Budget {
         #[command(subcommand)]
         action: Option<Verb<Budget>>,
@@ -73,9 +76,9 @@ enum Action {
     /// The model and effort that a spawn would get, and why
     Explain(role::Explain),
     /// A session's agents, with their models and cost
-    Tree(records::Tree),
-    /// End a running child
-    Stop { thread: String },
+    Tree(tree::Tree),
+    #[command(flatten)]
+    Steer(steering::Action),
 }
 
 #[derive(Subcommand)]
@@ -129,9 +132,23 @@ struct Budget {
     /// Calls to the model; - clears
     #[arg(long, group = "limits", value_parser = clearable::<u64>)]
     requests: Option<Field<u64>>,
+    /// child, session or day
+    #[arg(long, default_value = "child")]
+    per: BudgetScope,
     /// For this role alone
     #[arg(long)]
     role: Option<String>,
+}
+
+#[derive(clap::Args)]
+#[group(required = true, multiple = true)]
+struct Brakes {
+    /// Tell a child that repeats itself, and then ask for its report
+    #[arg(long, value_parser = switch, value_name = "on|off")]
+    loops: Option<bool>,
+    /// Wait again for a parent that only polls, without calling its model
+    #[arg(long, value_parser = switch, value_name = "on|off")]
+    cheap_waits: Option<bool>,
 }
 
 #[derive(Subcommand)]
@@ -252,6 +269,18 @@ fn budget_text(view: &Value) -> String {
             ("budget usd", "usd"),
             ("budget requests", "requests"),
             ("budget by role", "byRole"),
+            ("budget per session", "session"),
+            ("budget per day", "day"),
+        ],
+    )
+}
+
+fn brakes_text(view: &Value) -> String {
+    fields(
+        view,
+        &[
+            ("loop detection", "loopDetection"),
+            ("cheap waits", "cheapWaits"),
         ],
     )
 }
@@ -263,6 +292,7 @@ fn status(control: &Control, out: Output) -> Result<()> {
     let subagents = json!(control.roster());
     let fallback = json!(control.fallback());
     let budget = json!(control.budgets());
+    let brakes = json!(control.brakes());
     let here = std::env::current_dir()?;
     let warnings = control.delegation_warnings(Some(&here));
     let limit_note = control.thread_limit_note(Some(&here));
@@ -273,10 +303,12 @@ fn status(control: &Control, out: Output) -> Result<()> {
         fallback_text(&fallback),
         caps_text(&caps),
         budget_text(&budget),
+        brakes_text(&brakes),
     ];
     let all = json!({
         "v2": v2, "injection": injection, "caps": caps, "subagents": subagents, "fallback": fallback,
-        "budget": budget, "sidecars": {}, "warnings": warnings,
+        "budget": budget,
+        "brakes": brakes, "sidecars": {}, "warnings": warnings,
         "note": limit_note,
     });
     out.show(&all, || parts.join("\n"));
@@ -338,7 +370,7 @@ fn settings_text(view: &Value) -> String {
 
 pub async fn run(args: Args, out: Output) -> Result<i32> {
     let action = args.action.unwrap_or(Action::Status);
-    let control = if matches!(action, Action::Tree(_) | Action::Stop { .. }) {
+    let control = if matches!(action, Action::Tree(_) | Action::Steer(_)) {
         open()?
     } else {
         open_with_models().await?
@@ -348,17 +380,18 @@ pub async fn run(args: Args, out: Output) -> Result<i32> {
         Action::Role(args) => return role::run(&control, args, out),
         Action::Team(args) => return role::team(&control, args, out).map(|()| 0),
         Action::Explain(args) => return role::explain(&control, args, out).map(|()| 0),
-        Action::Tree(args) => return records::tree(&control, args, out).await.map(|()| 0),
-        Action::Stop { thread } => {
-            let proxy =
-                Proxy::find(&control.home.paths).context("no proxy is running, so no agent is")?;
-            let id: String = url::form_urlencoded::byte_serialize(thread.as_bytes()).collect();
-            let reply = proxy
-                .call(Method::POST, &format!("/api/agents/{id}/stop"))
-                .await?;
-            out.show(&reply, || plain(&reply["note"]));
-            return Ok(0);
-        }
+        Action::Tree(args) => return tree::tree(&control, args, out).await.map(|()| 0),
+        Action::Steer(action) => return steering::run(&control, action, out).await.map(|()| 0),
+        Action::Brakes {
+            action: Some(Verb::Set(given)),
+        } => (
+            json!(control.set_brakes(&BrakesPatch {
+                loop_detection: given.loops.into(),
+                cheap_waits: given.cheap_waits.into()
+            })?),
+            brakes_text,
+        ),
+        Action::Brakes { .. } => (json!(control.brakes()), brakes_text),
         Action::Injection {
             action: Some(Verb::Set(given)),
         } => {
@@ -413,10 +446,12 @@ pub async fn run(args: Args, out: Output) -> Result<i32> {
                     tokens,
                     usd,
                     requests,
+                    per,
                     role,
                 })),
         } => {
             let patch = BudgetPatch {
+                per: Some(per),
                 role,
                 tokens: tokens.unwrap_or_default(),
                 usd: usd.unwrap_or_default(),

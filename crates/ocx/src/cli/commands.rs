@@ -35,7 +35,7 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Run Codex through ocx, editing none of its files; all arguments are Codex's
+    /// Run Codex through ocx, editing none of its files; all arguments but --budget-usd N are Codex's
     Codex,
     /// Set up a provider, step by step
     #[command(alias = "setup")]
@@ -166,7 +166,10 @@ pub async fn run() -> Result<i32> {
         .unwrap_or_default();
     let writes_nothing =
         arguments.iter().any(|argument| argument == "--dry-run") && first == "import";
-    if paths.journal().exists() && !writes_nothing && !matches!(first, "guard" | "token" | "stop" | "restore" | "eject") {
+    if paths.journal().exists()
+        && !writes_nothing
+        && !matches!(first, "guard" | "token" | "stop" | "restore" | "eject")
+    {
         match guard::restore_if_stale(&paths, &codex_home) {
             Ok(Some(detached)) => {
                 note("Codex's config still pointed at a proxy that is gone, so it was restored.");

@@ -105,7 +105,8 @@ async fn report_start(flag: DaemonFlag, out: Output) -> Result<()> {
 pub async fn start(args: Start, out: Output) -> Result<()> {
     let control = open()?;
     let in_use = super::proxy::keep_alive(&control.home.paths)?;
-    if let Some(Proxy { running, .. }) = Proxy::find(&control.home.paths) {
+    if let Some(proxy) = Proxy::find(&control.home.paths) {
+        let running = &proxy.running;
         if args.port.is_some_and(|port| port != running.address.port())
             || running.version != env!("CARGO_PKG_VERSION")
         {
@@ -119,6 +120,12 @@ pub async fn start(args: Start, out: Output) -> Result<()> {
             say(format!("ocx is already running (pid {}).", running.pid));
         }
         attach(&control, out).await?;
+        let keys = proxy.post("/api/keys-match", &control.fingerprints()).await;
+        if keys.is_ok_and(|answer| answer["matches"] == false) {
+            note(
+                "warning: the running proxy has other keys than this terminal, and plain `codex` is billed to those. `ocx restart` gives it this terminal's.",
+            );
+        }
         return if out.json {
             report_start(args.daemon, out).await
         } else {
@@ -252,7 +259,7 @@ pub async fn stop(daemon: DaemonFlag, out: Output) -> Result<()> {
         })
         .collect();
     if runs::any_alive(&Paths::from_env()?) && matches!(stopped, Ok(true)) {
-        notes.push("warning: an `ocx codex` is still open, and may have lost its proxy; `ocx start` brings that back.".to_owned());
+        notes.push("warning: an `ocx codex` is still open, and may have lost its proxy; `ocx start`, with the same keys, brings that back.".to_owned());
     }
     if detached.is_ok() {
         notes.extend(see_to_daemon(daemon)?);

@@ -23,6 +23,8 @@ mod role;
 mod service;
 mod setup;
 mod status;
+mod steering;
+mod tree;
 mod v2;
 mod values;
 

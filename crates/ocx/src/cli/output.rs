@@ -65,6 +65,35 @@ pub fn table(header: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> St
     table.trim_fmt()
 }
 
+/// Output that goes to no terminal has no limit, unless `COLUMNS` names one.
+pub fn terminal_width() -> usize {
+    let measured = || {
+        console::Term::stdout()
+            .size_checked()
+            .map(|(_, columns)| usize::from(columns))
+    };
+    let named = ocx_engine::variable("COLUMNS").and_then(|columns| columns.parse().ok());
+    named.or_else(measured).unwrap_or(usize::MAX).max(20)
+}
+
+/// One line of at most `width` columns.
+pub fn clipped(text: &str, width: usize) -> String {
+    console::truncate_str(&harmless(&text.replace(['\n', '\t'], " ")), width, "…").into_owned()
+}
+
+/// Lines of at most `width` columns, each after `indent`.
+pub fn wrapped(indent: &str, text: &str, width: usize) -> String {
+    let room = width
+        .saturating_sub(console::measure_text_width(indent))
+        .max(10);
+    let text = harmless(&text.replace(['\n', '\t'], " "));
+    let lines: Vec<_> = textwrap::wrap(&text, room)
+        .iter()
+        .map(|line| format!("{indent}{line}"))
+        .collect();
+    lines.join("\n")
+}
+
 /// A JSON value as it reads in a line of text.
 pub fn plain(value: &Value) -> String {
     match value {
@@ -72,7 +101,7 @@ pub fn plain(value: &Value) -> String {
         Value::String(text) => text.clone(),
         Value::Array(items) if items.is_empty() => "(none)".to_owned(),
         Value::Array(items) => items.iter().map(plain).collect::<Vec<_>>().join(", "),
-        Value::Object(fields) if fields.is_empty() => "(none)".to_owned(),
+        Value::Object(fields) if fields.values().all(Value::is_null) => "(none)".to_owned(),
         Value::Object(fields) => {
             let field = |(key, value): (&String, &Value)| match value {
                 Value::Null => None,

@@ -10,6 +10,7 @@ use ocx_codex::roles::{BUILT_IN, RoleEdit};
 use ocx_codex::teams::TEAMS;
 use ocx_engine::Error;
 use ocx_engine::control::{Control, RolePatch, RoleView, SpawnQuery};
+use ocx_policy::config::ToolRules;
 use serde_json::json;
 
 use super::output::{Output, can_ask, note, plain, table};
@@ -67,6 +68,12 @@ struct Set {
     /// The chain for the role's model, stored in ocx's config
     #[arg(long, value_delimiter = ',')]
     fallback: Option<Vec<String>>,
+    /// Tools that its children are not offered and cannot call; - clears
+    #[arg(long, value_delimiter = ',')]
+    deny_tools: Option<Vec<String>>,
+    /// The only tools that they get; - clears
+    #[arg(long, value_delimiter = ',')]
+    allow_tools: Option<Vec<String>>,
     /// auto, concise, detailed or none
     #[arg(long)]
     reasoning_summary: Option<String>,
@@ -154,6 +161,18 @@ fn problems(roles: &[RoleView]) -> Vec<String> {
     lines.collect()
 }
 
+fn tool_lines(rules: &ToolRules) -> String {
+    let lists = [
+        ("denied tools", &rules.deny),
+        ("allowed tools", &rules.allow),
+    ];
+    lists
+        .iter()
+        .filter(|(_, tools)| !tools.is_empty())
+        .map(|(label, tools)| format!("\n{label}: {}", tools.join(", ")))
+        .collect()
+}
+
 fn list(roles: &[RoleView]) -> String {
     let row = |RoleView { role, .. }: &RoleView| {
         let state = match (role.is_loaded(), role.problems.is_empty()) {
@@ -206,12 +225,15 @@ impl Set {
             bundled_skills: self.bundled_skills,
             skill_instructions: self.skill_instructions,
         };
+        let list = |given: Option<Vec<String>>| {
+            given.map(|names| if names == ["-"] { Vec::new() } else { names })
+        };
         RolePatch {
             name: self.name,
             edit,
-            fallback: self
-                .fallback
-                .map(|chain| if chain == ["-"] { Vec::new() } else { chain }),
+            fallback: list(self.fallback),
+            deny_tools: list(self.deny_tools),
+            allow_tools: list(self.allow_tools),
         }
     }
 }
@@ -239,9 +261,10 @@ pub fn run(control: &Control, args: Args, out: Output) -> Result<i32> {
             let found = problems(std::slice::from_ref(&view)).join("\n");
             out.show(&view, || {
                 format!(
-                    "# {path}\n{}\n\nfallback: {}\n{found}",
+                    "# {path}\n{}\n\nfallback: {}{}\n{found}",
                     text.trim_end(),
-                    plain(&json!(view.fallback))
+                    plain(&json!(view.fallback)),
+                    tool_lines(&view.tools)
                 )
                 .trim_end()
                 .to_owned()
@@ -249,13 +272,19 @@ pub fn run(control: &Control, args: Args, out: Output) -> Result<i32> {
         }
         Action::Set(set) => {
             let reply = control.set_role(&set.patch(), target)?;
-            let path = reply
+            let place = reply
                 .state
                 .role
                 .as_ref()
-                .map(|view| view.role.path.clone())
-                .unwrap_or_default();
-            out.reply(&reply, format!("Saved {}.", path.display()));
+                .map_or(control.home.paths.config(), |view| view.role.path.clone());
+            out.reply(
+                &reply,
+                format!(
+                    "Saved {}.{}",
+                    place.display(),
+                    tool_lines(&reply.state.tools)
+                ),
+            );
         }
         Action::Remove { name, .. } => out.reply(
             &control.remove_role(&name, target)?,
@@ -272,18 +301,28 @@ pub fn run(control: &Control, args: Args, out: Output) -> Result<i32> {
                 ));
             }
             let roles = roles();
-            let found = problems(&roles);
+            let refusals = control
+                .ask_codex(&here)
+                .into_iter()
+                .filter(|finding| finding.level == ocx_engine::control::Level::Error);
+            let mut found: Vec<_> = refusals
+                .map(|finding| format!("{}\n  fix: {}", finding.message, or_dash(&finding.fix)))
+                .collect();
+            found.extend(problems(&roles));
             let clean = format!(
                 "No problems in {}.",
                 crate::format::plural(roles.len(), "role file")
             );
-            out.show(&json!({"ok": found.is_empty(), "roles": roles}), || {
-                if found.is_empty() {
-                    clean
-                } else {
-                    found.join("\n")
-                }
-            });
+            out.show(
+                &json!({"ok": found.is_empty(), "roles": roles, "problems": found}),
+                || {
+                    if found.is_empty() {
+                        clean
+                    } else {
+                        found.join("\n")
+                    }
+                },
+            );
             return Ok(i32::from(!found.is_empty()));
         }
     }

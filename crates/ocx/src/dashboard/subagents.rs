@@ -71,6 +71,7 @@ pub fn render(control: &Control) -> Result<String> {
         roles: control.roles(None),
         warnings,
         blank_role: RoleView {
+            tools: Default::default(),
             role: Role::default(),
             fallback: Vec::new(),
         },

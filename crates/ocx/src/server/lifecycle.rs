@@ -252,6 +252,7 @@ async fn detach(app: &App) -> Result<()> {
             .iter()
             .for_each(|line| tracing::info!("{line}"));
     }
+    app.guard.dismiss();
     Ok(())
 }
 

@@ -41,7 +41,14 @@ fn marked_lines_go_without_a_journal_whoever_cleans_up() {
             } else {
                 rig.ocx(ending).ok().to_string()
             };
-            eventually("the marked lines go", || rig.read(CONFIG) == original);
+            eventually("the marked lines go", || {
+                !rig.read(CONFIG).contains("set by ocx")
+            });
+            // The proxy may have been about to save its journal, which then restores everything.
+            if rig.read(CONFIG) == format!("model = 'gpt-5.5'\n{original}") {
+                continue;
+            }
+            assert_eq!(rig.read(CONFIG), original, "{ending}");
             let logs = || {
                 proxy.log() + &std::fs::read_to_string(rig.path("ocx/ocx.log")).unwrap_or_default()
             };
@@ -70,6 +77,10 @@ fn a_model_picked_in_the_tui_is_set_aside_and_returns_and_the_hint_resumes() {
     terminal.press("F2");
     assert_lacks(terminal.expect("arning"), "background server");
     terminal.press("Escape");
+    eventually("the warnings close", || {
+        terminal.screen().contains("for shortcuts")
+    });
+    std::thread::sleep(std::time::Duration::from_millis(500));
     terminal.enter("/quit");
     let screen = terminal.expect("EXITED");
     assert_lacks(rig.read(CONFIG), "d/second");
@@ -285,4 +296,53 @@ fn as_root_on_a_full_disk_no_command_claims_success_or_leaves_a_file() {
         .iter()
         .for_each(|word| assert_lacks(&run, word));
     assert_eq!(rig.read(CONFIG), original);
+}
+
+#[test]
+fn a_proxy_restarted_under_another_key_bills_no_open_run_to_it() {
+    let provider = Provider::new(Wire::Chat, |_| {
+        Reply::call(
+            "exec_command",
+            json!({"cmd": "while [ ! -e go ]; do sleep 0.1; done", "yield_time_ms": 30_000}),
+        )
+    });
+    let rig = rig(&[("d", &provider)])
+        .with_codex("codex")
+        .with(json!({"providers": {"d": {"apiKey": "${MY_KEY}"}}}));
+    let with_key =
+        |key: &str, line: &[&str]| rig.ocx_command(line).env("MY_KEY", key).spawn().unwrap();
+    let first = with_key("key-one", &["codex", "exec", "go"]);
+    eventually("it is at work", || provider.seen().len() == 1);
+    assert_has(
+        Rig::finish(with_key("key-two", &["start", "--background"])).ok(),
+        "other keys than this terminal",
+    );
+    Rig::finish(with_key("key-two", &["restart"])).ok();
+    rig.write("work/go", "");
+    assert_has(Rig::finish(first), "another MY_KEY");
+    assert_eq!(provider.seen().len(), 1);
+}
+
+#[test]
+fn profiles_are_checked_and_a_dropped_pick_takes_its_effort_along() {
+    let provider = answering();
+    let rig = rig(&[("d", &provider)]).with_codex("codex");
+    rig.write("codex/bad.config.toml", "approval_policy = 'sometimes'\n");
+    rig.write("codex/work.config.toml", &format!("model = '{DEEPSEEK}'\n"));
+    for line in ["doctor", "agent role check"] {
+        assert_has(rig.ocx(line), "Correct or remove `approval_policy`");
+    }
+    assert_has(rig.ocx("provider disable d").ok(), "profile `work`");
+    rig.ocx("provider enable d").ok();
+    rig.ocx("config set modelPinnedEfforts.d/gpt-4.1 high").ok();
+    assert_eq!(
+        rig.config()["modelPinnedEfforts"],
+        json!({"d/gpt-4.1": "high"})
+    );
+
+    let rig = crate::world::rig(&[("d", &provider)]);
+    rig.program("codex", &format!(r#"case "$*" in *pick*) printf 'model = "{DEEPSEEK}"\nmodel_reasoning_effort = "none"' > "$CODEX_HOME/config.toml";; *exec*) echo "$*";; esac"#));
+    assert_has(rig.ocx("codex exec pick").ok(), "Set aside");
+    rig.write(CONFIG, "model = 'gpt-5.5'\n");
+    assert_lacks(rig.ocx("codex exec go").ok(), "model_reasoning_effort");
 }

@@ -4,6 +4,7 @@
 mod accounts;
 mod attachment;
 mod billing;
+mod bounds;
 mod busy;
 mod catalog;
 mod combos;
@@ -35,4 +36,6 @@ mod released;
 mod roles;
 mod setup;
 mod soak;
+mod steering;
+mod teamwork;
 mod world;

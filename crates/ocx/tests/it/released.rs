@@ -94,6 +94,16 @@ fn the_config_and_the_ledger_give_the_same_replies_and_take_new_records() {
     let proxy = rig.serve();
     proxy.ask(&Ask::new("chat/deepseek-flash")).text();
     assert_eq!(proxy.last_request()["id"], 8);
+    assert_eq!(proxy.get("/api/agents/moved")["steps"], json!([]));
+    proxy.call(
+        "POST",
+        "/api/agents/moved/say",
+        json!({"text": "KEPT-NOTE"}),
+    );
+    assert_eq!(
+        proxy.get("/api/agents/moved")["notes"][0]["text"],
+        "KEPT-NOTE"
+    );
     assert_eq!(
         proxy.get("/api/agents")["sessions"][0]["root"]["children"][0]["threadId"],
         "moved"

@@ -81,3 +81,27 @@ pub fn assert_costs(record: &serde_json::Value, usd: f64) {
     let cost = record["costUsd"].as_f64().unwrap_or(f64::NAN);
     assert!((cost - usd).abs() < 1e-9, "not ${usd}: {record}");
 }
+
+#[track_caller]
+pub fn assert_each_extends_the_last(seen: &[ocx_testkit::Seen]) {
+    for pair in seen.windows(2) {
+        assert!(
+            pair[1].extends(&pair[0]),
+            "{:#?}\ndoes not extend\n{:#?}",
+            pair[1].history(),
+            pair[0].history()
+        );
+    }
+}
+
+pub fn show(rig: &Rig, agent: &str) -> serde_json::Value {
+    rig.ocx(&format!("agent show {agent} --json")).json()
+}
+
+/// One field of each element of a list.
+pub fn column(list: &serde_json::Value, key: &str) -> serde_json::Value {
+    ocx_testkit::each(list)
+        .iter()
+        .map(|item| item[key].clone())
+        .collect()
+}

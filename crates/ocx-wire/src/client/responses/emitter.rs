@@ -3,6 +3,7 @@
 
 use std::time::{SystemTime, UNIX_EPOCH};
 
+use crate::envelope;
 use crate::event::{Finish, Usage};
 use crate::failure::Failure;
 use crate::ids::mint;
@@ -73,10 +74,21 @@ struct Open {
     text: Text<'static>,
 }
 
+/// Items that open the reply, whichever round writes the rest.
+#[derive(Default)]
+struct Preface {
+    items: usize,
+    event_count: u64,
+    unsent_events: String,
+}
+
 /// The client's stream. A request has one, however many rounds it takes.
 pub struct Emitter {
     header: Header,
     opening: Opening,
+    preface: Preface,
+    /// The text of the latest message from the model.
+    pub last_message: Text<'static>,
     sequence: u64,
     open: Option<Open>,
     output: Vec<Object<'static>>,
@@ -90,6 +102,8 @@ impl Emitter {
             header: Header::new(model),
             opening: Opening::Ours,
             sequence: 1,
+            preface: Preface::default(),
+            last_message: Text::default(),
             open: None,
             output: Vec::new(),
             out: String::new(),
@@ -103,11 +117,41 @@ impl Emitter {
     /// The whole events written since the last call.
     pub fn take(&mut self) -> String {
         let events = std::mem::take(&mut self.out);
-        if self.opening == Opening::Sent {
-            events
-        } else {
-            self.take_opening() + &events
+        if self.opening == Opening::Sent && self.preface.unsent_events.is_empty() {
+            return events;
         }
+        self.take_opening() + &std::mem::take(&mut self.preface.unsent_events) + &events
+    }
+
+    /// Codex keeps a message that arrives in a reply, and replays it at that place.
+    pub fn set_preface(&mut self, messages: Vec<Object<'static>>) {
+        self.preface = Preface::default();
+        self.discard();
+        for message in messages {
+            self.item(message);
+        }
+        self.preface = Preface {
+            items: self.output.len(),
+            event_count: self.sequence - 1,
+            unsent_events: std::mem::take(&mut self.out),
+        };
+    }
+
+    /// The finished items after the preface.
+    pub fn written(&mut self) -> &[Object<'static>] {
+        self.close(None);
+        &self.output[self.preface.items..]
+    }
+
+    /// Counts a relayed item among those that were written.
+    pub fn note_relayed(&mut self, item: Object<'static>) {
+        self.output.push(item);
+    }
+
+    /// Adds an item that the client keeps and does not act on.
+    pub fn hide(&mut self, item: &Object<'_>) {
+        self.close(None);
+        self.state(envelope::seal_item(item));
     }
 
     /// An event that says nothing. Whatever else has been written stays held.
@@ -120,9 +164,10 @@ impl Emitter {
         if self.opening != Opening::Sent {
             self.opening = Opening::Ours;
         }
-        self.sequence = 1;
+        self.sequence = 1 + self.preface.event_count;
         self.open = None;
-        self.output.clear();
+        self.last_message = Text::default();
+        self.output.truncate(self.preface.items);
         self.out.clear();
     }
 
@@ -331,6 +376,9 @@ impl Emitter {
         } else {
             text
         };
+        if channel == Channel::Message {
+            self.last_message = text.clone();
+        }
         let (kind, fields) = part_fields(channel, text.clone());
         let parts = Json::Array(fields.get("part").cloned().into_iter().collect());
         let (done, index, mut item) = match channel {

@@ -1,9 +1,11 @@
 //! The Responses API, as Codex speaks it.
 
+mod amend;
 mod emitter;
 mod items;
 mod request;
 
+pub use self::amend::{entry, extended, retain_tools};
 pub use self::emitter::{Channel, Emitter};
 pub use self::items::{message, read_item};
 pub use self::request::{declared_tools, parse, with_input, with_tools};

@@ -2,7 +2,8 @@
 
 use std::fmt::Display;
 
-use super::items::{message, read_item, read_tools};
+use super::amend::{entry, reveal};
+use super::items::{message, read_tools};
 use crate::failure::{Failure, Kind};
 use crate::item::{Item, Tool};
 use crate::json::{self, Json, Object};
@@ -23,7 +24,8 @@ pub fn parse(body: &[u8]) -> Result<Turn<'_>, Failure> {
     let (fields, input) = scanner
         .whole(read_body)
         .map_err(|problem| malformed(format!("{problem}, at byte {}", scanner.position())))?;
-    let input = input.ok_or_else(|| malformed("`input` is missing"))?;
+    let mut input = input.ok_or_else(|| malformed("`input` is missing"))?;
+    let amended = reveal(&mut input);
     if fields
         .get("tools")
         .is_some_and(|tools| !tools.encoded().starts_with('['))
@@ -57,6 +59,7 @@ pub fn parse(body: &[u8]) -> Result<Turn<'_>, Failure> {
             .and_then(|limit| limit.encoded().parse().ok()),
         cache_key: fields.text("prompt_cache_key"),
         input,
+        amended,
         original: fields,
     })
 }
@@ -141,10 +144,6 @@ fn read_body<'a>(scanner: &mut Scanner<'a>) -> Scanned<(Object<'a>, Option<Vec<E
 }
 
 fn read_input<'a>(scanner: &mut Scanner<'a>) -> Scanned<Vec<Entry<'a>>> {
-    let entry = |raw| Entry {
-        item: read_item(&raw),
-        raw,
-    };
     let mut input = Vec::new();
     match scanner.peek() {
         Some(b'"') => input.push(entry(message("user", Json::read(scanner)?))),

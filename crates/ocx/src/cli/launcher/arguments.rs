@@ -5,6 +5,29 @@ use std::ffi::OsString;
 /// Another program's arguments.
 pub struct Arguments<'a>(pub &'a [OsString]);
 
+/// Takes an option of ocx's own out of a command line, and returns its value.
+pub fn take_budget(given: &mut Vec<OsString>) -> anyhow::Result<Option<f64>> {
+    const FLAG: &str = "--budget-usd";
+    let Some(index) = Arguments(given)
+        .options()
+        .position(|option| option.split('=').next() == Some(FLAG))
+    else {
+        return Ok(None);
+    };
+    let option = given.remove(index).to_string_lossy().into_owned();
+    let value = match option.split_once('=') {
+        Some((_, value)) => value.to_owned(),
+        None if index < given.len() => given.remove(index).to_string_lossy().into_owned(),
+        None => String::new(),
+    };
+    let usd = value
+        .parse::<f64>()
+        .ok()
+        .filter(|usd| usd.is_finite() && *usd > 0.0);
+    usd.map(Some)
+        .ok_or_else(|| anyhow::anyhow!("{FLAG} takes a number of dollars above zero, such as 2.50"))
+}
+
 impl Arguments<'_> {
     pub fn options(&self) -> impl Iterator<Item = &str> {
         self.0

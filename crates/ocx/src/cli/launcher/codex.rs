@@ -47,7 +47,9 @@ impl Drop for RunCatalog {
 }
 
 pub async fn run(given: &[OsString]) -> Result<i32> {
-    let arguments = Arguments(given);
+    let mut given = given.to_vec();
+    let budget_usd = super::arguments::take_budget(&mut given)?;
+    let arguments = Arguments(&given);
     let control = open()?;
     let mut codex = Command::new(find_or_install(&control)?.0);
     if arguments
@@ -55,7 +57,7 @@ pub async fn run(given: &[OsString]) -> Result<i32> {
         .next()
         .is_some_and(|first| LOCAL_COMMANDS.contains(&first))
     {
-        return supervise(codex.args(given)).await;
+        return supervise(codex.args(&given)).await;
     }
     let control = open_with_providers().await?;
     let state = control.state();
@@ -75,7 +77,14 @@ pub async fn run(given: &[OsString]) -> Result<i32> {
         check_model(&control, model, signed_in)?;
     }
 
-    let run = Run::begin(paths, &Terms::default())?;
+    let run = Run::begin(
+        paths,
+        &Terms {
+            budget_usd,
+            started_ms: ocx_engine::now_ms(),
+            keys: control.fingerprints().variables,
+        },
+    )?;
     let launch = Launch {
         run: &run.id,
         signed_in,
@@ -95,18 +104,24 @@ pub async fn run(given: &[OsString]) -> Result<i32> {
     // Asking for its status has the proxy write out its ledger.
     let _ = server.proxy.text(Method::GET, "/api/status").await;
     let sessions = control.ledger.sessions_of_run(&run.id).unwrap_or_default();
+    let same_again = || {
+        arguments
+            .has(&["resume"])
+            .then(|| shell_words::join(["ocx", "codex"].into_iter().chain(arguments.options())))
+    };
     let hint = sessions
         .first()
-        .filter(|_| !arguments.has(&["exec", "e"]))
-        .map(|session| resume_command(session, launch.profile));
+        .map(|session| resume_command(session, launch.profile))
+        .or_else(same_again)
+        .filter(|_| !arguments.has(&["exec", "e"]));
     drop(run);
     for session in sessions
         .iter()
-        .filter(|session| !session.root.children.is_empty())
+        .filter(|session| !session.root.children.is_empty() || !session.root.warnings.is_empty())
     {
         note(format!(
             "\n{}",
-            crate::cli::records::draw(&control.ledger.session(&session.id)?)
+            crate::cli::tree::draw(&control.ledger.session(&session.id)?)
         ));
     }
     match files.set_picks_aside() {

@@ -1,0 +1,223 @@
+//! `ocx agent show`, `say`, `stop` and `resume`.
+
+use anyhow::Result;
+use ocx_engine::control::Control;
+use ocx_engine::ledger::{AgentDetail, Step, StepOutcome};
+use serde_json::json;
+
+use super::output::{Output, clipped, note, say, terminal_width};
+use super::records::{REFRESH, catch_up};
+use crate::format::{self, or_dash};
+
+/// The commands that are about one agent.
+#[derive(clap::Subcommand)]
+pub enum Action {
+    /// One agent's task, steps, changed files and answer
+    Show {
+        /// A thread's id, its start, or a name in the latest session
+        agent: String,
+        /// Keep printing until it has ended
+        #[arg(long, short)]
+        follow: bool,
+    },
+    /// Add your words to an agent's next request
+    Say {
+        /// A thread's id, its start, or a name in the latest session
+        agent: String,
+        #[arg(required = true)]
+        text: Vec<String>,
+    },
+    /// End a running child
+    Stop {
+        /// A thread's id, its start, or a name in the latest session
+        #[arg(required_unless_present = "all")]
+        agent: Option<String>,
+        /// Every child of the latest session, or of AGENT's
+        #[arg(long)]
+        all: bool,
+    },
+    /// Let a stopped child take a follow-up
+    Resume {
+        /// A thread's id, its start, or a name in the latest session
+        agent: String,
+    },
+}
+
+fn step_line(step: &Step) -> String {
+    let took = step
+        .duration_ms
+        .map_or(format::UNKNOWN.to_owned(), format::duration);
+    let line = format!(
+        "{:>4}  {:<8} {took:>8} {:>8}  {} {}",
+        step.number,
+        format::step_outcome(step),
+        format::cost(step.cost_usd, 0),
+        step.tool,
+        step.arguments.as_deref().unwrap_or_default()
+    );
+    clipped(line.trim_end(), terminal_width())
+}
+
+fn heading(detail: &AgentDetail) -> Vec<String> {
+    let agent = &detail.agent;
+    let mut lines = vec![format!(
+        "{} ({}) on {}, thread {}",
+        agent.name,
+        agent.role,
+        format::model(agent),
+        agent.thread_id
+    )];
+    lines.push(match agent.task.as_deref() {
+        Some("[encrypted]") => "task: encrypted by ChatGPT, so ocx cannot read it".to_owned(),
+        task => format!("task: {}", task.unwrap_or("(not recorded)")),
+    });
+    lines.extend(
+        agent
+            .reason
+            .iter()
+            .map(|reason| format!("asked for {}; {reason}", or_dash(&agent.requested_model))),
+    );
+    lines.extend(
+        detail
+            .steps
+            .first()
+            .filter(|first| first.number > 1)
+            .map(|first| format!("Its first {} steps are no longer kept.", first.number - 1)),
+    );
+    lines
+}
+
+/// What happened beside the steps.
+fn events(detail: &AgentDetail) -> impl Iterator<Item = String> {
+    let files = detail.files.iter().map(|path| format!("changed: {path}"));
+    let notes = detail
+        .notes
+        .iter()
+        .filter(|note| note.from_user)
+        .map(|note| format!("note ({}): {}", format::note_state(note), note.text));
+    files.chain(notes).chain(
+        detail
+            .agent
+            .warnings
+            .iter()
+            .map(|warning| format!("warning ({}): {}", warning.kind, warning.message)),
+    )
+}
+
+fn ending(detail: &AgentDetail) -> Vec<String> {
+    let agent = &detail.agent;
+    let mut lines = vec![format!(
+        "{}: {}, {} tokens, {}, {}",
+        agent.state,
+        format::plural(agent.requests as usize, "request"),
+        format::count(agent.tokens),
+        format::cost(agent.cost_usd, agent.unpriced_requests),
+        format::duration(agent.ended_ms() - agent.started_ms)
+    )];
+    lines.extend(
+        agent
+            .activity
+            .iter()
+            .map(|activity| format!("now: {activity}")),
+    );
+    let label = if agent.is_active() {
+        "its last answer"
+    } else {
+        "answer"
+    };
+    lines.extend(
+        detail
+            .result
+            .iter()
+            .map(|result| format!("{label}:\n{result}")),
+    );
+    lines
+}
+
+/// Prints each line once. With JSON, it prints the whole agent whenever that has changed.
+async fn follow(control: &Control, mut detail: AgentDetail, out: Output) -> Result<()> {
+    let mut printed = std::collections::HashSet::new();
+    let mut last_json = String::new();
+    loop {
+        let has_ended = !detail.agent.is_active();
+        if out.json {
+            let line = json!(detail).to_string();
+            if line != last_json {
+                say(&line);
+            }
+            last_json = line;
+        } else {
+            let steps = detail.steps.iter().map(|step| match step.outcome {
+                StepOutcome::Pending if !has_ended => clipped(
+                    &format!(
+                        "{:>4}  started: {} {}",
+                        step.number,
+                        step.tool,
+                        step.arguments.as_deref().unwrap_or_default()
+                    ),
+                    terminal_width(),
+                ),
+                _ => step_line(step),
+            });
+            let lines = heading(&detail)
+                .into_iter()
+                .chain(steps)
+                .chain(events(&detail));
+            lines
+                .filter(|line| printed.insert(line.clone()))
+                .for_each(say);
+            ending(&detail).iter().filter(|_| has_ended).for_each(say);
+        }
+        if has_ended {
+            return Ok(());
+        }
+        tokio::time::sleep(REFRESH).await;
+        detail = control.ledger.agent_detail(&detail.agent.thread_id)?;
+    }
+}
+
+/// The note of such a reply is all that there is to say.
+fn report<T: serde::Serialize>(reply: &ocx_engine::control::Saved<T>, out: Output) {
+    out.show(reply, || reply.note.clone().unwrap_or_default());
+    reply
+        .warnings
+        .iter()
+        .filter(|_| !out.json)
+        .for_each(|warning| note(format!("warning: {warning}")));
+}
+
+pub async fn run(control: &Control, action: Action, out: Output) -> Result<()> {
+    catch_up(control).await;
+    match action {
+        Action::Show {
+            agent,
+            follow: true,
+        } => follow(control, control.ledger.agent_detail(&agent)?, out).await?,
+        Action::Show {
+            agent,
+            follow: false,
+        } => {
+            let detail = control.ledger.agent_detail(&agent)?;
+            let lines = heading(&detail)
+                .into_iter()
+                .chain(detail.steps.iter().map(step_line))
+                .chain(events(&detail))
+                .chain(ending(&detail));
+            out.show(&detail, || lines.collect::<Vec<_>>().join("\n"));
+        }
+        Action::Say { agent, text } => report(&control.say_to_agent(&agent, &text.join(" "))?, out),
+        Action::Stop {
+            agent: Some(agent),
+            all: false,
+        } => report(&control.stop_agent(&agent)?, out),
+        Action::Stop { agent, .. } => {
+            let session = agent
+                .map(|agent| control.ledger.find_agent(&agent))
+                .transpose()?
+                .map(|agent| agent.session_id);
+            report(&control.stop_all(session.as_deref())?, out);
+        }
+        Action::Resume { agent } => report(&control.resume_agent(&agent)?, out),
+    }
+    Ok(())
+}
