@@ -6,7 +6,7 @@ import { delimiter, join } from 'node:path';
 import axe from 'axe-core';
 import { chromium } from 'playwright-core';
 
-export const PAGES = ['/', '/agents', '/providers', '/models', '/subagents', '/requests', '/usage', '/guide'];
+export const PAGES = ['/', '/agents', '/providers', '/models', '/subagents', '/requests', '/usage', '/settings', '/guide'];
 const LOOKS = [['light', 1360], ['dark', 1360], ['light', 390]];
 
 export async function withPage(baseURL, steps) {
@@ -31,15 +31,15 @@ export async function visit(page, path) {
 }
 
 /** With SCREENSHOTS set to a folder, each page is saved there too. */
-export async function audit(page, name) {
-  for (const path of PAGES) {
+export async function audit(page, name, more = []) {
+  for (const path of [...PAGES, ...more]) {
     await visit(page, path);
     await page.evaluate(axe.source);
     await page.locator('details').evaluateAll((all) => all.slice(0, 2).forEach((details) => (details.open = true)));
     for (const [colorScheme, width] of LOOKS) {
       await page.emulateMedia({ colorScheme });
       await page.setViewportSize({ width, height: 800 });
-      const look = `${name}-${path.slice(1) || 'overview'}-${colorScheme}-${width}`;
+      const look = `${name}-${path.slice(1).replace(/\W.*/, '-one') || 'overview'}-${colorScheme}-${width}`;
       if (process.env.SCREENSHOTS) await page.screenshot({ path: join(process.env.SCREENSHOTS, `${look}.png`), fullPage: true });
       const { violations } = await page.evaluate('axe.run({ resultTypes: ["violations"], preload: false })');
       const serious = violations.filter(({ impact }) => impact === 'serious' || impact === 'critical');

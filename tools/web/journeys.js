@@ -3,6 +3,8 @@
 import assert from 'node:assert/strict';
 import { writeFileSync } from 'node:fs';
 import { PAGES, audit, visit, withPage } from './browser.js';
+import { trustJourneys } from './trust.js';
+import { confirming, press, saving, shows, submit } from './steps.js';
 
 const CLAUDE = 'a/claude-sonnet-5';
 const DEEPSEEK = 'd/deepseek-flash';
@@ -10,30 +12,10 @@ const [journey, url, ...given] = process.argv.slice(2);
 
 const get = async (path) => (await fetch(url + path)).json();
 const entry = async (slug) => (await get('/v1/models')).models.find((model) => model.slug === slug);
-const shows = (place, text) => place.getByText(text).first().waitFor();
-const press = (place, name) => place.getByRole('button', { name, exact: true }).first().click();
-
-/** Does something that saves, and returns what the page said about it. */
-async function saving(page, action) {
-  await Promise.all([page.waitForResponse((response) => response.request().method() !== 'GET'), action()]);
-  return page.locator('output:is(.good, .warn, .bad):not(:empty)').textContent();
-}
-
-async function submit(page, selector, fields, button) {
-  const form = page.locator(selector);
-  for (const [name, value] of Object.entries(fields)) {
-    const field = form.locator(`[name="${name}"]:visible`);
-    await ((await field.evaluate((element) => element.tagName)) === 'SELECT' ? field.selectOption(value) : field.fill(value));
-  }
-  return saving(page, () => press(form, button));
-}
-
-async function confirming(page, place, name) {
-  await press(place, name);
-  return saving(page, () => press(page.locator('#confirm'), 'Confirm'));
-}
 
 const journeys = {
+  ...trustJourneys,
+
   async firstRun(page, errors, baseUrl, apiKey) {
     await audit(page, 'empty');
     await visit(page, '/');
@@ -47,9 +29,9 @@ const journeys = {
     assert.ok(!(await page.content()).includes(apiKey));
     await visit(page, '/');
     await shows(page, 'ocx codex -m lab/deepseek-flash');
-    await saving(page, () => press(page, 'Attach'));
+    await saving(page, () => page.getByRole('button', { name: 'Attach' }).dblclick({ delay: 900 }).then(() => page.waitForTimeout(500)));
     assert.equal((await get('/api/status')).attached, true);
-    await saving(page, () => press(page, 'Detach'));
+    assert.match(await saving(page, () => press(page, 'Detach')), /config is restored/);
     await visit(page, '/providers');
     await press(card, 'Remove');
     await page.keyboard.press('Escape');
@@ -76,9 +58,10 @@ const journeys = {
     assert.equal((await entry(CLAUDE)).multi_agent_version, 'v1');
     await saving(page, () => page.locator('#models-a').getByRole('switch', { name: 'Cap context' }).click());
     await submit(page, '#context-cap', { value: '200000' }, 'Save');
-    assert.deepEqual([(await entry(CLAUDE)).context_window, (await entry(DEEPSEEK)).context_window], [200_000, 1_048_576]);
     await saving(page, () => page.getByRole('switch', { name: 'Cap all' }).click());
-    assert.equal((await entry(DEEPSEEK)).context_window, 200_000);
+    assert.deepEqual([(await entry(CLAUDE)).context_window, (await entry(DEEPSEEK)).context_window], [350_000, 200_000]);
+    await submit(page, '#cap-of-a', { value: '150000' }, 'Save');
+    await shows(page, 'In force: a 150k, d 200k.');
     await page.getByText('New combo').click();
     await submit(page, '#new-combo', { id: 'both', targets: `${CLAUDE}:2, ${DEEPSEEK}` }, 'Save combo');
     assert.equal((await get('/api/combos/both')).targets[0].weight, 2);
@@ -86,6 +69,8 @@ const journeys = {
     await page.locator('#models-a').waitFor({ state: 'detached' });
     await saving(page, () => page.getByRole('switch', { name: 'Show gpt-one' }).click());
     assert.equal((await entry('gpt-one')).visibility, 'hide');
+
+    await saving(page, () => page.getByRole('radio', { name: 'v2' }).click());
 
     await visit(page, '/subagents');
     await page.getByLabel('Custom prompt').fill('Use {{model}}.');
@@ -118,13 +103,23 @@ const journeys = {
     const row = (name) => page.locator('.trace tbody').filter({ hasText: `TASK-${name}` });
     await shows(row('quick'), 'done');
     await shows(row('stuck'), DEEPSEEK);
-    await confirming(page, row('stuck'), 'Stop stuck');
+    await row('stuck').getByRole('link', { name: 'stuck' }).click();
+    assert.match(await submit(page, '#say', { text: 'Hurry.' }, 'Send note'), /Waiting/);
+    await page.getByLabel('A note').fill('Half-ty');
+    await page.locator('#task').selectText();
+    await page.waitForTimeout(2200);
+    assert.equal(await page.evaluate('getSelection().toString()'), 'TASK-stuck');
+    await confirming(page, page, 'Stop');
+    await shows(page.locator('#answer'), 'Stopped by the user');
+    assert.equal(await page.getByLabel('A note').inputValue(), 'Half-ty');
+    assert.match(await saving(page, () => press(page, 'Resume')), /can work again/);
+    await page.getByRole('link', { name: 'Back to its session' }).click();
     await shows(row('stuck'), 'stopped');
     await shows(page, 'Active 0');
   },
 
   async full(page) {
-    await audit(page, 'full');
+    await audit(page, 'full', ['/agent?id=docs_researcher', '/models?model=scripted-deepseek/deepseek-flash']);
     await visit(page, '/requests');
     await page.getByLabel('Outcome').selectOption('budget');
     await page.locator('#log details').nth(1).waitFor({ state: 'detached' });
@@ -133,7 +128,7 @@ const journeys = {
   },
 
   async markup(page, errors, markup) {
-    for (const path of PAGES.slice(0, -1)) {
+    for (const path of [...PAGES.slice(0, -1), `/agent?id=${encodeURIComponent(markup)}`]) {
       await visit(page, path);
       assert.equal(await page.locator('#injected').count(), 0);
       assert.ok((await page.locator('main').textContent()).includes(markup), path);
@@ -144,10 +139,13 @@ const journeys = {
   async signIn(page, errors, link) {
     await page.goto(link);
     await page.getByRole('heading', { name: 'Overview' }).waitFor();
+    await shows(page.getByRole('status'), 'Live');
     await page.context().clearCookies();
+    await page.evaluate("document.dispatchEvent(new Event('visibilitychange'))");
+    await shows(page, 'Your sign-in has ended');
     await page.goto('about:blank');
     await page.goto(link);
-    await shows(page, 'That is not the admin token');
+    await shows(page, 'Run ocx gui for a new link');
     assert.ok(errors.splice(0).every((error) => error.includes('401')));
   },
 };

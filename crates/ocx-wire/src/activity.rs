@@ -94,8 +94,43 @@ fn summary(call: &Call<'_>) -> String {
     }
 }
 
+/// The files that a call has changed, as far as its result shows.
+pub fn changed_files(call: &Call<'_>, result: &str) -> Vec<String> {
+    let files = patched_files(call);
+    if files.is_empty() || call.name.escaped() == "apply_patch" {
+        return files;
+    }
+    let arguments = call.arguments.decode();
+    // A script shows nothing of a patch that worked, and ends on one that did not unless it catches that.
+    let is_applied = if call.kind == ToolKind::Custom {
+        !arguments.contains("catch")
+    } else {
+        result.contains("Updated the following files")
+    };
+    let folder = Object::parse(&arguments)
+        .and_then(|fields| fields.string("workdir"))
+        .unwrap_or_default();
+    files
+        .into_iter()
+        .filter(|_| is_applied)
+        .map(|file| {
+            std::path::Path::new(&folder)
+                .join(file)
+                .to_string_lossy()
+                .into_owned()
+        })
+        .collect()
+}
+
+/// The child whose work this call has ended.
+pub fn interrupted_agent(call: &Call<'_>, result: &str) -> Option<String> {
+    let has_worked =
+        matches!(call.name.escaped(), "interrupt_agent" | "close_agent") && result.starts_with('{');
+    has_worked.then(|| Object::parse(&call.arguments.decode())?.string("target"))?
+}
+
 /// The files that a patch names, whether it is the call's input or stands in a command or a script.
-pub fn patched_files(call: &Call<'_>) -> Vec<String> {
+fn patched_files(call: &Call<'_>) -> Vec<String> {
     let is_own_tool = call.name.escaped() == "apply_patch";
     if !is_own_tool && !call.arguments.escaped().contains("apply_patch") {
         return Vec::new();

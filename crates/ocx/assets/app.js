@@ -1,26 +1,46 @@
 // Wires the page's events to its forms, and keeps it current.
 
-import { submit } from './forms.js';
-import { refresh } from './refresh.js';
+import { reveal, submit } from './forms.js';
+import { follow } from './live.js';
+import { pinSession, refresh } from './refresh.js';
 
-/** @param {HTMLFormElement} form @param {HTMLElement | null} [submitter] */
-function applyFilter(form, submitter) {
-  const given = [...new FormData(form, submitter)].filter(([, value]) => value !== '');
-  history.replaceState(null, '', `?${new URLSearchParams(given.map(([name, value]) => [name, String(value)]))}`);
+/** The text field that is being typed in. All that typing is one step for Back. @type {EventTarget | null} */
+let typingIn = null;
+
+/** @param {HTMLFormElement} form @param {EventTarget | null} changed */
+function applyFilter(form, changed) {
+  const given = [...new FormData(form)].filter(([, value]) => value !== '');
+  const address = `?${new URLSearchParams(given.map(([name, value]) => [name, String(value)]))}`;
+  if (changed === typingIn || address === location.search) history.replaceState(null, '', address);
+  else history.pushState(null, '', address);
+  typingIn = changed instanceof HTMLInputElement ? changed : null;
   void refresh();
 }
+
+addEventListener('popstate', async () => {
+  typingIn = null;
+  await refresh();
+  /** @type {HTMLFormElement | null} */ (document.querySelector('[data-filter]'))?.reset();
+});
+
+// The second click of a double click would land on whatever the first one has put there.
+document.addEventListener('click', (event) => {
+  if (event.detail < 2 || !(/** @type {Element} */ (event.target).closest('button, [role=switch], .switch'))) return;
+  event.preventDefault();
+  event.stopImmediatePropagation();
+});
 
 document.addEventListener('submit', (event) => {
   const form = /** @type {HTMLFormElement} */ (event.target);
   if (form.getAttribute('method') === 'dialog') return;
   event.preventDefault();
-  if (form.matches('[data-filter]')) applyFilter(form, event.submitter);
+  if (form.matches('[data-filter]')) applyFilter(form, form);
   else void submit(form);
 });
 
 document.addEventListener('input', (event) => {
   const { form } = /** @type {HTMLInputElement} */ (event.target);
-  if (form?.matches('[data-filter]')) applyFilter(form);
+  if (form?.matches('[data-filter]')) applyFilter(form, event.target);
   else if (form?.matches('[data-auto]')) void submit(form);
 });
 
@@ -28,30 +48,9 @@ document.addEventListener('click', (event) => {
   const button = /** @type {Element} */ (event.target).closest('button');
   if (!button || button.ariaDisabled === 'true') return;
   if (button.dataset.open) /** @type {HTMLDialogElement} */ (document.getElementById(button.dataset.open)).showModal();
+  if (button.dataset.reveal) reveal(button.dataset.reveal);
   if (button.dataset.move && button.form) void submit(button.form, button);
 });
-
-/** A hidden tab lets go of its stream, since a browser has only six connections to one host.
- * @param {HTMLElement} indicator */
-function follow(indicator) {
-  /** @type {EventSource | undefined} */
-  let events;
-  /** @param {string} word @param {string} tone */
-  const show = (word, tone) => Object.assign(indicator, { textContent: word, className: `badge ${tone}` });
-  const listen = () => {
-    events?.close();
-    if (document.hidden) return;
-    events = new EventSource('/api/events');
-    events.onmessage = refresh;
-    events.onerror = () => show('Proxy stopped', 'bad');
-    events.onopen = () => refresh().then(() => show('Live', 'good'));
-  };
-  document.addEventListener('visibilitychange', listen);
-  listen();
-  setInterval(() => {
-    if (events?.readyState === EventSource.OPEN && document.querySelector('[data-ticking]')) void refresh();
-  }, 1000);
-}
 
 /** `ocx gui` puts a one-time ticket in the fragment, which reaches no server or log. */
 function useTicket() {
@@ -65,9 +64,10 @@ function useTicket() {
 }
 
 for (const link of document.querySelectorAll('.rail nav a')) {
-  if (link.getAttribute('href') === location.pathname) link.ariaCurrent = 'page';
+  if (link.getAttribute('href') === location.pathname.replace(/^\/agent$/, '/agents')) link.ariaCurrent = 'page';
 }
 const indicator = document.getElementById('connection');
 if (indicator) follow(indicator);
+pinSession();
 addEventListener('hashchange', useTicket);
 useTicket();

@@ -1,44 +1,17 @@
-// Sends a form to the management API as JSON, and shows the result beside it.
+// Sends a form to the management API, and shows the result beside it.
 //
-// On a form: `data-route` is "METHOD /path", `data-confirm` asks first, and `data-under` nests the body under a key.
-// On a field: `data-type` is "list" or "json", and `data-optional` leaves an empty value out.
-// An ordered list is a `$key` field that names it, and one `$item` field for each member.
+// On a form: `data-route` is "METHOD /path", `data-confirm` asks first, and `data-existing` is the id of what edits a
+// thing whose name turns out to be in use.
 
+import { bodyOf, filled, rememberEdits } from './fields.js';
 import { refresh } from './refresh.js';
 
-/** @typedef {{ok?: boolean, error?: string, message?: string, note?: string, warnings?: string[],
- *   catalogRefresh?: {reason?: string, notices?: string[]}}} Reply */
+/** @typedef {{name: string, result: string, detail: string, fix?: string}} Check */
+/** @typedef {{status?: number, ok?: boolean, error?: string, message?: string, fix?: string, note?: string, warnings?: string[],
+ *   checks?: Check[], keys?: {id: string, message: string}[], catalogRefresh?: {reason?: string, notices?: string[]}}} Reply */
 
-/** @param {HTMLInputElement} field @returns {unknown} */
-function valueOf(field) {
-  if (field.type === 'checkbox') return field.checked;
-  if (field.type === 'number') return field.value === '' ? null : field.valueAsNumber;
-  if (field.dataset.type === 'json') return JSON.parse(field.value);
-  if (field.dataset.type === 'list') return field.value.split(',').map((item) => item.trim()).filter(Boolean);
-  return field.value;
-}
-
-/** @param {HTMLInputElement[]} items @param {HTMLButtonElement} [mover] @returns {string[]} */
-function ordered(items, mover) {
-  if (!mover) return items.map((item) => item.value);
-  const names = items.filter((item) => item.type === 'hidden').map((item) => item.value);
-  const from = items.findIndex((item) => item.closest('li') === mover.closest('li'));
-  const moved = names.splice(from, 1);
-  if (mover.dataset.move !== 'out') names.splice(from + Number(mover.dataset.move), 0, ...moved);
-  return names;
-}
-
-/** @param {HTMLFormElement} form @param {HTMLButtonElement} [mover] @returns {Record<string, unknown>} */
-function bodyOf(form, mover) {
-  const fields = /** @type {HTMLInputElement[]} */ ([...form.querySelectorAll('[name]')]).filter(
-    (field) => (field.type !== 'radio' || field.checked) && (field.value !== '' || !('optional' in field.dataset)),
-  );
-  const list = fields.find((field) => field.name === '$key');
-  const body = list
-    ? { [list.value]: ordered(fields.filter((field) => field.name === '$item'), mover) }
-    : Object.fromEntries(fields.map((field) => [field.name, valueOf(field)]));
-  return form.dataset.under ? { [form.dataset.under]: body } : body;
-}
+const CONFLICT = 409;
+const SIGNED_OUT = 401;
 
 /** @param {string} question @returns {Promise<boolean>} */
 function confirmed(question) {
@@ -54,7 +27,10 @@ async function send(route, body) {
   const [method, path] = route.split(' ');
   try {
     const response = await fetch(path, { method, headers: { 'content-type': 'application/json' }, body: JSON.stringify(body) });
-    return await response.json();
+    if (response.status === SIGNED_OUT && path !== '/api/session') {
+      return { error: 'Your sign-in has ended, so nothing was saved. Run `ocx gui` to sign in again.' };
+    }
+    return { ...(await response.json()), status: response.status };
   } catch {
     return { error: 'The proxy does not answer. Start it with `ocx gui`, and try again.' };
   }
@@ -67,30 +43,73 @@ function outputsOf(form) {
   return places.filter((place) => place instanceof HTMLOutputElement);
 }
 
-/** @param {HTMLOutputElement[]} outputs @param {string} tone @param {(string | undefined)[]} lines */
+/** @param {HTMLOutputElement[]} outputs @param {string} tone @param {(string | undefined)[]} lines
+ * @returns {HTMLOutputElement | undefined} */
 function report(outputs, tone, lines) {
   for (const output of document.querySelectorAll('output')) output.replaceChildren();
   const output = outputs.find((place) => place.isConnected);
-  if (output) Object.assign(output, { className: tone, textContent: lines.filter(Boolean).join('\n') });
+  return output && Object.assign(output, { className: tone, textContent: lines.filter(Boolean).join('\n').replaceAll('`', '') });
+}
+
+/** @param {string} anchor @returns {HTMLElement | null} */
+const anchored = (anchor) => document.getElementById(anchor) ?? document.querySelector(`[data-anchor="${CSS.escape(anchor)}"]`);
+
+/** Opens the place where something is edited, and puts the cursor there. @param {string} anchor */
+export function reveal(anchor) {
+  const place = anchored(anchor);
+  const details = place?.closest('details');
+  if (details) details.open = true;
+  const selector = 'input:not([type=hidden]), textarea, select, a';
+  const field = place?.matches(selector) ? place : (place?.querySelector(selector) ?? details?.querySelector(selector));
+  if (field instanceof HTMLElement) field.focus();
+}
+
+/** @param {Reply} reply @returns {string[]} */
+function testLines({ keys = [], checks = [] }) {
+  const keyLines = keys.map(({ id, message }) => `Key ${id}: ${message}`);
+  return [...keyLines, ...checks.map(({ name, result, detail, fix }) => `${name}, ${result}: ${detail}${fix ? `. ${fix}` : ''}`)];
+}
+
+/** @param {HTMLFormElement} form @param {Reply} reply @param {HTMLOutputElement[]} outputs */
+function reportFailure(form, reply, outputs) {
+  const isStale = reply.status === CONFLICT && reply.error?.startsWith('Conflict');
+  const advice = isStale ? 'Your input is kept. Save again to use it.' : undefined;
+  const output = report(outputs, 'bad', [reply.error ?? reply.message, reply.fix, advice, ...testLines(reply)]);
+  const existing = filled(form, form.dataset.existing ?? '', encodeURIComponent);
+  if (reply.status !== CONFLICT || !existing || !anchored(existing)) return;
+  const offer = Object.assign(document.createElement('button'), { type: 'button', className: 'small', textContent: 'Edit it' });
+  offer.dataset.reveal = existing;
+  output?.append(' ', offer);
+}
+
+/** @param {string} route @param {Reply} reply @param {HTMLOutputElement[]} outputs */
+function reportSuccess(route, reply, outputs) {
+  const { reason, notices = [] } = reply.catalogRefresh ?? {};
+  const warnings = [...(reply.warnings ?? []), reason, ...notices].filter(Boolean);
+  const word = { DELETE: 'Removed.', PUT: 'Saved.' }[route.split(' ')[0]] ?? (reply.note ? '' : 'Done.');
+  report(outputs, warnings.length ? 'warn' : 'good', [`${reply.message ?? word} ${reply.note ?? ''}`.trim(), ...testLines(reply), ...warnings]);
 }
 
 /** @param {HTMLFormElement} form @param {HTMLButtonElement} [mover] */
 export async function submit(form, mover) {
-  const [route, question, body] = [form.dataset.route ?? '', (mover ?? form).dataset.confirm, bodyOf(form, mover)];
-  const [outputs, automatic] = [outputsOf(form), form.matches('[data-auto]')];
-  if ((form.ariaBusy && !automatic) || (question && !(await confirmed(question)))) return;
+  const route = form.dataset.route ?? '';
+  const question = (mover ?? form).dataset.confirm;
+  const body = bodyOf(form, mover);
+  const outputs = outputsOf(form);
+  const isSwitch = form.matches('[data-auto]');
+  if ((form.ariaBusy && !isSwitch) || (question && !(await confirmed(question)))) return;
   form.ariaBusy = 'true';
   report(outputs, 'quiet', ['Working…']);
   const reply = await send(route, body);
   const failed = reply.error !== undefined || reply.ok === false;
   if (!failed && route.endsWith('/api/session')) return location.reload();
-  await refresh();
-  form.ariaBusy = null;
+
   // What was typed stays after an error, but a switch always shows the truth.
-  if (automatic || (!failed && !mover)) HTMLFormElement.prototype.reset.call(form);
-  if (failed) return report(outputs, 'bad', [reply.error ?? reply.message]);
-  const { reason, notices = [] } = reply.catalogRefresh ?? {};
-  const warnings = [...(reply.warnings ?? []), reason, ...notices].filter(Boolean);
-  const done = reply.message ?? (route.startsWith('DELETE') ? 'Removed.' : route.startsWith('PUT') ? 'Saved.' : 'Done.');
-  report(outputs, warnings.length ? 'warn' : 'good', [`${done} ${reply.note ?? ''}`, ...warnings]);
+  const retype = !isSwitch && (failed || mover) ? rememberEdits(form) : () => {};
+  await refresh(form);
+  HTMLFormElement.prototype.reset.call(form);
+  retype();
+  form.ariaBusy = null;
+  if (failed) reportFailure(form, reply, outputs);
+  else reportSuccess(route, reply, outputs);
 }

@@ -1,14 +1,27 @@
 // Renders the page anew on the server and patches the differences in, so that focus, typing and open rows stay.
 
+import { hasEdits } from './fields.js';
+
 /** Attributes that belong to the user or to a form under way. */
 const KEPT = ['open', 'aria-busy'];
 
 /** @param {Node} node @returns {string} */
 const keyOf = (node) => `${node.nodeName}#${node instanceof Element ? (node.getAttribute('id') ?? '') : ''}`;
 
+/** Forms that were just sent, and take what the server has whatever was typed. @type {Set<HTMLFormElement>} */
+const sent = new Set();
+
+/** A form that is being edited keeps the settings that it was edited against, and selected text stays as it reads.
+ * @param {Node} node @returns {boolean} */
+function isInUse(node) {
+  if (node instanceof HTMLFormElement) return 'seen' in node.dataset && hasEdits(node) && !sent.has(node);
+  const selection = getSelection();
+  return node instanceof Text && selection?.isCollapsed === false && selection.containsNode(node, true);
+}
+
 /** @param {Node} own @param {Node} fresh */
 function patch(own, fresh) {
-  if (own.isEqualNode(fresh) || own instanceof HTMLOutputElement) return;
+  if (own.isEqualNode(fresh) || own instanceof HTMLOutputElement || isInUse(own)) return;
   if (!(own instanceof Element && fresh instanceof Element)) {
     own.nodeValue = fresh.nodeValue;
     return;
@@ -32,19 +45,55 @@ function patch(own, fresh) {
   }
 }
 
-async function load() {
-  const reply = await fetch(location.href).then((response) => response.text(), () => '');
-  const [own, focused] = [document.getElementById('page'), document.activeElement];
-  const fresh = new DOMParser().parseFromString(reply, 'text/html').getElementById('page');
-  if (own && fresh) patch(own, fresh);
-  if (focused instanceof HTMLElement && document.activeElement === document.body) focused.focus({ preventScroll: true });
+/** Returns a function that gives focus and selection back, where a move has taken them. @returns {() => void} */
+function rememberPlace() {
+  const focused = document.activeElement;
+  const selection = getSelection();
+  const { anchorNode, anchorOffset = 0, focusNode, focusOffset = 0, isCollapsed } = selection ?? {};
+  const selected = selection?.toString();
+  return () => {
+    if (focused instanceof HTMLElement && document.activeElement === document.body) focused.focus({ preventScroll: true });
+    const isLost = !isCollapsed && selection?.toString() !== selected;
+    if (isLost && anchorNode instanceof Text && focusNode instanceof Text && anchorNode.isConnected && focusNode.isConnected) {
+      selection?.setBaseAndExtent(anchorNode, anchorOffset, focusNode, focusOffset);
+    }
+  };
 }
+
+/** Names the session on screen in the address, so that a newer one does not take its place. */
+export function pinSession() {
+  const session = document.getElementById('trace')?.dataset.session;
+  const address = new URL(location.href);
+  if (!session || address.searchParams.has('session')) return;
+  address.searchParams.set('session', session);
+  history.replaceState(null, '', address);
+}
+
+async function load() {
+  const forms = waitingForms.splice(0);
+  const response = await fetch(location.href, { headers: { accept: 'text/html' } }).catch(() => undefined);
+  const reply = (await response?.text().catch(() => '')) ?? '';
+  const own = document.getElementById('page');
+  const fresh = new DOMParser().parseFromString(reply, 'text/html').getElementById('page');
+  if (!own || !fresh) return;
+  const restorePlace = rememberPlace();
+  forms.forEach((form) => sent.add(form));
+  patch(own, fresh);
+  sent.clear();
+  restorePlace();
+  pinSession();
+}
+
+/** @type {HTMLFormElement[]} */
+const waitingForms = [];
 
 let last = Promise.resolve();
 let queued = false;
 
-/** Calls that arrive during a load share the next one. @returns {Promise<void>} */
-export function refresh() {
+/** Calls that arrive during a load share the next one.
+ * @param {HTMLFormElement} [form] one that was just sent @returns {Promise<void>} */
+export function refresh(form) {
+  if (form) waitingForms.push(form);
   if (!queued) {
     queued = true;
     last = last.then(() => {

@@ -30,6 +30,8 @@ pub struct App {
     pub history_room: Arc<Semaphore>,
     pub port: u16,
     pub ready: AtomicBool,
+    /// Held by a change that has preconditions, from their check to its end.
+    pub changing: tokio::sync::Mutex<()>,
     pub started: Instant,
 }
 

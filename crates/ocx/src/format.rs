@@ -165,3 +165,22 @@ pub fn session_title(session: &Session) -> &str {
         .filter(|task| !task.is_empty())
         .unwrap_or(&session.id)
 }
+
+/// What the full test of a provider may cost.
+pub fn test_cost(estimate: &ocx_engine::control::Estimate) -> String {
+    let cost = match estimate.usd {
+        None => "Its price is not known".to_owned(),
+        Some(0.0) => "That costs nothing".to_owned(),
+        usd => format!(
+            "That may cost up to {}, and is usually far less",
+            self::cost(usd, 0)
+        ),
+    };
+    format!(
+        "This sends {} up to {} requests, with at most about {} tokens in and {} out. {cost}.",
+        estimate.model,
+        estimate.requests,
+        count(estimate.input_tokens as i64),
+        count(estimate.output_tokens as i64)
+    )
+}

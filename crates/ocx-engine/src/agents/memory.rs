@@ -49,6 +49,7 @@ pub struct Thread {
     pub reported: bool,
     pub name: Option<String>,
     pub parent: Option<String>,
+    pub children: Vec<String>,
     /// The run of `ocx codex` that it last worked in.
     pub run: Option<String>,
     /// When its current task began, and when it ended.
@@ -124,6 +125,15 @@ impl Agents {
 
     pub fn session<R>(&self, id: Option<&str>, action: impl FnOnce(&mut Session) -> R) -> R {
         with(&self.sessions, id, action)
+    }
+
+    pub fn has_child_at_work(&self, thread: &Thread) -> bool {
+        let threads = self.threads.lock();
+        thread.children.iter().any(|child| {
+            threads
+                .peek(child)
+                .is_some_and(|child| child.ended.is_none())
+        })
     }
 
     pub fn shared_tool_list(&self, declared: &str) -> Arc<str> {

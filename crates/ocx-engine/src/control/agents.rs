@@ -85,12 +85,7 @@ impl Control {
                 "that is a main agent; interrupt it in Codex, or stop its children with `ocx agent stop --all`",
             ));
         }
-        if !may_run(&agent) {
-            return Err(Error::Conflict(format!(
-                "{} is not running: it is {}",
-                agent.name, agent.status
-            )));
-        }
+
         let session = self.ledger.session(&agent.session_id)?;
         let all = session.root.walk();
         let own = all
@@ -103,6 +98,12 @@ impl Control {
             .map(|(_, below)| below)
             .filter(|below| may_run(below))
             .collect();
+        if running.is_empty() {
+            return Err(Error::Conflict(format!(
+                "{} is not running: its status is {}",
+                agent.name, agent.status
+            )));
+        }
         let saved = self.halt(&running)?;
         Ok(saved.reply(Ordered {
             status: self.ledger.find_agent(&agent.thread_id)?.status,
@@ -116,8 +117,7 @@ impl Control {
             Some(id) => self.ledger.session(id)?,
             None => self
                 .ledger
-                .sessions(1)?
-                .pop()
+                .latest_session()?
                 .ok_or_else(|| Error::NotFound("no agent has run yet".to_owned()))?,
         };
         let running: Vec<_> = session
@@ -138,9 +138,19 @@ impl Control {
                 status: now.status,
             })
         };
-        Ok(saved.reply(Stopped {
-            agents: running.iter().map(ordered).collect::<Result<_>>()?,
-        }))
+        let others = self.ledger.sessions(20)?.into_iter().filter(|other| {
+            other.id != session.id && other.totals.active > usize::from(other.root.is_active())
+        });
+        Ok(saved
+            .warn(others.map(|other| {
+                format!(
+                    "Session {0} has running children too; `ocx agent stop --all {0}` stops those.",
+                    other.id
+                )
+            }))
+            .reply(Stopped {
+                agents: running.iter().map(ordered).collect::<Result<_>>()?,
+            }))
     }
 
     fn halt(&self, agents: &[&Agent]) -> Result<Saved> {
@@ -162,7 +172,7 @@ impl Control {
             lines.push(if detail.agent.is_active() {
                 format!("{name} is stopping: it ends at its next request.")
             } else {
-                format!("Stopped {name}.")
+                format!("Stopped {name}, of session {}.", detail.agent.session_id)
             });
             let commands = detail.steps.iter().filter(|step| {
                 matches!(step.outcome, StepOutcome::Pending | StepOutcome::Running)
@@ -183,7 +193,7 @@ impl Control {
         let agent = self.ledger.find_agent(wanted)?;
         if !agent.halted {
             return Err(Error::Conflict(format!(
-                "{} is not held by a stop: it is {}",
+                "{} is not held by a stop: its state is {}",
                 agent.name, agent.state
             )));
         }
@@ -248,7 +258,14 @@ impl Control {
         let outcome = if delivered {
             format!("Delivered to {name}.")
         } else {
-            format!("Waiting: {name} gets it with its next request. `ocx agent show` tells when.")
+            let when = if *state == crate::ledger::AgentState::Waiting {
+                ", when its wait ends"
+            } else {
+                ""
+            };
+            format!(
+                "Waiting: {name} gets it with its next request{when}. `ocx agent show` tells when."
+            )
         };
         let idle = (!is_running).then(|| {
             format!("{name} is {state}, and makes no request until it is given more work.")

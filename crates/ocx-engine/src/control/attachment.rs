@@ -83,6 +83,20 @@ impl Control {
         Ok(())
     }
 
+    pub(super) fn why_no_models(&self) -> Advice {
+        let names: Vec<_> = self.state().snapshot.providers.keys().cloned().collect();
+        if names.is_empty() {
+            return no_models();
+        }
+        Advice::new(
+            format!(
+                "Codex is offered no model: those of {} are switched off or could not be listed",
+                names.join(", ")
+            ),
+            "Test the provider, switch it on, or add a model to it.",
+        )
+    }
+
     pub fn is_attached(&self) -> bool {
         self.home.paths.journal().exists()
             && self.journal().is_ok_and(|journal| journal.is_attached())
@@ -135,7 +149,7 @@ impl Control {
         let text = self.catalog(&offer, &[], false);
         let changed = files::read(&path)?.as_ref() != Some(&text);
         let empty = offer.default_model().is_none();
-        let mut notices = Vec::from_iter(empty.then(|| no_models().to_string()));
+        let mut notices = Vec::from_iter(empty.then(|| self.why_no_models().to_string()));
         if attach && !empty && (changed || !journal.is_attached()) {
             self.check_catalog(&text)?;
         }

@@ -8,7 +8,6 @@ use ocx_codex::{Advice, complaints, wiring};
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::attachment::no_models;
 use super::daemon::Daemon;
 use super::handle::Control;
 use super::provider_views::ProviderState;
@@ -396,7 +395,7 @@ impl Control {
 
     fn check_providers(&self, status: &Status, findings: &mut Findings) {
         match status.models {
-            0 => findings.advise(Level::Error, "catalog", no_models()),
+            0 => findings.advise(Level::Error, "catalog", self.why_no_models()),
             count => findings.ok("catalog", format!("{count} models")),
         }
         for provider in &status.providers {

@@ -62,7 +62,7 @@ impl Saved {
         self.noting(NEW_SESSIONS)
     }
 
-    pub(super) fn noting(self, note: impl Into<String>) -> Self {
+    pub fn noting(self, note: impl Into<String>) -> Self {
         Self {
             note: Some(note.into()),
             ..self
@@ -119,12 +119,34 @@ reason: format!("Codex was not brought up to date: {error}. A running proxy trie
 retryable: true,
 });
         self.reload();
+        let repricing = self.price_earlier_requests(&before, &document);
         let touched = self
             .misfits()
             .into_iter()
             .filter(|misfit| document.get(misfit.key) != before.get(misfit.key));
         Ok(Saved::refreshed(refresh)
+            .warn(
+                repricing
+                    .err()
+                    .map(|error| format!("Earlier requests were not priced: {error}")),
+            )
             .warn(touched.map(|misfit| Advice::new(misfit.problem, misfit.fix))))
+    }
+
+    fn price_earlier_requests(&self, before: &Value, after: &Value) -> Result<()> {
+        for (name, provider) in &self.state().config().providers {
+            for (id, price) in &provider.model_costs {
+                let stated =
+                    |document: &Value| document["providers"][name]["modelCosts"][id].clone();
+                if stated(before) != stated(after) {
+                    self.ledger.reprice(
+                        &self.state().snapshot.canonical(&format!("{name}/{id}")),
+                        price,
+                    )?;
+                }
+            }
+        }
+        Ok(())
     }
 
     /// The file as it stands, if it is valid.

@@ -51,6 +51,23 @@ impl Control {
         self.home.state()
     }
 
+    /// Changes whenever something that a page shows may have, whoever changed it.
+    pub fn version(&self) -> String {
+        let state = self.state();
+        let files = [
+            self.home.paths.orders_mark(),
+            self.home.paths.journal(),
+            self.home.codex.config_path(),
+            self.home.codex.roles_dir(),
+        ];
+        format!(
+            "{} {:?} {:?}",
+            state.digest,
+            self.ledger.stamp(),
+            files.map(|path| crate::home::learned::stamp(&path))
+        )
+    }
+
     pub fn reload(&self) -> Arc<State> {
         self.home.reload()
     }

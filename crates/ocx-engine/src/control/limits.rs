@@ -52,6 +52,8 @@ pub struct ContextCapPatch {
     pub enabled: Option<bool>,
     pub value: Field<f64>,
     pub set_all: Option<bool>,
+    /// With `{setAll: true}`, a provider that has a cap keeps it.
+    pub keep_own: bool,
 }
 
 impl Control {
@@ -139,7 +141,11 @@ impl Control {
                         .providers
                         .keys()
                         .chain(config.provider_context_caps.keys().filter(|_| !on));
+                    let is_kept = |name: &String| {
+                        on && patch.keep_own && config.provider_context_caps.contains_key(name)
+                    };
                     names
+                        .filter(|name| !is_kept(name))
                         .map(|name| (name.as_str(), on.then(|| config.context_cap())))
                         .collect()
                 }

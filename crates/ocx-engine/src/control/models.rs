@@ -84,6 +84,23 @@ impl Control {
         state.offer().entries().map(view).collect()
     }
 
+    /// What Codex's picker shows, in its order.
+    pub fn picker(&self) -> Vec<String> {
+        let catalog: Value = serde_json::from_str(&self.catalog(&self.state().offer(), &[], false))
+            .unwrap_or_default();
+        let mut rows: Vec<_> = catalog["models"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .filter(|row| row["visibility"] == "list")
+            .collect();
+        rows.sort_by_key(|row| row["priority"].as_i64());
+        rows.iter()
+            .filter_map(|row| row["slug"].as_str())
+            .map(str::to_owned)
+            .collect()
+    }
+
     /// With `create`, a model that its provider does not list is added.
     pub fn set_model(&self, patch: &ModelPatch, create: bool) -> Result<Saved<ChangedModel>> {
         let state = self.reload();

@@ -47,6 +47,38 @@ impl fmt::Display for ProviderState {
     }
 }
 
+/// Which setting mends a provider.
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Mend {
+    Key,
+    Address,
+    Server,
+    Model,
+}
+
+impl Mend {
+    pub(super) fn of(kind: Kind) -> Option<Self> {
+        match kind {
+            Kind::Auth | Kind::Quota => Some(Mend::Key),
+            Kind::Unreachable | Kind::NotFound => Some(Mend::Address),
+            Kind::Stall | Kind::Unavailable => Some(Mend::Server),
+            _ => None,
+        }
+    }
+
+    pub fn advice(self) -> &'static str {
+        match self {
+            Mend::Key => "Replace the key with one that works.",
+            Mend::Address => "Correct the base URL or the kind of API, or start the server.",
+            Mend::Server => {
+                "Check that the base URL is the right server's, or restart that, and test again."
+            }
+            Mend::Model => "Name one of its models as the default model.",
+        }
+    }
+}
+
 /// One provider, with how it has fared.
 #[derive(Debug, Deserialize, JsonSchema, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -63,6 +95,8 @@ pub struct ProviderView {
     pub detected: Option<String>,
     pub state: ProviderState,
     pub problem: Option<String>,
+    #[serde(default)]
+    pub mend: Option<Mend>,
     pub health: Record,
 }
 
@@ -106,11 +140,28 @@ impl Control {
                     .find(|(found, _)| found == name)
                     .map(|(_, how)| how.clone()),
                 state: condition,
+                mend: self
+                    .mend_for(provider, condition, &health)
+                    .filter(|_| problem.is_some()),
                 problem,
                 health,
             }
         };
         state.snapshot.providers.values().map(view).collect()
+    }
+
+    fn mend_for(
+        &self,
+        provider: &Provider,
+        condition: ProviderState,
+        health: &Record,
+    ) -> Option<Mend> {
+        match condition {
+            ProviderState::NoKey => Some(Mend::Key),
+            _ if health.failures_in_a_row > 0 => Mend::of(health.last_kind?),
+            _ => Mend::of(self.providers.discovery.failure(&provider.name)?.kind)
+                .or(Some(Mend::Address)),
+        }
     }
 
     /// A provider's state, with the problem behind it.
@@ -142,7 +193,11 @@ impl Control {
             return (ProviderState::Healthy, None);
         }
         match self.providers.discovery.failure(&provider.name) {
-            Some(failure) if failure.kind == Kind::Unreachable => {
+            Some(failure) if failure.kind == Kind::Auth => (
+                ProviderState::Failing,
+                Some(format!("its key was refused: {}", failure.message)),
+            ),
+            Some(failure) if matches!(failure.kind, Kind::Unreachable | Kind::Stall) => {
                 (ProviderState::Unreachable, Some(failure.message))
             }
             failure => (

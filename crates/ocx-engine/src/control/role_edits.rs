@@ -1,7 +1,7 @@
 //! Creating, changing and removing roles.
 
 use std::collections::HashMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use ocx_codex::document::Document;
 use ocx_codex::roles::{self, BUILT_IN, Role, RoleEdit};
@@ -30,11 +30,22 @@ pub struct ChangedRole {
 }
 
 /// The roles of a team that was written, and how to use them.
-#[derive(Debug, Serialize)]
+#[derive(Debug, JsonSchema, Serialize)]
 pub struct InstalledTeam {
     pub roles: Vec<RoleView>,
     pub prompt: &'static str,
     pub server: &'static str,
+}
+
+/// Asks for a ready team.
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct TeamOrder {
+    pub team: String,
+    /// For every member. Left out, they inherit their parent's.
+    pub model: Option<String>,
+    /// Replace roles of the same names.
+    pub force: bool,
 }
 
 /// Creates or changes one role.
@@ -42,6 +53,8 @@ pub struct InstalledTeam {
 #[serde(default, rename_all = "camelCase")]
 pub struct RolePatch {
     pub name: String,
+    /// Which file, where two have this name.
+    pub path: Option<PathBuf>,
     #[serde(flatten)]
     pub edit: RoleEdit,
     /// Stored in ocx's config, as the chain for the role's model.
@@ -59,14 +72,27 @@ impl Control {
         found
     }
 
-    /// The role of this name, or a blank one with the path that it would get.
-    fn role_to_edit(&self, name: &str, project: Option<&Path>) -> Result<Role> {
-        if let Some(role) = self
+    fn find_role(&self, name: &str, file: Option<&Path>, project: Option<&Path>) -> Result<Role> {
+        let found = self
             .roles_to_edit(project)
             .into_iter()
-            .find(|role| role.name == name)
-        {
-            return Ok(role);
+            .find(|role| role.name == name && file.is_none_or(|file| role.path == file));
+        let place = file
+            .map(|file| format!(" at {}", file.display()))
+            .unwrap_or_default();
+        found.ok_or_else(|| Error::NotFound(format!("there is no role file for `{name}`{place}")))
+    }
+
+    /// The role of this name, or a blank one with the path that it would get.
+    fn role_to_edit(
+        &self,
+        name: &str,
+        file: Option<&Path>,
+        project: Option<&Path>,
+    ) -> Result<Role> {
+        let found = self.find_role(name, file, project);
+        if found.is_ok() || file.is_some() {
+            return found;
         }
         let dir = project.map_or(self.home.codex.roles_dir(), project::roles_dir);
         Ok(Role {
@@ -134,7 +160,7 @@ impl Control {
         let state = self.reload();
 
         let mut edit = patch.edit.clone();
-        let before = self.role_to_edit(&patch.name, project)?;
+        let before = self.role_to_edit(&patch.name, patch.path.as_deref(), project)?;
         let is_known = BUILT_IN.iter().any(|role| role.name == patch.name)
             || self
                 .role_files(project)
@@ -276,13 +302,14 @@ impl Control {
         Ok(unknown)
     }
 
-    pub fn remove_role(&self, name: &str, project: Option<&Path>) -> Result<Saved<Removed>> {
-        let role = self
-            .roles_to_edit(project)
-            .into_iter()
-            .find(|role| role.name == name);
-        let role =
-            role.ok_or_else(|| Error::NotFound(format!("there is no role file for `{name}`")))?;
+    /// Where two files have this name, `file` chooses. Without it, the one that Codex uses goes.
+    pub fn remove_role(
+        &self,
+        name: &str,
+        file: Option<&Path>,
+        project: Option<&Path>,
+    ) -> Result<Saved<Removed>> {
+        let role = self.find_role(name, file, project)?;
         self.edit_declaration(&role, |all| drop(all.remove(name)))?;
         let is_shared = self
             .role_files(project)
@@ -292,11 +319,11 @@ impl Control {
             std::fs::remove_file(&role.path)
                 .map_err(|error| ocx_codex::Error::file(&role.path, error))?;
         }
-        let has_namesake = self
+        let namesake = self
             .role_files(project)
-            .iter()
-            .any(|other| other.name == name);
-        if !has_namesake
+            .into_iter()
+            .find(|other| other.name == name);
+        if namesake.is_none()
             && project.is_none()
             && self
                 .state()
@@ -313,6 +340,10 @@ impl Control {
         }
         Ok(Saved::done()
             .for_new_sessions()
+            .warn(
+                namesake
+                    .map(|other| format!("{} has this name too, and stays.", other.path.display())),
+            )
             .removed(role.path.display()))
     }
 
@@ -346,6 +377,27 @@ impl Control {
         )?)
     }
 
+    pub fn order_team(&self, order: &TeamOrder) -> Result<Saved<InstalledTeam>> {
+        let members = TEAMS
+            .iter()
+            .filter(|team| team.name == order.team)
+            .flat_map(|team| &team.members);
+        let models = members
+            .filter_map(|member| {
+                Some((
+                    member.name.to_owned(),
+                    order.model.clone().filter(|model| !model.is_empty())?,
+                ))
+            })
+            .collect();
+        let mut saved = self.install_team(&order.team, &models, None, order.force)?;
+        saved.note = Some(format!(
+            "Try this prompt: {}\n{}",
+            saved.state.prompt, saved.state.server
+        ));
+        Ok(saved)
+    }
+
     /// `models` is by member; one that is left out inherits its parent's.
     pub fn install_team(
         &self,
@@ -368,7 +420,7 @@ impl Control {
             .find(|role| is_member(&role.name) && !overwrite)
         {
             return Err(Error::Conflict(format!(
-                "{} exists, so nothing was written; --force replaces it",
+                "{} exists, so nothing was written. Choose to replace it (--force), or keep yours",
                 role.path.display()
             )));
         }

@@ -20,6 +20,7 @@ use crate::providers::credentials::Caller;
 
 /// More than is stored, so that a key at the cut is still recognised and masked.
 const TASK_CHARS: usize = 400;
+const MAX_CHILDREN: usize = 64;
 const ENCRYPTED_TASK: &str = "[encrypted]";
 
 /// A request with its sender. Every later stage reads it, and none changes it.
@@ -241,6 +242,12 @@ fn introduce(gateway: &Gateway, identity: &Identity, turn: &Turn<'_>) -> Introdu
         if turn.items().any(Item::is_model_output) {
             resume(gateway, id);
         }
+        gateway.agents.thread(identity.parent.as_deref(), |parent| {
+            parent
+                .children
+                .drain(..parent.children.len().saturating_sub(MAX_CHILDREN));
+            parent.children.extend(identity.thread.clone());
+        });
         let role = gateway
             .agents
             .claim_spawn(identity, task.as_deref())

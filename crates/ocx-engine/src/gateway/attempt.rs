@@ -20,7 +20,7 @@ use super::remedy::{Remedies, Setback};
 use super::round::{Round, Watch, stalled};
 use super::{intercept, limit};
 use crate::base::offload;
-use crate::ledger::AttemptOutcome;
+use crate::ledger::{AttemptOutcome, Spent};
 use crate::providers::credentials::{Credential, returned};
 use crate::providers::health::DEFAULT_COOLDOWN;
 use crate::providers::prices::Tariff;
@@ -72,7 +72,7 @@ impl<'a> Attempt<'a> {
                 Ok(Some(_)) if sequels == MAX_SEQUELS => {
                     return Err(Failure::new(
                         Kind::Rejected,
-                        format!("the model was called {MAX_SEQUELS} times for one reply, and each time paused or called a tool that it may not use"),
+                        format!("the provider paused one reply more than {MAX_SEQUELS} times"),
                     )
                     .into());
                 }
@@ -83,6 +83,14 @@ impl<'a> Attempt<'a> {
                             exchange.hand_over();
                             return Ok(());
                         }
+                        if self.remedies.forbids_calls() {
+                            return Err(intercept::give_up(self.call.request));
+                        }
+                        self.remedies.answered_rounds += 1;
+                        exchange.recorder.spend(Spent {
+                            requests: 1,
+                            ..Spent::default()
+                        });
                         self.remedies.written = exchange.client.outlet.emitter.written().to_vec();
                     }
                     let reply = exchange.end_round(AttemptOutcome::Served, None);

@@ -68,6 +68,13 @@ pub fn for_target<'r>(request: &'r Request<'_>, target: &Target) -> Vec<Bearer<'
             (Some(provider), _) => provider
                 .keys
                 .iter()
+                .filter(|key| {
+                    request
+                        .incoming
+                        .only_key
+                        .as_ref()
+                        .is_none_or(|id| key.id == *id)
+                })
                 .map(|key| Bearer::Key(provider, Some(key)))
                 .collect(),
             (None, Some(account)) => return vec![Bearer::Account(account.clone())],

@@ -24,6 +24,8 @@ pub struct Incoming {
     pub compressed: Option<Bytes>,
     /// The client is on this machine.
     pub local: bool,
+    /// For a test of one of a provider's keys, by its id.
+    pub only_key: Option<String>,
 }
 
 /// An HTTP error, ours or the native backend's.

@@ -241,7 +241,11 @@ impl Exchange {
         {
             let health = &self.gateway.providers.health;
             health.start_cooldown(Subject::of(&round.target), failure, round.usual_cooldown);
-            health.failed(&round.target.provider, &self.recorder.recordable(failure));
+            health.failed(
+                &round.target.provider,
+                failure.kind,
+                &self.recorder.recordable(failure),
+            );
         }
         self.end_round(AttemptOutcome::Failed, Some(failure));
     }

@@ -7,8 +7,10 @@ use ocx_wire::item::{Call, Item};
 use ocx_wire::reply::Interceptor;
 
 use super::admit::Request;
+use super::boundary::Halt;
 use super::exchange::Exchange;
 use crate::ledger::{StepOutcome, WarningKind};
+use ocx_wire::failure::{Failure, Kind};
 
 /// The tool that this call may not use, itself or from a script.
 fn denied_tool(rules: &ToolRules, call: &Call<'_>) -> Option<String> {
@@ -53,4 +55,15 @@ pub fn answer(request: &Request<'_>, exchange: &mut Exchange) {
             .push((Action::of(&call), StepOutcome::Denied));
         exchange.client.outlet.answer(&item, format!("{NOT_RUN}: the user has denied `{tool}` to your role. Do not work around that. Go on without it, and say in your report what you could not do."));
     }
+}
+
+/// For a model that goes on making such calls when it may make none.
+pub fn give_up(request: &Request<'_>) -> Halt {
+    let cause = "the model went on calling a tool that it may not use, or has used up";
+    request.agent().inspect(|thread| {
+        request.gateway.warn(thread, WarningKind::Loop, cause, || {
+            format!("It was ended, because {cause}.")
+        })
+    });
+    Failure::new(Kind::Rejected, cause).into()
 }

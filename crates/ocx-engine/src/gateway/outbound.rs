@@ -269,7 +269,7 @@ impl Call<'_> {
                 briefing.closing
             },
             forbids_calls: match briefing.shape {
-                Shape::Turn => false,
+                Shape::Turn => remedies.forbids_calls(),
                 Shape::Summary | Shape::SummaryMessage => !is_claude || remedies.resampled,
                 Shape::Report(_) => true,
             },
@@ -313,7 +313,7 @@ impl Call<'_> {
             default_effort: effort.as_deref().filter(|_| turn.effort.is_none()),
             guidance: briefing.guidance.as_deref(),
             closing: briefing.closing.filter(|_| briefing.is_last_report()),
-            forbids_calls: briefing.is_last_report(),
+            forbids_calls: briefing.is_last_report() || remedies.forbids_calls(),
             state_from: remedies.state_from,
             plaintext_messages,
             stream: true,

@@ -221,7 +221,7 @@ impl Recorder {
         });
     }
 
-    fn spend(&self, spent: Spent) {
+    pub fn spend(&self, spent: Spent) {
         self.gateway
             .agents
             .thread(self.record.thread_id.as_deref(), |thread| {
@@ -282,10 +282,12 @@ impl Recorder {
         self.gateway
             .agents
             .thread(self.record.thread_id.as_deref(), |thread| {
+                if self.record.is_agent && status != Status::Active {
+                    thread.ended = Some(Instant::now());
+                }
                 if self.record.is_agent
                     && matches!(status, Status::Done | Status::Stopped | Status::Budget)
                 {
-                    thread.ended = Some(Instant::now());
                     thread.trail = Trail::default();
                 }
                 thread.reported = outcome == Outcome::Budget || thread.reported && !has_called;

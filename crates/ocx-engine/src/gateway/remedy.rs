@@ -10,6 +10,7 @@ use super::bearers::Bearer;
 use crate::providers::credentials::Credential;
 use crate::providers::upstream::Connection;
 
+const MAX_ANSWERED_ROUNDS: u32 = 8;
 const MAX_TRIMS: u32 = 8;
 
 /// How the next round differs from the request as it came.
@@ -26,6 +27,8 @@ pub struct Remedies {
     pub resampled: bool,
     pub connection: Connection,
     pub sequel: Option<Sequel>,
+    /// How many rounds have ended in calls that ocx answered.
+    pub answered_rounds: u32,
     /// The reply so far, once ocx has answered calls in it.
     pub written: Vec<ocx_wire::json::Object<'static>>,
 }
@@ -45,6 +48,11 @@ impl Remedies {
             state_from: request.thread.state_from,
             ..Self::default()
         }
+    }
+
+    /// Whether the model must now answer, having had as many such rounds as one request allows.
+    pub fn forbids_calls(&self) -> bool {
+        self.answered_rounds >= MAX_ANSWERED_ROUNDS
     }
 
     /// Adopts a remedy and names it. None when this failure has none left.

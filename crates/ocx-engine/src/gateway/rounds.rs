@@ -189,7 +189,11 @@ impl<'a> Rounds<'a> {
             }
             if failure.kind.is_provider_fault() {
                 health.start_cooldown(Subject::of(target), failure, attempt.usual_cooldown());
-                health.failed(&target.provider, &exchange.recorder.recordable(failure));
+                health.failed(
+                    &target.provider,
+                    failure.kind,
+                    &exchange.recorder.recordable(failure),
+                );
             }
             return Err(Halt::Failed(fault));
         }

@@ -52,6 +52,7 @@ async fn run_stages(request: &Request<'_>, exchange: &mut Exchange) -> Result<()
     let is_undisturbed = report.is_none() && delivery.is_empty() && !request.identity.compaction;
     if is_undisturbed
         && request.config().cheap_waits != Some(false)
+        && request.gateway.agents.has_child_at_work(&request.thread)
         && let Some(wait) = ocx_wire::waiting::next_wait(request.turn)
     {
         return Err(Halt::Waiting(wait));

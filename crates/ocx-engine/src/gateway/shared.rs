@@ -52,6 +52,13 @@ impl Gateway {
         }
     }
 
+    /// For a caller that gave up before the gateway's own limit.
+    pub(crate) fn note_hang(&self, provider: &str, message: &str) {
+        self.providers
+            .health
+            .failed(provider, ocx_wire::failure::Kind::Stall, message);
+    }
+
     /// Drops what has outlived its use. The proxy calls this now and then.
     pub fn tidy(&self) {
         self.recovered.expire(usize::MAX);

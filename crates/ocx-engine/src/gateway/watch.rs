@@ -87,7 +87,7 @@ fn finish(
     let mut files = if effect.has_failed {
         Vec::new()
     } else {
-        activity::patched_files(call)
+        activity::changed_files(call, result)
     };
     if !files.is_empty() {
         let folder = moves::working_folder(request.turn);
@@ -99,6 +99,12 @@ fn finish(
     if !request.records_text() {
         action.summary.clear();
         files.clear();
+    }
+    if let Some(target) = activity::interrupted_agent(call, result) {
+        request.gateway.ledger.send(Message::Interrupted {
+            parent: thread.to_owned(),
+            target,
+        });
     }
     if activity::is_refused_spawn(call, result) {
         request

@@ -5,6 +5,8 @@ ALTER TABLE agents ADD COLUMN activity TEXT;
 -- A file that is locked for as long as the agent's client lives.
 ALTER TABLE agents ADD COLUMN witness TEXT;
 ALTER TABLE agents ADD COLUMN result TEXT;
+-- When it was last given work.
+ALTER TABLE agents ADD COLUMN prompted_ms INTEGER;
 UPDATE agents SET halted = 1 WHERE status = 'stopped';
 CREATE INDEX agents_halted ON agents (thread) WHERE halted;
 

@@ -77,6 +77,12 @@ impl Ledger {
         self.shared.trouble.describe()
     }
 
+    /// Changes whenever any process has written.
+    pub fn stamp(&self) -> crate::home::learned::Stamp {
+        crate::home::learned::stamp(&self.shared.path.with_extension("sqlite-wal"))
+            .filter(|(length, _)| *length > 0)
+    }
+
     /// Wakes after each write.
     pub fn changes(&self) -> watch::Receiver<()> {
         self.shared.changes.subscribe()
@@ -102,7 +108,7 @@ impl Ledger {
     /// Writes at once, all or nothing, and fails if that is not possible.
     pub(super) fn change(
         &self,
-        write: impl FnOnce(&Connection) -> rusqlite::Result<()>,
+        write: impl FnOnce(&rusqlite::Transaction<'_>) -> rusqlite::Result<()>,
     ) -> Result<()> {
         self.flush();
         let path = &self.shared.path;

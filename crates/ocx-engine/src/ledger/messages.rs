@@ -48,6 +48,11 @@ pub enum Message {
         message: String,
     },
     Delivered(Note),
+    /// A parent has interrupted or closed a child, which it names by id, name or path.
+    Interrupted {
+        parent: String,
+        target: String,
+    },
     Session(String, Kept),
     Flush(SyncSender<()>),
 }

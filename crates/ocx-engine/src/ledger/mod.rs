@@ -11,6 +11,7 @@ mod metrics;
 mod prune;
 mod read;
 mod records;
+mod reprice;
 mod rows;
 mod sessions;
 mod spending;
@@ -25,7 +26,7 @@ pub use self::detail::AgentDetail;
 pub use self::handle::Ledger;
 pub use self::messages::{Introduction, Message, Naming};
 pub use self::metrics::Metrics;
-pub use self::read::{Grouping, RequestFilter, UsageQuery, UsageRow};
+pub use self::read::{Grouping, RequestFilter, UsageOrder, UsageQuery, UsageRow};
 pub use self::records::{
     AttemptOutcome, AttemptRecord, Outcome, Request, Status, StepOutcome, Tokens, WarningKind,
 };

@@ -24,6 +24,14 @@ pub struct RequestFilter {
     pub provider: Option<String>,
     pub outcome: Option<String>,
     pub kind: Option<String>,
+    pub role: Option<String>,
+    /// Words in its error, in any letter case.
+    pub error: Option<String>,
+    /// A time ago such as `2h`, or a local date with or without a time.
+    pub since: Option<String>,
+    pub until: Option<String>,
+    /// The page of requests just above this id.
+    pub newer: Option<i64>,
     pub session: Option<String>,
     pub thread: Option<String>,
     /// Only ids below this one.
@@ -51,6 +59,48 @@ pub enum Grouping {
     Day,
 }
 
+/// What puts a row of a usage report first.
+#[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema, PartialEq)]
+#[serde(rename_all = "lowercase")]
+pub enum UsageOrder {
+    #[default]
+    Tokens,
+    Cost,
+}
+
+fn moment_ms(name: &str, given: &Option<String>) -> Result<Option<i64>> {
+    let Some(text) = given
+        .as_deref()
+        .map(str::trim)
+        .filter(|text| !text.is_empty())
+    else {
+        return Ok(None);
+    };
+    let ago = || {
+        Some(
+            jiff::ZonedDateTime::now()
+                .checked_sub(text.parse::<jiff::Span>().ok()?.abs())
+                .ok()?
+                .timestamp(),
+        )
+    };
+    let local = || {
+        jiff::tz::TimeZone::system()
+            .to_timestamp(text.parse().ok()?)
+            .ok()
+    };
+    let moment = text
+        .parse::<jiff::Timestamp>()
+        .ok()
+        .or_else(ago)
+        .or_else(local);
+    moment.map(|at| Some(at.as_millisecond())).ok_or_else(|| {
+        Error::Invalid(format!(
+            "{name}: `{text}` is neither a time ago such as 2h, nor a date such as 2026-05-01 14:00"
+        ))
+    })
+}
+
 /// Which usage to report.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -58,6 +108,7 @@ pub struct UsageQuery {
     /// `today`, `all`, or a number of days such as `7d`, which is the default.
     pub range: Option<String>,
     pub by: Grouping,
+    pub sort: UsageOrder,
 }
 
 impl UsageQuery {
@@ -127,11 +178,18 @@ impl Ledger {
             ),
             ("outcome = ?N", &filter.outcome),
             ("kind = ?N", &filter.kind),
+            ("role = ?N", &filter.role),
+            ("instr(lower(error), lower(?N))", &filter.error),
             ("session = ?N", &filter.session),
             ("thread = ?N", &filter.thread),
             ("request_id = ?N", &filter.request_id),
         ];
+        let since = moment_ms("since", &filter.since)?;
+        let until = moment_ms("until", &filter.until)?;
         let ids = [
+            ("started_ms >= ?N", &since),
+            ("started_ms <= ?N", &until),
+            ("id > ?N", &filter.newer),
             ("id < ?N", &filter.before),
             ("id >= ?N", &filter.from),
             (AFTER, &filter.after),
@@ -161,10 +219,15 @@ impl Ledger {
         } else {
             "INDEXED BY requests_by_filter"
         };
+        let direction = if filter.newer.is_some() {
+            "ASC"
+        } else {
+            "DESC"
+        };
         let limit = filter.limit.unwrap_or(50).min(MAX_ROWS);
         let query = format!(
             "SELECT * FROM requests
-            WHERE id IN (SELECT id FROM requests {index} WHERE {tests} ORDER BY id DESC LIMIT {limit})
+            WHERE id IN (SELECT id FROM requests {index} WHERE {tests} ORDER BY id {direction} LIMIT {limit})
             ORDER BY id DESC"
         );
         self.read(|database| {
@@ -207,11 +270,16 @@ impl Ledger {
             .days()?
             .map(|days| day_of(now_ms() - (days - 1) * 86_400_000))
             .unwrap_or_default();
-        let (key, order) = match query.by {
-            Grouping::Day => ("day", "day"),
-            Grouping::Model => ("model", "sum(input + output) DESC"),
-            Grouping::Provider => ("provider", "sum(input + output) DESC"),
-            Grouping::Role => ("role", "sum(input + output) DESC"),
+        let key = match query.by {
+            Grouping::Day => "day",
+            Grouping::Model => "model",
+            Grouping::Provider => "provider",
+            Grouping::Role => "role",
+        };
+        let order = match (query.by, query.sort) {
+            (Grouping::Day, _) => "day",
+            (_, UsageOrder::Tokens) => "sum(input + output) DESC",
+            (_, UsageOrder::Cost) => "sum(cost) DESC, sum(input + output) DESC",
         };
         let sums = Tokens::COLUMNS
             .split(", ")

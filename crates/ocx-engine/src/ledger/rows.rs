@@ -55,6 +55,17 @@ pub fn name_agent(transaction: &Transaction<'_>, naming: &Naming) -> rusqlite::R
     transaction.execute(update, params![naming.thread, naming.nickname, naming.role])
 }
 
+pub fn cancel_agent(
+    transaction: &Transaction<'_>,
+    parent: &str,
+    target: &str,
+) -> rusqlite::Result<usize> {
+    let update = "UPDATE agents SET status = 'cancelled', witness = NULL
+        WHERE status IN ('active', 'cancelled') AND session = (SELECT session FROM agents WHERE thread = ?1)
+        AND (?2 IN (thread, '/root/' || name) OR parent = ?1 AND substr('/' || name, -length(?2) - 1) = '/' || ?2)";
+    transaction.execute(update, [parent, target])
+}
+
 pub fn begin_agent(
     transaction: &Transaction<'_>,
     request: &Request,
@@ -68,6 +79,7 @@ pub fn begin_agent(
              status = 'active', updated_ms = ?11, requested_model = ?7, name = coalesce(name, ?4),
              task = coalesce(task, ?6), role = iif(?5 = 'default', role, ?5), served_model = coalesce(?8, served_model),
              reason = iif(?8 IS NULL, reason, ?9), effort = iif(?8 IS NULL, effort, ?10),
+             prompted_ms = iif(status = 'active', prompted_ms, ?11),
              activity = NULL, waiting = 0, witness = coalesce(?12, witness)",
     )?;
     let Request {
@@ -172,7 +184,7 @@ pub fn add_to_totals(
     if request.is_agent {
         add_to_agent(transaction, request, status)?;
     }
-    add_to_usage(transaction, request)
+    add_to_usage(transaction, request, 1)
 }
 
 /// A request that a crash cut short is closed late, and must not undo what the agent has done
@@ -216,8 +228,12 @@ fn add_to_agent(
 }
 
 /// Each round's tokens go to its own model. The request itself counts once, for the last model that
-/// was billed.
-fn add_to_usage(transaction: &Transaction<'_>, request: &Request) -> rusqlite::Result<()> {
+/// was billed. A `sign` of -1 takes it out again.
+pub fn add_to_usage(
+    transaction: &Transaction<'_>,
+    request: &Request,
+    sign: i64,
+) -> rusqlite::Result<()> {
     let upsert = format!(
         "INSERT INTO usage VALUES (?9, ?10, ?11, ?12, ?8, ?1, ?2, ?3, ?4, ?5, ?6, ?7) ON CONFLICT \
          DO UPDATE SET {ADD}"
@@ -241,14 +257,14 @@ fn add_to_usage(transaction: &Transaction<'_>, request: &Request) -> rusqlite::R
         } = attempt.usage;
         let unpriced = attempt.unpriced && std::mem::take(&mut is_first_unpriced);
         upsert.execute(params![
-            input_tokens,
-            cached_tokens,
-            cache_write_tokens,
-            output_tokens,
-            reasoning_tokens,
-            attempt.cost_usd,
-            unpriced,
-            index == 0,
+            sign * input_tokens,
+            sign * cached_tokens,
+            sign * cache_write_tokens,
+            sign * output_tokens,
+            sign * reasoning_tokens,
+            attempt.cost_usd.map(|cost| sign as f64 * cost),
+            sign * i64::from(unpriced),
+            sign * i64::from(index == 0),
             day,
             attempt.provider,
             attempt.model,

@@ -161,6 +161,9 @@ impl Writer {
                     kind,
                     message,
                 } => drop(steps::save_warning(&transaction, thread, *kind, message)?),
+                Message::Interrupted { parent, target } => {
+                    drop(rows::cancel_agent(&transaction, parent, target)?)
+                }
                 Message::Delivered(note) => drop(steering::save_note(&transaction, note)?),
                 Message::Session(id, kept) => drop(super::sessions::save(&transaction, id, kept)?),
                 Message::Flush(_) => {}

@@ -166,6 +166,7 @@ impl Discovery {
                     &self.http,
                     state.config(),
                     &provider,
+                    0,
                     Duration::from_millis(500),
                 )
                 .ok()?;
@@ -174,6 +175,14 @@ impl Discovery {
         let found: Vec<_> = join_all(probes).await.into_iter().flatten().collect();
         if found != self.home.learned.get().local_servers {
             self.learn(|learned| learned.local_servers = found).await;
+        }
+    }
+
+    /// Asks one provider now, whatever is known of it.
+    pub async fn relist(self: &Arc<Self>, provider: &Provider) {
+        if !provider.config.disabled && provider.config.live_models != Some(false) {
+            self.list(self.home.state().config(), provider, Freshness::Now)
+                .await;
         }
     }
 
@@ -203,12 +212,21 @@ impl Discovery {
         ) {
             return;
         }
-        let listed = async {
-            Lister::new(&self.http, config, provider, TIMEOUT)?
+        let with_key = async |key| {
+            Lister::new(&self.http, config, provider, key, TIMEOUT)?
                 .models()
                 .await
         };
-        match listed.await {
+        let mut listed = with_key(0).await;
+        for key in 1..provider.keys.len() {
+            if listed
+                .as_ref()
+                .is_err_and(|failure| failure.kind.is_credential_fault())
+            {
+                listed = with_key(key).await;
+            }
+        }
+        match listed {
             Ok(models) => {
                 let unchanged =
                     |old: &Listing| lifetime == 0 && old.source == source && old.models == models;

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use http::HeaderMap;
 use lru::LruCache;
 use ocx_policy::route::Target;
-use ocx_wire::failure::Failure;
+use ocx_wire::failure::{Failure, Kind};
 use parking_lot::Mutex;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -44,6 +44,8 @@ pub struct Record {
     pub last_success_ms: Option<i64>,
     pub last_error: Option<String>,
     pub last_error_ms: Option<i64>,
+    #[serde(skip)]
+    pub last_kind: Option<Kind>,
     pub failures_in_a_row: u32,
     pub cooldown_seconds: Option<u64>,
 }
@@ -148,11 +150,12 @@ impl Health {
         record.failures_in_a_row = 0;
     }
 
-    pub(crate) fn failed(&self, provider: &str, message: &str) {
+    pub(crate) fn failed(&self, provider: &str, kind: Kind, message: &str) {
         let mut records = self.records.lock();
         let record = records.get_or_insert_mut_ref(provider, Record::default);
         record.last_error = Some(message.to_owned());
         record.last_error_ms = Some(now_ms());
+        record.last_kind = Some(kind);
         record.failures_in_a_row = record.failures_in_a_row.saturating_add(1);
     }
 

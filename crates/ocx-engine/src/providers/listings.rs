@@ -40,9 +40,10 @@ impl<'a> Lister<'a> {
         http: &'a Clients,
         config: &'a Config,
         provider: &'a Provider,
+        key: usize,
         timeout: Duration,
     ) -> Result<Self, Failure> {
-        let credential = Credential::for_provider(provider, provider.keys.first())?;
+        let credential = Credential::for_provider(provider, provider.keys.get(key))?;
         Ok(Self {
             http,
             config,

@@ -172,7 +172,7 @@ pub fn broken(error: reqwest::Error) -> Failure {
             Kind::Unreachable,
             format!("cannot connect to {host} ({})", cause(error)),
         ),
-        _ if error.is_timeout() => Failure::new(Kind::Unavailable, "no answer came in time"),
+        _ if error.is_timeout() => Failure::new(Kind::Stall, "no answer came in time"),
         _ => Failure::new(
             Kind::Unavailable,
             format!("the connection broke ({})", cause(error)),

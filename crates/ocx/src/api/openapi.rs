@@ -34,6 +34,10 @@ pub fn describe(operations: &[Operation]) -> Value {
         "required": ["error"],
     });
     let mut paths = json!({});
+    let preconditions =
+        <ocx_engine::control::Preconditions as schemars::JsonSchema>::json_schema(&mut generator)
+            .to_value()["properties"]
+            .take();
     for Operation {
         method,
         path,
@@ -72,6 +76,9 @@ pub fn describe(operations: &[Operation]) -> Value {
                 .into_iter()
                 .filter(|(name, _)| !in_path(name))
                 .collect();
+            for (name, field) in preconditions.as_object().into_iter().flatten() {
+                schema["properties"][name] = field.clone();
+            }
             schema["required"] = required
                 .into_iter()
                 .filter(|name| !name.as_str().is_some_and(in_path))

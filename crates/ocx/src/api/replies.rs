@@ -100,3 +100,15 @@ impl UsageReport {
 pub struct KeysMatch {
     pub matches: bool,
 }
+
+/// The settings that would stop working.
+#[derive(JsonSchema, Serialize)]
+pub struct Dependents {
+    pub dependents: Vec<ocx_engine::control::Reference>,
+}
+
+/// The settings that preconditions refer to.
+#[derive(JsonSchema, Serialize)]
+pub struct Revisions {
+    pub settings: serde_json::Value,
+}

@@ -14,7 +14,8 @@ use axum::{Json, Router};
 use ocx_engine::control::{
     BrakesPatch, BudgetPatch, ComboPatch, ContextCapPatch, Control, Depth, EffortPatch,
     FallbackPatch, Fingerprints, InjectionPatch, Marked, ModelPatch, NewKey, Nothing,
-    ProviderPatch, RolePatch, RosterPatch, Saved, SettingsPatch, SpawnQuery, SurfacePatch, Trust,
+    ProviderPatch, Removal, RequestSettingsPatch, RolePatch, RosterPatch, Saved, SettingsPatch,
+    SpawnQuery, SurfacePatch, TeamOrder, Trust,
 };
 use ocx_engine::home::runtime;
 use ocx_engine::ledger::{RequestFilter, UsageQuery};
@@ -25,8 +26,8 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::replies::{
-    Accounts, Combos, Findings, KeysMatch, Models, Presets, Providers, Requests, Restored, Roles,
-    Sessions, Ticket, UsageReport,
+    Accounts, Combos, Dependents, Findings, KeysMatch, Models, Presets, Providers, Requests,
+    Restored, Revisions, Roles, Sessions, Ticket, UsageReport,
 };
 use super::table::Table;
 use crate::access::SESSION_COOKIE;
@@ -81,6 +82,13 @@ struct Words {
 struct InSession {
     /// By default the latest.
     session: Option<String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct RoleFile {
+    name: String,
+    /// Which file, where two have this name.
+    path: Option<std::path::PathBuf>,
 }
 
 const EVENT_POLL: Duration = Duration::from_millis(400);
@@ -139,6 +147,12 @@ fn delegation(table: &mut Table) {
         "the budgets",
         |control| Ok(control.budgets()),
         |control, patch: BudgetPatch| control.set_budget(&patch),
+    );
+    table.setting(
+        "/api/request-settings",
+        "waits, caching and what is recorded",
+        |control| Ok(control.request_settings()),
+        |control, patch: RequestSettingsPatch| control.set_request_settings(&patch),
     );
     table.setting(
         "/api/agent-brakes",
@@ -245,6 +259,16 @@ fn providers(table: &mut Table) {
         "/api/providers/{name}/keys/{id}",
         "Remove a key",
         |control, KeyOf { name, id }| control.remove_key(&name, &id, Trust::Route),
+    );
+    table.add(
+        Method::GET,
+        "/api/providers/{name}/dependents",
+        "The settings that need a provider",
+        |control, Named { name }| {
+            Ok(Dependents {
+                dependents: control.dependents(&Removal::Provider(name)),
+            })
+        },
     );
     table.add(
         Method::GET,
@@ -393,7 +417,13 @@ fn agents(table: &mut Table) {
         Method::DELETE,
         "/api/roles",
         "Remove a role",
-        |control, Named { name }| control.remove_role(&name, None),
+        |control, RoleFile { name, path }| control.remove_role(&name, path.as_deref(), None),
+    );
+    table.add(
+        Method::POST,
+        "/api/teams",
+        "Write the roles of a ready team",
+        |control, order: TeamOrder| control.order_team(&order),
     );
     table.add(
         Method::GET,
@@ -440,6 +470,16 @@ fn lifecycle(table: &mut Table) {
     );
     table.add(
         Method::GET,
+        "/api/revisions",
+        "The settings that preconditions refer to",
+        |control, _: Nothing| {
+            Ok(Revisions {
+                settings: control.revisions(),
+            })
+        },
+    );
+    table.add(
+        Method::GET,
         "/api/doctor",
         "Findings with their fixes",
         |control, _: Nothing| {
@@ -466,7 +506,8 @@ fn lifecycle(table: &mut Table) {
         "/api/attach",
         "Point Codex's config at this proxy",
         async |app: Arc<App>, _: Nothing| match app.primary {
-            true => Ok(Saved::refreshed(app.attach().await?).for_new_sessions()),
+            true => Ok(Saved::refreshed(app.attach().await?)
+                .noting("New Codex sessions now go through ocx.")),
             false => Err(Error::Conflict(
                 "another proxy of this home is the one that Codex attaches to".to_owned(),
             )),
@@ -478,7 +519,11 @@ fn lifecycle(table: &mut Table) {
         "Restore Codex's config",
         |control, _: Nothing| {
             let detached = control.detach(Marked::Remove)?;
-            let saved = Saved::done().warn(detached.as_ref().and_then(|detached| detached.warning));
+            let note = detached.as_ref().map_or("Codex's config held nothing of ocx's.".to_owned(), |detached| {
+    let set_aside: String = detached.set_aside.iter().map(|setting| format!("\nSet aside until the next start: {setting}")).collect();
+    format!("Codex's config is restored, and plain Codex no longer uses ocx. Restart any that is running.{set_aside}")
+});
+let saved = Saved::done().noting(note).warn(detached.as_ref().and_then(|detached| detached.warning));
             Ok(saved.reply(Restored {
                 set_aside: detached.map(|detached| detached.set_aside),
             }))
@@ -530,7 +575,7 @@ async fn sign_in(State(app): Shared, Json(SignIn { token }): Json<SignIn>) -> Re
         return refuse(
             "/api",
             StatusCode::UNAUTHORIZED,
-            "That is not the admin token.",
+            "That is not the admin token, or the sign-in link is used up or has expired. Run `ocx gui` for a new link, or paste the token from the file admin-api-token in ocx's folder.",
         );
     }
     let cookie = format!(
@@ -544,11 +589,11 @@ async fn sign_in(State(app): Shared, Json(SignIn { token }): Json<SignIn>) -> Re
 async fn events(State(app): Shared) -> impl IntoResponse {
     let notices = async_stream::stream! {
     let mut changes = app.control.ledger.changes();
-    let mut digest = app.control.state().digest.clone();
+    let mut digest = app.control.version();
             yield Ok::<_, Infallible>(Event::default().comment("open"));
             let pause = || app.stop.run_until_cancelled(tokio::time::sleep(EVENT_POLL));
         while pause().await.is_some() {
-            let earlier = std::mem::replace(&mut digest, app.control.state().digest.clone());
+            let earlier = std::mem::replace(&mut digest, app.control.version());
             if changes.borrow_and_update().has_changed() || earlier != digest {
                     yield Ok(Event::default().data("changed"));
                 }

@@ -8,7 +8,7 @@ use axum::http::{Method, StatusCode};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{MethodFilter, get, on};
 use axum::{Json, Router};
-use ocx_engine::control::{Control, Nothing};
+use ocx_engine::control::{Control, Nothing, Preconditions};
 use ocx_engine::{Error, Result, blocking};
 use schemars::{JsonSchema, SchemaGenerator};
 use serde::Serialize;
@@ -98,11 +98,21 @@ impl Table {
     ) {
         let from_text = method == Method::GET;
         let handler = async move |State(app): Shared, request: Request| -> Response {
-            let input = match fields(&app, request).await {
-                Ok(fields) => typed(fields, from_text),
+            let fields = match fields(&app, request).await {
+                Ok(fields) => fields,
                 Err((status, message)) => return refuse(path, status, &message),
             };
-            match async move { operation(app, input?).await }.await {
+            let outcome = async {
+                let wanted: Preconditions = typed(fields.clone(), false)?;
+                let _turn = match wanted.if_unchanged.len() + wanted.if_absent.len() {
+                    0 => None,
+                    _ => Some(app.changing.lock().await),
+                };
+                let control = app.control.clone();
+                blocking(move || control.check_preconditions(&wanted)).await?;
+                operation(app.clone(), typed(fields, from_text)?).await
+            };
+            match outcome.await {
                 Ok(reply) => Json(reply).into_response(),
                 Err(error) => refuse(path, status_of(&error), &error.to_string()),
             }

@@ -33,6 +33,18 @@ pub struct Args {
     /// completed, incomplete, failed, cancelled, stopped, budget, running or interrupted
     #[arg(long)]
     outcome: Option<String>,
+    /// Only this role's requests
+    #[arg(long)]
+    role: Option<String>,
+    /// Only requests whose error holds these words
+    #[arg(long)]
+    error: Option<String>,
+    /// A time ago such as 2h, or a date such as "2026-05-01 14:00"
+    #[arg(long)]
+    since: Option<String>,
+    /// In the same forms
+    #[arg(long)]
+    until: Option<String>,
     /// Only this session
     #[arg(long)]
     session: Option<String>,
@@ -201,6 +213,10 @@ pub async fn run(args: Args, out: Output) -> Result<()> {
         provider: args.provider,
         outcome: args.outcome,
         session: args.session,
+        role: args.role,
+        error: args.error,
+        since: args.since,
+        until: args.until,
         limit: Some(args.limit),
         ..RequestFilter::default()
     };

@@ -175,7 +175,7 @@ fn context(control: &Control, action: Context, out: Output) -> Result<()> {
             provider: Some(name),
             enabled: Some(enabled),
             value: value.into(),
-            set_all: None,
+            ..Default::default()
         }),
         Context::All { enabled } => Some(ContextCapPatch {
             set_all: Some(enabled),
@@ -280,6 +280,7 @@ pub async fn run(args: Args, out: Output) -> Result<()> {
             },
         ),
     };
+    super::records::catch_up(&control).await;
     out.reply(
         &control.set_model(&patch, verb == "Added")?,
         format!("{verb} {}.", patch.id),

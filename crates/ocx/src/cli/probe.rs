@@ -1,7 +1,7 @@
 //! `ocx provider test`.
 
 use anyhow::{Result, ensure};
-use ocx_engine::control::{Check, Control, Depth, Estimate, Probe, Verdict};
+use ocx_engine::control::{Check, Control, Depth, Probe, Verdict};
 
 use super::output::{Output, ask, can_ask, note, table, with_progress};
 use crate::format;
@@ -25,9 +25,9 @@ pub struct Args {
 pub async fn run(control: &Control, args: Args, out: Output) -> Result<i32> {
     let model = args.model.as_deref();
     if args.full
-        && let Some(estimate) = control.estimate_full_test(&args.name, model).await?
+        && let Some(estimate) = control.estimate_full_test(&args.name, model)?
     {
-        note(cost_notice(&estimate));
+        note(format::test_cost(&estimate));
         let should_ask = can_ask() && !args.yes && estimate.usd != Some(0.0);
         ensure!(!should_ask || ask("Go on?", true)?, "nothing was sent");
     }
@@ -50,31 +50,19 @@ pub async fn test(
     .await?;
     control.ledger.flush();
     out.show(&probe, || {
-        if probe.checks.is_empty() {
+        let keys: String = probe
+            .keys
+            .iter()
+            .map(|key| format!("\nkey {}: {}", key.id, key.message))
+            .collect();
+        let text = if probe.checks.is_empty() {
             summary(&probe)
         } else {
             report(&probe.checks)
-        }
+        };
+        text + &keys
     });
     Ok(probe.ok)
-}
-
-fn cost_notice(estimate: &Estimate) -> String {
-    let cost = match estimate.usd {
-        None => "Its price is not known".to_owned(),
-        Some(0.0) => "That costs nothing".to_owned(),
-        usd => format!(
-            "That may cost up to {}, and is usually far less",
-            format::cost(usd, 0)
-        ),
-    };
-    format!(
-        "This sends {} up to {} requests, with at most about {} tokens in and {} out. {cost}.",
-        estimate.model,
-        estimate.requests,
-        format::count(estimate.input_tokens as i64),
-        format::count(estimate.output_tokens as i64)
-    )
 }
 
 fn summary(probe: &Probe) -> String {

@@ -62,7 +62,8 @@ enum Action {
     /// Remove a provider and its keys
     Remove {
         name: String,
-        #[arg(long, hide = true)]
+        /// Do not ask when other settings depend on it
+        #[arg(long)]
         yes: bool,
     },
     /// List the presets
@@ -262,8 +263,20 @@ pub async fn run(args: Args, out: Output) -> Result<i32> {
             out.show(&view, || list(std::slice::from_ref(&view)));
         }
         Action::Test(args) => return probe::run(&open_with_providers().await?, args, out).await,
-        Action::Remove { name, .. } => {
-            out.reply(&open()?.remove_provider(&name)?, format!("Removed {name}."))
+        Action::Remove { name, yes } => {
+            let control = open()?;
+            let dependents =
+                control.dependents(&ocx_engine::control::Removal::Provider(name.clone()));
+            if !dependents.is_empty() && super::output::can_ask() {
+                super::output::confirm(
+                    &format!(
+                        "{name} is used by {}. Remove it?",
+                        ocx_engine::control::listed(&dependents)
+                    ),
+                    yes,
+                )?;
+            }
+            out.reply(&control.remove_provider(&name)?, format!("Removed {name}."))
         }
         Action::Presets => {
             let presets = Control::presets();

@@ -24,6 +24,9 @@ pub struct Usage {
     range: String,
     #[arg(long, default_value = "model", value_parser = ["model", "provider", "role", "day"])]
     by: String,
+    /// What puts a row first
+    #[arg(long, default_value = "tokens", value_parser = ["tokens", "cost"])]
+    sort: String,
 }
 
 /// Has the running proxy write out its ledger first.
@@ -41,6 +44,7 @@ pub async fn usage(args: Usage, out: Output) -> Result<()> {
     catch_up(&control).await;
     let query = UsageQuery {
         range: Some(args.range),
+        sort: serde_json::from_value(json!(args.sort))?,
         by: serde_json::from_value(json!(args.by))?,
     };
     let rows = control.ledger.usage(&query)?;

@@ -42,6 +42,9 @@ enum Action {
     /// Delete a role's file
     Remove {
         name: String,
+        /// Which file, where two have this name
+        #[arg(long)]
+        file: Option<std::path::PathBuf>,
         #[arg(long, hide = true)]
         yes: bool,
     },
@@ -230,6 +233,7 @@ impl Set {
         };
         RolePatch {
             name: self.name,
+            path: None,
             edit,
             fallback: list(self.fallback),
             deny_tools: list(self.deny_tools),
@@ -249,7 +253,16 @@ pub fn run(control: &Control, args: Args, out: Output) -> Result<i32> {
             .collect::<Vec<_>>()
     };
     match args.action.unwrap_or(Action::List) {
-        Action::List => out.show(&json!({"roles": roles()}), || list(&roles())),
+        Action::List => {
+            let rules = control.state().config().subagent_tools_by_role.clone();
+            let limits: String = rules
+                .iter()
+                .map(|(role, own)| tool_lines(own).replace('\n', &format!("\n{role}, ")))
+                .collect();
+            out.show(&json!({"roles": roles(), "tools": rules}), || {
+                list(&roles()) + &limits
+            });
+        }
         Action::Show { name } => {
             let view = roles().into_iter().rfind(|view| view.role.name == name);
             let view =
@@ -286,8 +299,12 @@ pub fn run(control: &Control, args: Args, out: Output) -> Result<i32> {
                 ),
             );
         }
-        Action::Remove { name, .. } => out.reply(
-            &control.remove_role(&name, target)?,
+        Action::Remove { name, file, .. } => out.reply(
+            &control.remove_role(
+                &name,
+                file.map(std::path::absolute).transpose()?.as_deref(),
+                target,
+            )?,
             format!("Removed {name}."),
         ),
         Action::Check { fix } => {

@@ -120,6 +120,7 @@ fn ending(detail: &AgentDetail) -> Vec<String> {
             .iter()
             .map(|activity| format!("now: {activity}")),
     );
+    lines.extend(detail.error.iter().map(|error| format!("error: {error}")));
     let label = if agent.is_active() {
         "its last answer"
     } else {

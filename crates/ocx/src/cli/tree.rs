@@ -176,7 +176,8 @@ pub async fn tree(control: &Control, args: Tree, out: Output) -> Result<()> {
     loop {
         let sessions = match &args.session {
             Some(id) => vec![control.ledger.session(id)?],
-            None => control.ledger.sessions(if out.json { 20 } else { 1 })?,
+            None if out.json => control.ledger.sessions(20)?,
+            None => Vec::from_iter(control.ledger.latest_session()?),
         };
         let drawn = || {
             sessions.first().map_or(

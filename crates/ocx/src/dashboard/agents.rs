@@ -3,12 +3,17 @@
 use askama::Template;
 use ocx_engine::Result;
 use ocx_engine::control::Control;
-use ocx_engine::ledger::{Agent, RequestFilter, Session};
+use ocx_engine::ledger::{Agent, RequestFilter, Session, Spent};
+use ocx_policy::config::Budget;
 use serde::Deserialize;
 
 use super::chart::{Span, Timeline};
 use super::view::{field, tone};
 use crate::format;
+
+const USUAL_SESSIONS: usize = 30;
+const MOST_SESSIONS: usize = 199;
+const MOST_REQUESTS: u32 = 1000;
 
 /// Which session to show, and which of its agents.
 #[derive(Default, Deserialize)]
@@ -17,6 +22,8 @@ pub struct Choice {
     session: Option<String>,
     /// `active` or `done`; anything else shows all.
     show: String,
+    /// How many sessions to list.
+    limit: Option<usize>,
 }
 
 struct Row<'a> {
@@ -33,6 +40,10 @@ struct Trace<'a> {
     /// Each with its `show` value, label and count.
     tabs: [(&'static str, &'static str, usize); 3],
     rows: Vec<Row<'a>>,
+    budget: Budget,
+    spent: Spent,
+    /// The timeline leaves out its oldest requests.
+    is_cut: bool,
 }
 
 #[derive(Template)]
@@ -41,6 +52,8 @@ struct Agents<'a> {
     sessions: &'a [Session],
     trace: Option<Trace<'a>>,
     show: &'a str,
+    has_more_sessions: bool,
+    can_list_more: bool,
 }
 
 fn trace<'a>(control: &Control, session: &'a Session, show: &str) -> Result<Trace<'a>> {
@@ -52,7 +65,7 @@ fn trace<'a>(control: &Control, session: &'a Session, show: &str) -> Result<Trac
     };
     let filter = RequestFilter {
         session: Some(session.id.clone()),
-        limit: Some(u32::MAX),
+        limit: Some(MOST_REQUESTS),
         ..Default::default()
     };
     let requests = control.ledger.requests(&filter)?;
@@ -87,6 +100,11 @@ fn trace<'a>(control: &Control, session: &'a Session, show: &str) -> Result<Trac
         ("done", "Done", totals.agents - totals.active),
     ];
     Ok(Trace {
+        budget: state.config().session_budget,
+        spent: control
+            .ledger
+            .recall_spent(&ocx_engine::ledger::Span::Session(session.id.clone())),
+        is_cut: requests.len() == MOST_REQUESTS as usize,
         session,
         tabs,
         ticks: line.ticks(),
@@ -101,7 +119,13 @@ fn trace<'a>(control: &Control, session: &'a Session, show: &str) -> Result<Trac
 }
 
 pub fn render(control: &Control, choice: Choice) -> Result<String> {
-    let sessions = control.ledger.sessions(30)?;
+    let limit = choice
+        .limit
+        .unwrap_or(USUAL_SESSIONS)
+        .clamp(1, MOST_SESSIONS);
+    let mut sessions = control.ledger.sessions(limit + 1)?;
+    let has_more_sessions = sessions.len() > limit;
+    sessions.truncate(limit);
     let chosen = choice
         .session
         .map(|id| control.ledger.session(&id))
@@ -114,5 +138,7 @@ pub fn render(control: &Control, choice: Choice) -> Result<String> {
         sessions: &sessions,
         trace: trace.transpose()?,
         show: &choice.show,
+        has_more_sessions,
+        can_list_more: limit < MOST_SESSIONS,
     })
 }

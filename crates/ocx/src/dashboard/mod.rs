@@ -1,6 +1,7 @@
 //! The dashboard. Pages are rendered here and only display; their forms send JSON to the management
 //! API.
 
+mod agent;
 mod agents;
 mod chart;
 mod models;
@@ -8,8 +9,9 @@ mod overview;
 mod providers;
 mod requests;
 mod routes;
+mod settings;
 mod subagents;
 mod usage;
 mod view;
 
-pub use self::routes::{router, sign_in_page};
+pub use self::routes::{problem_page, router, sign_in_page};

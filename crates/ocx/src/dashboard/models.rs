@@ -3,18 +3,44 @@
 use askama::Template;
 use ocx_engine::Result;
 use ocx_engine::control::{Control, ModelView};
-use ocx_policy::config::{Combo, Config, Effort, Strategy};
+use ocx_policy::config::{Combo, Config, Effort, Price, ProviderConfig, Strategy};
 use ocx_policy::snapshot::{Kind, Visibility};
 use serde::Deserialize;
 
 use super::view::field;
 use crate::format;
 
-/// The words that models are filtered by.
+const USUAL_ROWS: usize = 12;
+
+/// Which models to show.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct Search {
     q: String,
+    /// The model to edit.
+    model: String,
+    /// The provider whose models are all listed.
+    all: String,
+}
+
+/// One provider's models that match the search.
+struct Group<'a> {
+    /// Never empty.
+    rows: Vec<&'a ModelView>,
+    left_out: usize,
+    cap: Option<u64>,
+    has_selection: bool,
+}
+
+impl Models<'_> {
+    /// What the user has stated for a model's provider.
+    fn stated(&self, model: &ModelView) -> ProviderConfig {
+        self.config
+            .providers
+            .get(&model.entry.provider)
+            .cloned()
+            .unwrap_or_default()
+    }
 }
 
 #[derive(Template)]
@@ -22,8 +48,11 @@ pub struct Search {
 struct Models<'a> {
     config: &'a Config,
     search: &'a str,
-    /// Each holds one provider's models, and is never empty.
-    groups: Vec<&'a [ModelView]>,
+    groups: Vec<Group<'a>>,
+    picker: Vec<String>,
+    chosen: Option<&'a ModelView>,
+    has_providers: bool,
+    seen: super::view::Seen,
     all_capped: bool,
     blank: Combo,
 }
@@ -43,9 +72,10 @@ fn targets(combo: &Combo) -> String {
         .join(", ")
 }
 
-pub fn render(control: &Control, Search { q }: Search) -> Result<String> {
+pub fn render(control: &Control, Search { q, model, all }: Search) -> Result<String> {
     let state = control.state();
-    let mut models = control.models();
+    let every_model = control.models();
+    let mut models: Vec<_> = every_model.iter().collect();
     let words = q.to_lowercase();
     models.retain(|model| {
         let names = format!("{} {}", model.entry.slug, model.entry.display_name).to_lowercase();
@@ -53,16 +83,60 @@ pub fn render(control: &Control, Search { q }: Search) -> Result<String> {
     });
     let config = state.config();
     let providers = &state.snapshot.providers;
+    let groups = models
+        .chunk_by(|a, b| a.entry.provider == b.entry.provider)
+        .map(|own| {
+            let name = &own[0].entry.provider;
+            let mut rows = own.to_vec();
+            if own.len() > USUAL_ROWS && *name != all {
+                // What is shown keeps its place in the list, so that a switch does not move under the hand.
+                let mut room = USUAL_ROWS;
+                rows.retain(|model| {
+                    let has_room = room > 0;
+                    room = room.saturating_sub(1);
+                    has_room || model.entry.visibility != Visibility::Hidden
+                });
+            }
+            Group {
+                left_out: own.len() - rows.len(),
+                rows,
+                cap: config.provider_context_caps.get(name).copied(),
+                has_selection: config
+                    .providers
+                    .get(name)
+                    .is_some_and(|own| !own.selected_models.is_empty()),
+            }
+        });
     super::view::html(&Models {
+        picker: control.picker(),
+        chosen: every_model.iter().find(|own| own.entry.slug == model),
+        has_providers: !providers.is_empty(),
+        seen: super::view::Seen(control.revisions()),
         config,
         search: &q,
-        groups: models
-            .chunk_by(|a, b| a.entry.provider == b.entry.provider)
-            .collect(),
+        groups: groups.collect(),
         all_capped: !providers.is_empty()
             && providers
                 .keys()
                 .all(|name| config.provider_context_caps.contains_key(name)),
         blank: Combo::default(),
     })
+}
+
+/// Each price's key, its label, and what the user has stated for it.
+fn price_fields(price: &Option<Price>) -> [(&'static str, &'static str, String); 5] {
+    let stated = serde_json::json!(price);
+    let labels = [
+        ("input", "Input"),
+        ("output", "Output"),
+        ("cacheRead", "Read from cache"),
+        ("cacheWrite", "Written to cache"),
+        ("cacheWrite1h", "Cached for an hour"),
+    ];
+    labels.map(|(key, label)| (key, label, field(&stated[key].as_f64())))
+}
+
+/// The form has no fields for these, and must not lose them.
+fn tiers(price: &Option<Price>) -> String {
+    serde_json::json!(price.as_ref().map_or(&[][..], |price| &price.tiers)).to_string()
 }

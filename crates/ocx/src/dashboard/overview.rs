@@ -9,14 +9,18 @@ use ocx_policy::config::{Config, Effort};
 use super::view::{field, tone};
 use crate::format;
 
+const SESSIONS: usize = 20;
+
 #[derive(Template)]
 #[template(path = "overview.html")]
 struct Overview<'a> {
     config: &'a Config,
     status: &'a Status,
     models: Vec<String>,
-    /// Each with its session's id.
-    running: Vec<(&'a str, &'a Agent)>,
+    seen: super::view::Seen,
+    running: Vec<&'a Agent>,
+    /// Older sessions than those that were read may be at work too.
+    may_run_more: bool,
     has_run: bool,
     today: UsageRow,
     findings: Vec<Finding>,
@@ -26,18 +30,15 @@ pub fn render(control: &Control) -> Result<String> {
     let status = control.status();
     let state = control.state();
     // A damaged ledger shows among the findings, and must not take this page with it.
-    let sessions = control.ledger.sessions(20).unwrap_or_default();
+    let sessions = control.ledger.sessions(SESSIONS).unwrap_or_default();
     let today = control.ledger.usage(&UsageQuery {
         range: Some("today".to_owned()),
         by: Grouping::Day,
+        ..UsageQuery::default()
     });
-    let agents = sessions.iter().flat_map(|session| {
-        session
-            .root
-            .walk()
-            .into_iter()
-            .map(|(_, agent)| (&*session.id, agent))
-    });
+    let agents = sessions
+        .iter()
+        .flat_map(|session| session.root.walk().into_iter().map(|(_, agent)| agent));
     let mut findings = control.doctor(&status, None);
     let is_first_step =
         |finding: &Finding| finding.check == "catalog" && status.providers.is_empty();
@@ -54,7 +55,11 @@ pub fn render(control: &Control) -> Result<String> {
         config: state.config(),
         status: &status,
         models,
-        running: agents.filter(|(_, agent)| agent.is_active()).collect(),
+        seen: super::view::Seen(control.revisions()),
+        may_run_more: sessions
+            .get(SESSIONS - 1)
+            .is_some_and(|oldest| oldest.totals.active > 0),
+        running: agents.filter(|agent| agent.is_active()).collect(),
         has_run: !sessions.is_empty(),
         today: UsageRow::total(&today.unwrap_or_default()),
         findings,

@@ -2,23 +2,58 @@
 
 use askama::Template;
 use ocx_engine::Result;
-use ocx_engine::control::{AccountView, Control, ProviderView};
-use ocx_policy::config::Adapter;
+use ocx_engine::control::{AccountView, Control, Mend, ProviderView, Removal, listed};
+use ocx_policy::config::{Adapter, ProviderConfig};
 use ocx_policy::presets::PRESETS;
 
-use super::view::{field, tone};
+use super::view::{Seen, api_label, field, tone};
 use crate::format;
+
+struct Card {
+    provider: ProviderView,
+    own: ProviderConfig,
+    /// The questions that come before a removal and before the full test.
+    removal: String,
+    full_test: String,
+}
 
 #[derive(Template)]
 #[template(path = "providers.html")]
 struct Providers {
-    providers: Vec<ProviderView>,
+    cards: Vec<Card>,
     accounts: Vec<AccountView>,
+    seen: Seen,
 }
 
 pub fn render(control: &Control) -> Result<String> {
+    let state = control.state();
+    let card = |provider: ProviderView| {
+        let name = &provider.name;
+        let dependents = listed(&control.dependents(&Removal::Provider(name.clone())));
+        let users = if dependents.is_empty() {
+            dependents
+        } else {
+            format!(" It is used by {dependents}, which will stop working.")
+        };
+        let estimate = control.estimate_full_test(name, None).ok().flatten();
+        Card {
+            own: state
+                .config()
+                .providers
+                .get(name)
+                .cloned()
+                .unwrap_or_default(),
+            removal: format!("Remove {name} and its keys?{users}"),
+            full_test: estimate.map_or(
+                "This sends about a dozen requests.".to_owned(),
+                |estimate| format::test_cost(&estimate),
+            ),
+            provider,
+        }
+    };
     super::view::html(&Providers {
-        providers: control.providers(),
+        cards: control.providers().into_iter().map(card).collect(),
         accounts: control.accounts(),
+        seen: Seen(control.revisions()),
     })
 }

@@ -9,7 +9,7 @@ use super::chart::{Span, Timeline};
 use super::view::{field, tone};
 use crate::format;
 
-const PAGE: usize = 50;
+const PAGE: u32 = 50;
 const OUTCOMES: [&str; 8] = [
     "completed",
     "failed",
@@ -38,17 +38,71 @@ struct Requests {
     models: Vec<String>,
     providers: Vec<String>,
     rows: Vec<(Request, Vec<Span>)>,
-    /// The id that the next page begins below.
-    older: Option<i64>,
+    /// The queries of the pages around this one.
+    older: Option<String>,
+    newer: Option<String>,
+    roles: Vec<String>,
+    /// Why the filter cannot be used.
+    problem: Option<String>,
+}
+
+/// The filter as a query, with one place in the log.
+fn query(filter: &RequestFilter, key: &str, id: i64) -> String {
+    let texts = [
+        ("model", &filter.model),
+        ("provider", &filter.provider),
+        ("kind", &filter.kind),
+        ("outcome", &filter.outcome),
+        ("role", &filter.role),
+        ("error", &filter.error),
+        ("since", &filter.since),
+        ("until", &filter.until),
+        ("session", &filter.session),
+        ("thread", &filter.thread),
+    ];
+    let given = texts
+        .into_iter()
+        .filter_map(|(name, text)| Some((name, text.as_ref()?)));
+    url::form_urlencoded::Serializer::new(String::new())
+        .extend_pairs(given)
+        .append_pair(key, &id.to_string())
+        .finish()
 }
 
 pub fn render(control: &Control, filter: RequestFilter) -> Result<String> {
-    let mut requests = control.ledger.requests(&RequestFilter {
-        limit: Some(PAGE as u32 + 1),
+    let (requests, problem) = match control.ledger.requests(&RequestFilter {
+        limit: Some(PAGE),
         ..filter.clone()
-    })?;
-    let older = (requests.len() > PAGE).then(|| requests[PAGE - 1].id);
-    requests.truncate(PAGE);
+    }) {
+        Err(ocx_engine::Error::Invalid(problem)) => (Vec::new(), Some(problem)),
+        found => (found?, None),
+    };
+    let has_any = |before, newer| {
+        control
+            .ledger
+            .requests(&RequestFilter {
+                before,
+                newer,
+                limit: Some(1),
+                ..filter.clone()
+            })
+            .is_ok_and(|found| !found.is_empty())
+    };
+    let is_paged = filter.before.or(filter.newer).is_some();
+    let may_have_older = is_paged || requests.len() == PAGE as usize;
+    let older = requests
+        .last()
+        .filter(|last| may_have_older && has_any(Some(last.id), None))
+        .map(|last| query(&filter, "before", last.id));
+    let newer = requests
+        .first()
+        .filter(|first| is_paged && has_any(None, Some(first.id)))
+        .map(|first| query(&filter, "newer", first.id));
+    let built_in = ["main", "default", "worker", "explorer"].map(str::to_owned);
+    let roles = built_in
+        .into_iter()
+        .chain(control.role_files(None).into_iter().map(|role| role.name))
+        .collect();
     let row = |request: Request| {
         let spans = Timeline {
             start_ms: request.started_ms,
@@ -66,5 +120,8 @@ pub fn render(control: &Control, filter: RequestFilter) -> Result<String> {
         providers,
         rows,
         older,
+        newer,
+        roles,
+        problem,
     })
 }

@@ -28,7 +28,17 @@ const GUIDE: &str = include_str!(concat!(
     "/",
     env!("CARGO_PKG_README")
 ));
-const ASSETS: [(&str, &str, &str); 5] = [
+const ASSETS: [(&str, &str, &str); 7] = [
+    (
+        "/assets/fields.js",
+        "text/javascript",
+        include_str!("../../assets/fields.js"),
+    ),
+    (
+        "/assets/live.js",
+        "text/javascript",
+        include_str!("../../assets/live.js"),
+    ),
     (
         "/assets/app.js",
         "text/javascript",
@@ -79,6 +89,11 @@ pub fn router() -> Router<Arc<App>> {
             page(|control, _: IgnoredAny| overview::render(control)),
         )
         .route("/agents", page(agents::render))
+        .route("/agent", page(super::agent::render))
+        .route(
+            "/settings",
+            page(|control, _: IgnoredAny| super::settings::render(control)),
+        )
         .route(
             "/providers",
             page(|control, _: IgnoredAny| providers::render(control)),
@@ -101,6 +116,14 @@ pub fn router() -> Router<Arc<App>> {
         })
 }
 
+pub fn problem_page(error: &Error) -> Response {
+    let explained = html(&Problem {
+        message: error.to_string(),
+    })
+    .unwrap_or_default();
+    (status_of(error), respond(explained)).into_response()
+}
+
 pub fn sign_in_page() -> Response {
     respond(html(&SignIn).unwrap_or_default())
 }
@@ -114,13 +137,7 @@ fn page<Q: DeserializeOwned + Send + 'static>(
             blocking(move || render(&app.control, query?.0))
                 .await
                 .map(respond)
-                .map_err(|error| {
-                    let explained = html(&Problem {
-                        message: error.to_string(),
-                    })
-                    .unwrap_or_default();
-                    (status_of(&error), respond(explained))
-                })
+                .map_err(|error| problem_page(&error))
         },
     )
 }

@@ -2,13 +2,21 @@
 
 use askama::Template;
 use ocx_codex::roles::Role;
+use ocx_codex::teams::TEAMS;
 use ocx_engine::Result;
 use ocx_engine::control::{Control, RoleView};
-use ocx_policy::config::{Budget, Config, Effort, MAX_ROSTER};
+use ocx_policy::config::{Budget, Config, Effort, MAX_ROSTER, Mode};
 use ocx_policy::guidance::{self, BUDGET};
 use ocx_policy::offer::LeftOut;
 
 use super::view::field;
+
+/// What an empty field of a budget means.
+fn inherited<T: ToString>(general: &Option<T>) -> String {
+    general.as_ref().map_or("No limit".to_owned(), |limit| {
+        format!("{}, as for all", limit.to_string())
+    })
+}
 
 /// A model in an ordered list, and why it will be passed over.
 type Ranked = (String, Option<&'static str>);
@@ -27,6 +35,9 @@ struct Subagents<'a> {
     warnings: Vec<String>,
     blank_role: RoleView,
     blank_budget: Budget,
+    /// Each with its scope, its key in the config and its title.
+    shared_budgets: [(&'static str, &'static str, &'static str, Budget); 2],
+    seen: super::view::Seen,
 }
 
 pub fn render(control: &Control) -> Result<String> {
@@ -76,5 +87,15 @@ pub fn render(control: &Control) -> Result<String> {
             fallback: Vec::new(),
         },
         blank_budget: Budget::default(),
+        shared_budgets: [
+            (
+                "session",
+                "sessionBudget",
+                "A session, with all its children",
+                config.session_budget,
+            ),
+            ("day", "dayBudget", "A day", config.day_budget),
+        ],
+        seen: super::view::Seen(control.revisions()),
     })
 }

@@ -2,7 +2,7 @@
 
 use askama::Template;
 use ocx_engine::control::Control;
-use ocx_engine::ledger::{Grouping, UsageQuery, UsageRow, day_of};
+use ocx_engine::ledger::{Grouping, UsageOrder, UsageQuery, UsageRow, day_of};
 use ocx_engine::{Result, now_ms};
 
 use super::chart::percent;
@@ -16,6 +16,8 @@ struct Bar {
     row: UsageRow,
     tokens: String,
     cost: String,
+    /// Some of its cost is not known.
+    is_unpriced: bool,
 }
 
 struct Chart {
@@ -29,6 +31,8 @@ struct Chart {
 struct Usage<'a> {
     range: &'a str,
     total: UsageRow,
+    sort: &'static str,
+    has_earlier_days: bool,
     days: Chart,
     breakdowns: [(&'static str, Chart); 3],
 }
@@ -40,6 +44,7 @@ impl Chart {
         let bar = |row: UsageRow| Bar {
             tokens: percent(row.tokens as f64, most_tokens as f64),
             cost: percent(row.cost_usd.unwrap_or(0.0), most_cost.unwrap_or(0.0)),
+            is_unpriced: row.unpriced_requests > 0,
             row,
         };
         Self {
@@ -50,7 +55,19 @@ impl Chart {
     }
 }
 
-pub fn render(control: &Control, query: UsageQuery) -> Result<String> {
+/// Which usage to show.
+#[derive(serde::Deserialize)]
+pub struct Choice {
+    range: Option<String>,
+    sort: Option<UsageOrder>,
+}
+
+pub fn render(control: &Control, Choice { range, sort }: Choice) -> Result<String> {
+    let query = UsageQuery {
+        range,
+        sort: sort.unwrap_or(UsageOrder::Cost),
+        ..UsageQuery::default()
+    };
     let by = |by| {
         control.ledger.usage(&UsageQuery {
             by,
@@ -82,6 +99,14 @@ pub fn render(control: &Control, query: UsageQuery) -> Result<String> {
     super::view::html(&Usage {
         range: query.range.as_deref().unwrap_or("7d"),
         total: UsageRow::total(&used),
+        sort: if query.sort == UsageOrder::Cost {
+            "cost"
+        } else {
+            "tokens"
+        },
+        has_earlier_days: used
+            .first()
+            .is_some_and(|first| first.key < day(MAX_DAYS - 1).key),
         days: Chart::new(
             (0..query.days()?.unwrap_or(MAX_DAYS).min(MAX_DAYS))
                 .rev()

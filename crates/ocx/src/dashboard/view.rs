@@ -1,7 +1,12 @@
 //! What the pages' templates share.
 
 use askama::Template;
+use ocx_codex::roles::Role;
+use ocx_engine::control::pointer;
 use ocx_engine::{Error, Result};
+use ocx_policy::config::Adapter;
+use ocx_policy::snapshot::Entry;
+use serde_json::Value;
 
 pub fn html(view: &impl Template) -> Result<String> {
     view.render()
@@ -16,10 +21,11 @@ pub fn field<T: ToString>(value: &Option<T>) -> String {
 /// The style of a status word. Only these fixed names become CSS classes.
 pub fn tone(status: impl ToString) -> &'static str {
     match status.to_string().as_str() {
-        "active" | "running" => "live",
+        "active" | "running" | "working" | "waiting" => "live",
         "done" | "completed" | "served" | "healthy" => "good",
         "failed" | "interrupted" | "failing" | "unreachable" | "no key" => "bad",
-        "budget" | "stopped" | "incomplete" | "cooling down" => "warn",
+        "budget" | "stopped" | "stopping" | "abandoned" | "denied" | "incomplete"
+        | "cooling down" => "warn",
         _ => "quiet",
     }
 }
@@ -28,4 +34,62 @@ pub fn tone(status: impl ToString) -> &'static str {
 pub fn same(a: impl ToString, b: impl ToString) -> bool {
     let [a, b] = [a.to_string(), b.to_string()];
     a == b
+}
+
+/// A provider's API, in the words that its documentation uses.
+pub fn api_label(adapter: impl ToString) -> &'static str {
+    match adapter.to_string().parse() {
+        Ok(Adapter::Anthropic) => "Anthropic Messages",
+        Ok(Adapter::Google) => "Google Gemini",
+        Ok(Adapter::Responses) => "OpenAI Responses",
+        Ok(Adapter::Azure) => "Azure OpenAI",
+        Ok(Adapter::Ollama) => "Ollama",
+        Ok(Adapter::Chat) | Err(_) => "OpenAI Chat Completions",
+    }
+}
+
+/// The settings as a page shows them. A form sends back those that it edits, as its precondition.
+pub struct Seen(pub Value);
+
+impl Seen {
+    /// `keys` are separated by spaces.
+    pub fn of(&self, keys: &str) -> String {
+        self.at(keys.split(' ').map(|key| format!("/{key}")))
+    }
+
+    /// One named thing whole, or with `keys` only those of its settings.
+    pub fn named(&self, list: &str, name: &str, keys: &str) -> String {
+        let own = pointer([list, name]);
+        self.at(keys.split(' ').map(|key| {
+            if key.is_empty() {
+                own.clone()
+            } else {
+                format!("{own}/{key}")
+            }
+        }))
+    }
+
+    pub fn role(&self, role: &Role) -> String {
+        let chain = role
+            .model
+            .iter()
+            .map(|model| pointer(["subagentModelFallbackByModel", model]));
+        self.at(["roles", "subagentToolsByRole"]
+            .map(|list| pointer([list, &role.name]))
+            .into_iter()
+            .chain(chain))
+    }
+
+    pub fn model(&self, entry: &Entry, lists: &str) -> String {
+        self.at(lists
+            .split(' ')
+            .map(|list| pointer(["providers", &entry.provider, list, &entry.model])))
+    }
+
+    fn at(&self, pointers: impl Iterator<Item = String>) -> String {
+        pointers
+            .map(|pointer| (pointer.clone(), self.0.pointer(&pointer).cloned()))
+            .collect::<Value>()
+            .to_string()
+    }
 }

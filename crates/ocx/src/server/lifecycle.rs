@@ -152,6 +152,7 @@ pub async fn run(control: Control, options: Options) -> Result<()> {
         guard: Default::default(),
         primary: claim.is_some(),
         room: Default::default(),
+        changing: Default::default(),
         history_room: Arc::new(tokio::sync::Semaphore::new(
             super::websocket::MAX_HISTORY_BYTES,
         )),
@@ -200,7 +201,10 @@ pub async fn run(control: Control, options: Options) -> Result<()> {
     // port.
     upkeep.abort();
     if app.primary {
-        outcome = outcome.and(detach(&app).await);
+        outcome = {
+            let has_attached = app.guard.is_posted() && outcome.is_ok();
+            outcome.and(detach(&app, has_attached).await)
+        };
     }
     app.stop.cancel();
     tokio::select! {
@@ -229,9 +233,9 @@ async fn end_of_input() {
             .await;
 }
 
-async fn detach(app: &App) -> Result<()> {
+async fn detach(app: &App, has_attached: bool) -> Result<()> {
     let control = app.control.clone();
-    let marked = if app.guard.is_posted() {
+    let marked = if has_attached {
         Marked::Remove
     } else {
         Marked::Leave

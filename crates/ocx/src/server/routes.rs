@@ -15,13 +15,6 @@ use crate::app::{App, Shared};
 use crate::web::refusal::refuse;
 
 pub fn router(app: Arc<App>) -> Router {
-    let unknown = async || {
-        refuse(
-            "/",
-            StatusCode::NOT_FOUND,
-            "There is no such route; see /api/openapi.json.",
-        )
-    };
     Router::new()
         .route("/healthz", get(health))
         .route("/readyz", get(readiness))
@@ -41,6 +34,27 @@ pub fn router(app: Arc<App>) -> Router {
             admission::admit,
         ))
         .with_state(app)
+}
+
+async fn unknown(request: axum::extract::Request) -> axum::response::Response {
+    let is_for_programs = matches!(
+        request.uri().path().split('/').nth(1),
+        Some("api" | "v1" | "runs")
+    );
+    let wants_json = request
+        .headers()
+        .get(header::ACCEPT)
+        .is_some_and(|accepted| accepted.as_bytes().starts_with(b"application/json"));
+    if request.method() == axum::http::Method::GET && !is_for_programs && !wants_json {
+        return crate::dashboard::problem_page(&ocx_engine::Error::NotFound(
+            "There is no page at this address.".to_owned(),
+        ));
+    }
+    refuse(
+        "/",
+        StatusCode::NOT_FOUND,
+        "There is no such route; see /api/openapi.json.",
+    )
 }
 
 async fn health(State(app): Shared) -> impl IntoResponse {

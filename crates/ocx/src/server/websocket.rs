@@ -305,6 +305,7 @@ impl Connection {
                     body,
                     compressed: None,
                     local: self.local,
+                    only_key: None,
                 },
                 &mut collected,
             )

@@ -109,6 +109,7 @@ pub async fn incoming(
         body,
         compressed,
         local,
+        only_key: None,
     })
 }
 

@@ -57,7 +57,7 @@ fn a_shared_budget_warns_then_ends_every_agent_in_a_report_and_outlasts_a_restar
         );
         assert_eq!(
             column(&show(&world.rig, "root")["warnings"], "kind"),
-            json!(["budget"])
+            json!(["budget", "budget"])
         );
         assert!(world.who(main).ends_with("So far.") && world.deepseek.last().forbids_calls());
         world.rig.ocx("stop").ok();
@@ -79,7 +79,7 @@ fn a_shared_budget_warns_then_ends_every_agent_in_a_report_and_outlasts_a_restar
         assert_eq!(world.who(child(CLAUDE, "late")), "claude");
         assert_eq!(
             column(&show(&world.rig, "root")["warnings"], "kind"),
-            json!(["budget", "unenforced"])
+            json!(["budget", "budget", "unenforced"])
         );
     }
 }
@@ -145,6 +145,8 @@ fn changing_output_a_running_process_a_main_agent_and_the_switch_are_left_alone(
 fn a_polling_parent_is_answered_by_ocx_until_there_is_news() {
     for (is_on, calls) in [(true, 4), (false, 20)] {
         let world = World::new(json!({"cheapWaits": is_on}));
+        world.deepseek.say(Reply::call("shell", json!({})));
+        world.who(child(DEEPSEEK, "busy"));
         world
             .claude
             .say(Reply::call("wait_agent", json!({"timeout_ms": 10_000})).thinking("Wait."));
@@ -154,6 +156,16 @@ fn a_polling_parent_is_answered_by_ocx_until_there_is_news() {
         assert_eq!(world.claude.seen().len(), calls);
         assert_each_extends_the_last(&world.claude.seen());
         assert_eq!(show(&world.rig, "root")["state"], "waiting");
+        world.deepseek.say(Reply::text("Done."));
+        world.who(child(DEEPSEEK, "busy"));
+        work(&world, Ask::new(CLAUDE).thread("root"), |_| {
+            json!({"timed_out": true}).to_string()
+        });
+        assert_eq!(
+            world.claude.seen().len(),
+            calls + 20,
+            "with no child at work, each wait is the model's"
+        );
     }
 }
 
@@ -210,6 +222,7 @@ fn a_denied_tool_is_not_offered_and_its_call_is_answered_in_the_same_request() {
             proxy.ask(&ask.item(message("user", "More."))).error().1,
             "may not use",
         );
+        assert_eq!(provider.seen().len(), 3 + 9);
         proxy.ask(
             &Ask::new(&slug("p", &provider))
                 .thread("root")

@@ -106,6 +106,7 @@ fn tasks_names_and_errors_stay_text() {
     let world = World::new(json!({
         "providers": {"a": {"models": [MARKUP]}},
         "subagentModels": [MARKUP],
+        "modelPinnedEfforts": {MARKUP: "low"},
         "subagentBudgetByRole": {MARKUP: {"tokens": 1}},
     }));
     world.who(child(&format!("a/{MARKUP}"), MARKUP).task(MARKUP));
@@ -122,4 +123,124 @@ fn ocx_gui_signs_a_browser_in_once() {
         &rig.url(),
         &[rig.ocx("gui --no-open").ok().stdout.trim()],
     );
+}
+
+#[test]
+fn nothing_is_overwritten_unasked() {
+    let World { proxy, rig, .. } = &World::new(json!({
+        "subagentBudget": {"tokens": 5000},
+        "subagentBudgetByRole": {"worker": {"usd": 1.0}},
+        "subagentModelFallbackByModel": {CLAUDE: ["d/deepseek-flash"]},
+    }));
+    rig.ocx(&format!("combo set main --targets {CLAUDE}")).ok();
+    let role =
+        "name = 'twin'\ndescription = \"Two\\r\\nlines\"\ndeveloper_instructions = 'Look.'\n";
+    ["a", "b"]
+        .iter()
+        .for_each(|file| rig.write(&format!("codex/agents/{file}.toml"), role));
+    browse("overwritesNothing", &proxy.url, &[]);
+    assert_eq!(
+        rig.read("codex/agents/a.toml"),
+        format!("{role}model_reasoning_effort = \"high\"\n")
+    );
+    assert!(!rig.path("codex/agents/b.toml").exists());
+    assert_eq!(
+        rig.config()["subagentToolsByRole"]["twin"]["deny"][0],
+        "apply_patch"
+    );
+}
+
+#[test]
+fn pages_tell_the_truth_and_find_things() {
+    let world = World::new(json!({}));
+    let big = Provider::saying(Wire::Chat, Reply::text("ok"));
+    let models: Vec<_> = (0..300)
+        .map(|number| json!({"id": format!("many-{number}")}))
+        .collect();
+    big.listing(move |_| Reply::raw(200, json!({"data": models}).to_string()));
+    world
+        .rig
+        .ocx(&format!(
+            "provider add big --base-url {} --api-key {KEY}",
+            big.url
+        ))
+        .ok();
+    world.claude.say(Reply::error(400, "No such thing"));
+    browse("tellsTheTruth", &world.proxy.url, &[]);
+}
+
+fn pinging(seen: &ocx_testkit::Seen) -> Reply {
+    match seen.results().len() {
+        _ if seen.key() != KEY => Reply::error(401, "Incorrect key"),
+        0 => Reply::call("ping", json!({})),
+        _ => Reply::text("pong"),
+    }
+}
+
+#[test]
+fn a_broken_provider_is_mended_on_its_page() {
+    let provider = Provider::new(Wire::Chat, pinging);
+    let hanging = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let at =
+        |url: &str| json!({"adapter": "openai-chat", "baseUrl": url, "apiKey": "sk-a-wrong-key"});
+    let providers = json!({"key": at(&provider.url), "url": at(&ocx_testkit::closed_url()), "hang": at(&format!("http://{}", hanging.local_addr().unwrap()))});
+    let rig = rig(&[]).with(json!({"providers": providers}));
+    browse("mendsAProvider", &rig.serve().url, &[&provider.url, KEY]);
+}
+
+#[test]
+fn a_test_asks_again_and_tries_every_key() {
+    let provider = Provider::new(Wire::Chat, pinging);
+    provider.listing(|_| Reply::error(503, "Starting"));
+    let rig = rig(&[("p", &provider)]).with(json!({"providers": {"p": {"models": null}}}));
+    let proxy = rig.serve();
+    let test = || {
+        proxy
+            .call("POST", "/api/providers/p/test", json!({}))
+            .json()
+    };
+    assert_eq!(test()["failedStep"], "models");
+    provider.listing(|_| Reply::raw(200, json!({"data": [{"id": "m"}]}).to_string()));
+    assert_eq!(test()["ok"], true);
+    proxy.call(
+        "POST",
+        "/api/providers/p/keys",
+        json!({"key": "sk-a-wrong-key"}),
+    );
+    let tested = test();
+    assert_eq!(
+        json!([
+            tested["ok"],
+            tested["mend"],
+            crate::world::column(&tested["keys"], "ok")
+        ]),
+        json!([false, "key", [true, false]])
+    );
+}
+
+#[test]
+fn the_guidance_preview_is_what_the_provider_gets() {
+    for (mode, ask) in [
+        ("v2", Ask::new(CLAUDE).v2()),
+        ("v1", Ask::new(CLAUDE).v1().effort("max")),
+    ] {
+        let world = World::new(json!({"multiAgentMode": mode, "injectionModel": CLAUDE}));
+        world.who(ask);
+        let page = world
+            .proxy
+            .send(world.proxy.request("GET", "/subagents"))
+            .raw;
+        let shown = page
+            .split_once("<pre id=\"preview\">")
+            .unwrap()
+            .1
+            .split_once("</pre>")
+            .unwrap()
+            .0;
+        let shown = shown
+            .replace("&#60;", "<")
+            .replace("&#62;", ">")
+            .replace("&#34;", "\"");
+        assert_eq!(world.claude.last().body["system"][1]["text"], shown);
+    }
 }

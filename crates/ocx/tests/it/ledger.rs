@@ -175,3 +175,48 @@ fn the_first_database_format_opens_and_old_records_are_pruned() {
         (1, json!({"sessions": []}))
     );
 }
+
+#[test]
+fn a_new_price_reaches_earlier_requests_once_and_changes_no_known_cost() {
+    let world = World::new(json!({}));
+    world
+        .deepseek
+        .say_in_turn([Reply::call("shell", json!({})), Reply::text("ok")]);
+    (0..2).for_each(|_| drop(world.who(child(DEEPSEEK, "c"))));
+    for input in [100, 999] {
+        world
+            .rig
+            .ocx(&format!(
+                "models set-price {DEEPSEEK} --input {input} --output 0"
+            ))
+            .ok();
+        let agent = crate::world::show(&world.rig, "c");
+        for total in [&agent, &world.rig.ocx("usage --json").json()["totals"]] {
+            crate::world::assert_costs(total, 0.2);
+            assert_eq!(
+                json!([
+                    total["requests"],
+                    total["tokens"],
+                    total["unpricedRequests"]
+                ]),
+                json!([2, 2100, 0])
+            );
+        }
+        crate::world::assert_costs(&agent["steps"][0], 0.1);
+        crate::world::assert_costs(&world.proxy.last_request(), 0.1);
+    }
+    let found = |flags: &str| {
+        each(&world.rig.ocx(&format!("logs --json {flags}")).json()["requests"]).len()
+    };
+    assert_eq!(
+        [
+            "--since 1h",
+            "--until 1d",
+            "--since 2001-02-03T04:05",
+            "--role main"
+        ]
+        .map(found),
+        [2, 0, 2, 0]
+    );
+    assert_has(world.rig.ocx("logs --since soon"), "such as 2h");
+}

@@ -229,3 +229,28 @@ fn only_agents_at_work_together_conflict_and_the_second_is_told() {
         "second also changed a.txt",
     );
 }
+
+#[test]
+fn the_latest_session_holds_still_and_a_parents_interrupt_is_seen() {
+    let world = World::new(json!({}));
+    world.claude.say(Reply::call("shell", json!({})));
+    for (thread, session) in [
+        ("older-child", "older"),
+        ("newer-child", "newer"),
+        ("older-child", "older"),
+    ] {
+        world.who(Ask::new(CLAUDE).child(thread, session));
+        std::thread::sleep(std::time::Duration::from_millis(5));
+    }
+    assert_eq!(show(&world.rig, "default")["threadId"], "newer-child");
+    world
+        .deepseek
+        .say(Reply::call("close_agent", json!({"target": "newer-child"})));
+    let main = Ask::new(DEEPSEEK).thread("newer");
+    world.who(main.clone().with_results(&world.proxy.ask(&main), "{}"));
+    assert_eq!(show(&world.rig, "default")["status"], "cancelled");
+    assert_has(
+        world.rig.ocx("agent stop --all").ok(),
+        "Session older has running children too",
+    );
+}

@@ -61,11 +61,22 @@ pub struct Subject<'a> {
     pub control: &'a Control,
     pub slug: &'a str,
     pub model: Model,
+    /// The key to use, where there are several.
+    pub key: Option<String>,
+    pub timeout: std::time::Duration,
 }
 
 impl Subject<'_> {
     fn talk(&self, tools: &[Value], effort: &str) -> Talk {
-        Talk::new(&self.control.gateway, self.slug, tools, effort)
+        let mut talk = Talk::new(
+            &self.control.gateway,
+            self.slug,
+            tools,
+            effort,
+            self.timeout,
+        );
+        talk.only_key.clone_from(&self.key);
+        talk
     }
 
     /// A call and its result. Returns the first reply, or the check that failed.

@@ -3,6 +3,8 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use crate::control::provider_views::Mend;
+
 /// The result of one test of one model.
 #[derive(Debug, Default, JsonSchema, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -16,6 +18,19 @@ pub struct Probe {
     pub duration_ms: u64,
     /// Empty unless the full test was asked for.
     pub checks: Vec<Check>,
+    pub mend: Option<Mend>,
+    /// What to do about `mend`, where the message does not say.
+    pub fix: Option<&'static str>,
+    /// How each key fared, where there are several.
+    pub keys: Vec<KeyCheck>,
+}
+
+/// One key's call and result.
+#[derive(Debug, JsonSchema, Serialize)]
+pub struct KeyCheck {
+    pub id: String,
+    pub ok: bool,
+    pub message: String,
 }
 
 /// How one check came out.

@@ -8,13 +8,20 @@ use ocx_policy::snapshot::Visibility;
 use ocx_wire::event::Usage;
 
 use super::checks::{CACHE_TRIES, CACHED_PROMPT_TOKENS, MAX_REQUESTS, Subject};
-use super::report::{Estimate, Probe, Verdict};
+use super::report::{Check, Estimate, KeyCheck, Probe, Verdict};
 use super::talk::MAX_OUTPUT_TOKENS;
 use crate::base::Result;
 use crate::control::handle::Control;
-use crate::providers::Freshness;
+use crate::control::provider_views::Mend;
+use crate::providers::health;
 use crate::providers::prices::Tariff;
+use ocx_wire::failure::Kind;
 
+const QUICK_TIMEOUT: Duration = Duration::from_secs(25);
+/// For a server that has just left its model list unanswered.
+const DOUBTFUL_TIMEOUT: Duration = Duration::from_secs(5);
+/// A local server may have to load its model, and the full test asks for long reasoning.
+const LONG_TIMEOUT: Duration = Duration::from_secs(300);
 const SHORT_PROMPT_TOKENS: u64 = 1000;
 
 /// How much of a provider is tested.
@@ -28,16 +35,9 @@ pub enum Depth {
 
 impl Control {
     /// The provider, and the id of the model to test if it has one.
-    async fn test_subject(
-        &self,
-        name: &str,
-        model: Option<&str>,
-    ) -> Result<(Provider, Option<String>)> {
+    fn test_subject(&self, name: &str, model: Option<&str>) -> Result<(Provider, Option<String>)> {
         let provider = self.provider_named(&self.reload(), name)?.clone();
-        self.providers
-            .discovery
-            .discover_within(Freshness::Cached, Duration::from_secs(10))
-            .await;
+
         let state = self.state();
         let mut own = state
             .snapshot
@@ -56,12 +56,8 @@ impl Control {
     }
 
     /// None when there is no model to test.
-    pub async fn estimate_full_test(
-        &self,
-        name: &str,
-        model: Option<&str>,
-    ) -> Result<Option<Estimate>> {
-        let (provider, id) = self.test_subject(name, model).await?;
+    pub fn estimate_full_test(&self, name: &str, model: Option<&str>) -> Result<Option<Estimate>> {
+        let (provider, id) = self.test_subject(name, model)?;
         let snapshot = &self.state().snapshot;
         let Some(Resolved::Model(target)) =
             id.and_then(|id| snapshot.resolve(&format!("{}/{id}", provider.name)))
@@ -88,32 +84,91 @@ impl Control {
         model: Option<&str>,
         depth: Depth,
     ) -> Result<Probe> {
-        let (provider, id) = self.test_subject(name, model).await?;
+        let provider = self.provider_named(&self.reload(), name)?.clone();
+        self.providers.health.reset(&provider.name);
+        self.providers.discovery.relist(&provider).await;
         let mut probe = Probe {
             provider: provider.name.clone(),
             ..Probe::default()
         };
-        let Some(id) = id else {
+        let Some(id) = self.test_subject(name, model)?.1 else {
+            let (message, mend) = self.why_no_model(&provider);
             return Ok(Probe {
                 failed_step: Some("models"),
-                message: self.why_no_model(&provider),
+                message,
+                mend,
                 ..probe
             });
         };
         let started = Instant::now();
         let slug = format!("{}/{id}", provider.name);
-        let subject = Subject {
+        let has_hung = self
+            .providers
+            .discovery
+            .failure(&provider.name)
+            .is_some_and(|failure| failure.kind == Kind::Stall);
+        let timeout = match depth {
+            _ if has_hung => DOUBTFUL_TIMEOUT,
+            Depth::Quick if !provider.is_local() => QUICK_TIMEOUT,
+            _ => LONG_TIMEOUT,
+        };
+        let subject = |key| Subject {
             control: self,
             slug: &slug,
             model: self.state().snapshot.model(&provider, &id),
+            key,
+            timeout,
         };
-        let checks = match subject.round_trip().await {
-            Ok(first) if depth == Depth::Full => subject.further_checks(&first).await,
-            Ok(_) => Vec::new(),
-            Err(failed) => vec![failed],
+        let keys: Vec<_> = if provider.keys.len() > 1 {
+            provider
+                .keys
+                .iter()
+                .map(|key| Some(key.id.clone()))
+                .collect()
+        } else {
+            vec![None]
         };
+        let mut checks = Vec::new();
+        let mut working = None;
+        for key in keys {
+            self.providers
+                .health
+                .end_cooldown(&health::Subject::Model(provider.name.clone(), slug.clone()));
+            let subject = subject(key.clone());
+            let tried = subject.round_trip().await;
+            let message = tried
+                .as_ref()
+                .err()
+                .map_or("It works.".to_owned(), |failed| failed.detail.clone());
+            probe.keys.extend(key.clone().map(|id| KeyCheck {
+                id,
+                ok: tried.is_ok(),
+                message,
+            }));
+            match tried {
+                Ok(first) => working = working.or(Some((subject, first))),
+                Err(failed) => {
+                    probe.mend = probe.mend.or(self
+                        .providers
+                        .health
+                        .record(&provider.name)
+                        .last_kind
+                        .and_then(Mend::of));
+                    checks.push(Check {
+                        detail: key.map_or(failed.detail.clone(), |id| {
+                            format!("With the key {id}: {}", failed.detail)
+                        }),
+                        ..failed
+                    });
+                }
+            }
+        }
+        if let Some((subject, first)) = working.filter(|_| depth == Depth::Full) {
+            checks.extend(subject.further_checks(&first).await);
+        }
         let failed = checks.iter().find(|check| check.result == Verdict::Failed);
         probe.ok = failed.is_none();
+        probe.fix = probe.mend.map(Mend::advice);
         probe.failed_step = failed.map(|check| check.name);
         probe.message = failed.map_or(
             "It called a tool and read the result.".to_owned(),
@@ -127,18 +182,35 @@ impl Control {
         Ok(probe)
     }
 
-    fn why_no_model(&self, provider: &Provider) -> String {
+    fn why_no_model(&self, provider: &Provider) -> (String, Option<Mend>) {
         if provider.config.disabled {
-            return format!(
-                "it is disabled; run `ocx provider enable {}`",
-                provider.name
+            return (
+                format!(
+                    "It is switched off. Enable it first: `ocx provider enable {}`.",
+                    provider.name
+                ),
+                None,
             );
         }
-        let why = self
-            .providers
-            .discovery
-            .failure(&provider.name)
-            .map_or("it lists none".to_owned(), |failure| failure.message);
-        format!("no model is known ({why}); name one with --model")
+        let (cause, mend) = match self.providers.discovery.failure(&provider.name) {
+            Some(failure) => (
+                failure.message,
+                Mend::of(failure.kind).unwrap_or(Mend::Address),
+            ),
+            None => ("it lists none".to_owned(), Mend::Model),
+        };
+        let if_right = if mend == Mend::Address {
+            " If the address is right and the server has no list, name a default model."
+        } else {
+            ""
+        };
+        (
+            format!(
+                "Its models could not be listed: {}. {}{if_right}",
+                cause.trim_end_matches('.'),
+                mend.advice()
+            ),
+            Some(mend),
+        )
     }
 }

@@ -8,11 +8,12 @@ use serde_json::{Value, json};
 use crate::gateway::{Collected, Gateway, Incoming};
 
 pub const MAX_OUTPUT_TOKENS: u64 = 4096;
-const TIMEOUT: Duration = Duration::from_secs(300);
 
 /// A thread that keeps its history as Codex does.
 pub struct Talk {
     gateway: Arc<Gateway>,
+    pub only_key: Option<String>,
+    pub timeout: Duration,
     request: Value,
     history: Vec<Value>,
 }
@@ -25,7 +26,13 @@ pub struct Said {
 }
 
 impl Talk {
-    pub fn new(gateway: &Arc<Gateway>, model: &str, tools: &[Value], effort: &str) -> Self {
+    pub fn new(
+        gateway: &Arc<Gateway>,
+        model: &str,
+        tools: &[Value],
+        effort: &str,
+        timeout: Duration,
+    ) -> Self {
         let request = json!({
             "model": model,
             "tools": tools,
@@ -36,6 +43,8 @@ impl Talk {
         });
         Self {
             gateway: gateway.clone(),
+            only_key: None,
+            timeout,
             request,
             history: Vec::new(),
         }
@@ -65,13 +74,19 @@ impl Talk {
             body: self.request.to_string().into(),
             compressed: None,
             local: true,
+            only_key: self.only_key.clone(),
         };
         let whole = async { Collected::whole(self.gateway.respond(incoming).await).await };
-        let Ok(answer) = tokio::time::timeout(TIMEOUT, whole).await else {
-            return Err(format!(
-                "It did not finish in {} s. Try a smaller model.",
-                TIMEOUT.as_secs()
-            ));
+        let Ok(answer) = tokio::time::timeout(self.timeout, whole).await else {
+            let hang = format!(
+                "The server took the request, and gave no whole answer in {} s. It may hang, or the model may be slow.",
+                self.timeout.as_secs()
+            );
+            let provider = self.request["model"]
+                .as_str()
+                .and_then(|model| model.split('/').next());
+            self.gateway.note_hang(provider.unwrap_or_default(), &hang);
+            return Err(hang);
         };
         let (headers, response) = answer.map_err(|rejection| {
             let body: Value = serde_json::from_slice(&rejection.body).unwrap_or_default();

@@ -1,0 +1,118 @@
+//! Lets a caller say what a setting was when it last looked, so that it overwrites nothing unasked.
+
+use indexmap::IndexMap;
+use ocx_policy::secrets;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::handle::Control;
+use crate::base::{Error, Result};
+
+/// Any change may carry these. Each names settings by JSON pointers into the `settings` of `GET /api/revisions`.
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Preconditions {
+    /// The change is refused unless each setting still has this value. Null is one that is not set.
+    pub if_unchanged: IndexMap<String, Value>,
+    /// The change is refused if any of these exists.
+    pub if_absent: Vec<String>,
+}
+
+/// A JSON pointer from its keys.
+pub fn pointer<'k>(keys: impl IntoIterator<Item = &'k str>) -> String {
+    keys.into_iter()
+        .map(|key| format!("/{}", key.replace('~', "~0").replace('/', "~1")))
+        .collect()
+}
+
+fn last_key(pointer: &str) -> String {
+    pointer
+        .rsplit('/')
+        .next()
+        .unwrap_or_default()
+        .replace("~1", "/")
+        .replace("~0", "~")
+}
+
+impl Control {
+    /// The config without its secrets, and beside it `roles`, `models` and `codex` as they stand.
+    pub fn revisions(&self) -> Value {
+        let mut document = secrets::masked(&self.config_document().unwrap_or_else(|_| json!({})));
+        document["roles"] = json!({});
+        for role in self.role_files(None) {
+            let text = ocx_codex::files::read(&role.path)
+                .ok()
+                .flatten()
+                .unwrap_or_default();
+            let slot = &mut document["roles"][&role.name];
+            *slot = ocx_wire::digest(&format!("{slot} {:?} {text}", role.description), 12).into();
+        }
+        document["models"] = self
+            .available_models()
+            .into_iter()
+            .map(|model| (model, true))
+            .collect();
+        document["codex"] = json!({"threads": self.surface().ok().and_then(|own| own.max_concurrent_threads_per_session)});
+        document
+    }
+
+    pub fn check_preconditions(&self, wanted: &Preconditions) -> Result<()> {
+        if wanted.if_unchanged.is_empty() && wanted.if_absent.is_empty() {
+            return Ok(());
+        }
+        let document = self.revisions();
+        // A combo is also named with its prefix.
+        let now = |pointer: &str| {
+            document
+                .pointer(&pointer.replace("/combos/combo~1", "/combos/"))
+                .unwrap_or(&Value::Null)
+        };
+        if let Some(taken) = wanted
+            .if_absent
+            .iter()
+            .find(|pointer| !now(pointer).is_null())
+        {
+            let what = if taken.starts_with("/subagentModelFallbackByModel/") {
+                "A fallback chain for "
+            } else {
+                ""
+            };
+            return Err(Error::Conflict(format!(
+                "{what}`{}` already exists, so nothing was saved. Edit that one instead.",
+                last_key(taken)
+            )));
+        }
+        let Some((changed, _)) = wanted
+            .if_unchanged
+            .iter()
+            .find(|(pointer, seen)| !is_same(now(pointer), seen))
+        else {
+            return Ok(());
+        };
+        let state = match now(changed) {
+            Value::Null => "; it is not set now".to_owned(),
+            _ if changed.starts_with("/roles/") => String::new(),
+            value => format!("; it is now {:.200}", value.to_string()),
+        };
+        Err(Error::Conflict(format!(
+            "Conflict: this was changed elsewhere in the meantime{state}. Nothing was saved."
+        )))
+    }
+}
+
+/// JavaScript writes `1.0` as `1`.
+fn is_same(a: &Value, b: &Value) -> bool {
+    match (a, b) {
+        (Value::Number(a), Value::Number(b)) => a.as_f64() == b.as_f64(),
+        (Value::Array(a), Value::Array(b)) => {
+            a.len() == b.len() && a.iter().zip(b).all(|(a, b)| is_same(a, b))
+        }
+        (Value::Object(a), Value::Object(b)) => {
+            a.len() == b.len()
+                && a.iter()
+                    .all(|(key, a)| b.get(key).is_some_and(|b| is_same(a, b)))
+        }
+        _ => a == b,
+    }
+}

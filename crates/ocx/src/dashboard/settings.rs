@@ -1,0 +1,27 @@
+//! `/settings`: waits, caching, records, and what else belongs to no one model or agent.
+
+use askama::Template;
+use ocx_engine::Result;
+use ocx_engine::control::Control;
+use ocx_policy::config::{Config, PinnedEffort};
+
+use super::view::{Seen, field};
+
+#[derive(Template)]
+#[template(path = "settings.html")]
+struct Settings<'a> {
+    config: &'a Config,
+    seen: Seen,
+    models: Vec<String>,
+    asks_user: bool,
+}
+
+pub fn render(control: &Control) -> Result<String> {
+    let state = control.state();
+    super::view::html(&Settings {
+        config: state.config(),
+        seen: Seen(control.revisions()),
+        models: control.available_models(),
+        asks_user: control.asks_user().is_ok_and(|switch| switch.enabled),
+    })
+}
