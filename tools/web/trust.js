@@ -35,6 +35,17 @@ export const trustJourneys = {
     assert.deepEqual((await get(page, '/api/subagent-model-fallback')).byModel, { [CLAUDE]: [DEEPSEEK] });
     assert.equal(await page.locator('#budget-of-worker [name=tokens]').getAttribute('placeholder'), '5000, as for all');
 
+    await call(page, 'PUT', '/api/roles', { name: 'explorer', denyTools: ['apply_patch'] });
+    const explorer = { name: 'explorer', description: 'New', instructions: 'New.', denyTools: 'other' };
+    assert.match(await submit(page, '#new-role', explorer, 'Save role'), /already has a list of tools/);
+
+    await page.route('**/api/subagent-budget', async (route) => {
+      await page.locator('#budget [name=requests]').fill('7');
+      await route.continue();
+    }, { times: 1 });
+    assert.match(await submit(page, '#budget', { usd: '3' }, 'Save'), /while it was saving is not saved yet/);
+    assert.equal(await page.locator('#budget [name=requests]').inputValue(), '7');
+
     await page.locator('#effort-caps [name=effortCap]').selectOption('high');
     await call(page, 'PUT', '/api/effort-caps', { effortCap: 'low', subagentEffortCap: 'low' });
     await page.waitForTimeout(1000);
@@ -94,7 +105,7 @@ export const trustJourneys = {
       assert.equal(await firstId(), `request-${id}`);
     }
     for (let steps = 0; steps < 4; steps++) await page.goBack();
-    await page.waitForFunction("document.querySelector('[name=provider]').value === ''");
+    await page.waitForFunction(() => globalThis.document.querySelector('[name=provider]').value === '');
     assert.equal(await page.getByLabel('Error holds').inputValue(), 'NO SUCH');
 
     await visit(page, '/settings');
@@ -102,6 +113,11 @@ export const trustJourneys = {
     await submit(page, '#new-pin', { $key: CLAUDE, $value: 'low' }, 'Add');
     assert.deepEqual((await get(page, '/api/effort-caps')).modelPinnedEfforts, { [CLAUDE]: 'low' });
     assert.equal((await get(page, '/api/request-settings')).busyWaitSec, 7);
+    await submit(page, '#web-search', { backend: 'searxng', url: 'http://127.0.0.1:9/' }, 'Save');
+    await submit(page, '#vision', { model: CLAUDE }, 'Save');
+    await submit(page, '#tool-search', { toolSearch: 'true' }, 'Save');
+    const { webSearch, vision, toolSearch } = await get(page, '/api/sidecar-settings');
+    assert.deepEqual([webSearch.backend, vision.model, toolSearch], ['searxng', CLAUDE, true]);
 
     await visit(page, '/no/such/page');
     await shows(page, 'There is no page at this address');

@@ -142,6 +142,15 @@ pub fn proxy_address(config: &Document) -> Option<std::net::SocketAddr> {
     url.strip_prefix("http://")?.split('/').next()?.parse().ok()
 }
 
+pub fn has_mcp(config: &Document) -> bool {
+    ["mcp_servers", "plugins", "apps"].iter().any(|key| {
+        config
+            .item(key)
+            .and_then(|table| table.as_table_like())
+            .is_some_and(|table| !table.is_empty())
+    })
+}
+
 pub fn owns_subagent_default(own: &Document) -> bool {
     own.item(DEFAULT_MODEL).is_some() || own.item(DEFAULT_EFFORT).is_some()
 }

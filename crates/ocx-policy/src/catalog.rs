@@ -4,16 +4,25 @@
 use ocx_wire::json::{Json, Object};
 use ocx_wire::object;
 
-use crate::config::{COMBO, Mode, PickerOrder};
+use crate::config::{COMBO, Mode, PickerOrder, ToolProfile};
 use crate::effort;
 use crate::offer::Offer;
 use crate::route::Resolved;
-use crate::snapshot::{Entry, Kind, Native, Visibility};
+use crate::snapshot::{Entry, Kind, Native, Snapshot, Visibility};
 
 /// One prompt for all routed models, so that a child on another of them gets no second copy.
 const PROMPT: &str = include_str!("prompt.md");
 /// Routed entries come after Codex's own, whose priorities stay as they are.
 const FIRST_ROUTED_PRIORITY: i64 = 1000;
+
+/// What one Codex needs of the catalog, beyond what its home's config shows.
+#[derive(Default)]
+pub struct Needs {
+    /// Names that must have an entry.
+    pub also: Vec<String>,
+    /// Its project or its command line gives it MCP servers.
+    pub has_mcp: bool,
+}
 
 /// The entries of a catalog of Codex's own, or none if it is not one.
 pub fn read_natives(document: &str) -> Option<Vec<Native>> {
@@ -27,9 +36,8 @@ pub fn read_natives(document: &str) -> Option<Vec<Native>> {
     })
 }
 
-/// `natives` is Codex's own catalog, whose fields pass through whole. `also` are names that must
-/// have an entry.
-pub fn codex_models<'a>(offer: &Offer<'_>, natives: &'a str, also: &[String]) -> Vec<Object<'a>> {
+/// `natives` is Codex's own catalog, whose fields pass through whole.
+pub fn codex_models<'a>(offer: &Offer<'_>, natives: &'a str, needs: &Needs) -> Vec<Object<'a>> {
     let snapshot = offer.snapshot;
     let upstream = Object::parse(natives).unwrap_or_default().objects("models");
     let roster: Vec<&Entry> = offer
@@ -46,7 +54,7 @@ pub fn codex_models<'a>(offer: &Offer<'_>, natives: &'a str, also: &[String]) ->
 
     let mut entries: Vec<Entry> = offer.entries().cloned().collect();
     entries.retain(|entry| entry.visibility != Visibility::Disabled || entry.kind == Kind::Native);
-    for name in other_spellings(offer).iter().chain(also) {
+    for name in other_spellings(offer).iter().chain(&needs.also) {
         let entry = match snapshot.resolve(name) {
             Some(Resolved::Model(target)) if !target.is_native() => snapshot.entry_for(&target),
             Some(Resolved::Combo(_)) => offer.find(name).cloned(),
@@ -94,7 +102,7 @@ pub fn codex_models<'a>(offer: &Offer<'_>, natives: &'a str, also: &[String]) ->
         let mut row = if entry.is_native() {
             native_row(entry, &upstream)?
         } else {
-            routed_row(entry)
+            routed_row(entry, snapshot, needs)
         };
         let priority = match roster.iter().any(|chosen| chosen.slug == entry.slug) {
             true => Some(position as i64 - roster.len() as i64),
@@ -186,7 +194,7 @@ fn native_row<'a>(entry: &Entry, upstream: &[Object<'a>]) -> Option<Object<'a>> 
     Some(row)
 }
 
-fn routed_row(entry: &Entry) -> Object<'static> {
+fn routed_row(entry: &Entry, snapshot: &Snapshot, needs: &Needs) -> Object<'static> {
     let level = |effort: &str, description| {
         object! {
             "effort": effort.to_owned(),
@@ -202,9 +210,13 @@ fn routed_row(entry: &Entry) -> Object<'static> {
             .map(|effort| level(effort, describe_effort(effort)))
             .collect(),
     };
+    // With tool search Codex also defers its own sub-agent tools, which is worth it only beside MCP's.
+    let has_many_tools =
+        (snapshot.known.has_mcp || needs.has_mcp) && entry.tool_profile != Some(ToolProfile::Lean);
+    let takes_images = entry.images || snapshot.config.vision_sidecar.helper().is_some();
     let modalities = ["text"]
         .into_iter()
-        .chain(entry.images.then_some("image"))
+        .chain(takes_images.then_some("image"))
         .map(Json::from)
         .collect();
     let mut row = object! {
@@ -221,7 +233,7 @@ fn routed_row(entry: &Entry) -> Object<'static> {
         "apply_patch_tool_type": "freeform",
         "tool_mode": "direct",
         "use_responses_lite": false,
-        "supports_search_tool": false,
+        "supports_search_tool": snapshot.config.tool_search.unwrap_or(has_many_tools),
         "supports_reasoning_effort_updates": false,
         "supports_parallel_tool_calls": true,
         "experimental_supported_tools": Json::Array(Vec::new()),

@@ -17,6 +17,8 @@ pub struct Facts {
     pub max_output: Option<u64>,
     pub images: Option<bool>,
     pub tools: Option<bool>,
+    /// It has the provider's own search tool.
+    pub search: Option<bool>,
     /// The server runs the model itself, or says that it does not.
     pub self_hosted: Option<bool>,
     /// The efforts that the provider takes. Empty means that the model has no such control.
@@ -38,6 +40,7 @@ impl Facts {
             largest_window: self.largest_window.or(other.largest_window),
             images: self.images.or(other.images),
             tools: self.tools.or(other.tools),
+            search: self.search.or(other.search),
             self_hosted: self.self_hosted.or(other.self_hosted),
             efforts: self.efforts.or_else(|| other.efforts.clone()),
             thinking: self.thinking.or(other.thinking),

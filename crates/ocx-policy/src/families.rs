@@ -1,6 +1,7 @@
 //! The last resort for a model's facts: what its family is known for.
 
 use ocx_wire::caps::{Caps, IdRule, Thinking};
+use ocx_wire::dialect::Dialect;
 
 use crate::facts::Facts;
 
@@ -201,7 +202,10 @@ const QUIRKS: &[Quirk] = &[
     },
     Quirk {
         marks: &["claude-"],
-        apply: |caps| caps.eager_tools = true,
+        apply: |caps| {
+            caps.eager_tools = true;
+            caps.deferred_tools = true;
+        },
     },
     // These refuse the older field for a cache's lifetime.
     Quirk {
@@ -225,6 +229,18 @@ fn bears_any(id: &str, marks: &[&str]) -> bool {
 pub fn find(id: &str) -> Option<&'static Family> {
     let id = normalized(id);
     FAMILIES.iter().find(|family| bears_any(&id, family.marks))
+}
+
+/// Whether a model has the search tool of this dialect's maker, unless its host says otherwise.
+pub fn usually_searches(id: &str, dialect: Dialect) -> bool {
+    let id = normalized(id);
+    match dialect {
+        Dialect::Anthropic => id.contains("claude-"),
+        // Earlier generations cannot search beside functions.
+        Dialect::Gemini => id.contains("gemini-") && !bears_any(&id, &["gemini-1-", "gemini-2-"]),
+        Dialect::Responses => true,
+        Dialect::Chat | Dialect::Ollama => false,
+    }
 }
 
 /// The rules of a `host`, with those of the model's family added.

@@ -51,6 +51,17 @@ pub fn convert(source: &Value) -> Import {
         match key.as_str() {
             "providers" | "combos" => {}
             "defaultProvider" if value == NATIVE => {}
+            // opencodex has a model of its own where these name none.
+            "webSearchSidecar" | "visionSidecar"
+                if value["model"].is_null()
+                    && value["backend"] != "exa"
+                    && value["enabled"] != false =>
+            {
+                import.left.push(format!(
+                    "{key}: it names no model, so it is off until `ocx agent sidecar` gives it one"
+                ));
+                import.take(&[key], value.clone());
+            }
             "hostname" if value != "127.0.0.1" => {
                 import.left.push("hostname: see `ocx serve --host`".into())
             }

@@ -1,6 +1,7 @@
 //! The rules of ocx: configuration, catalog, routing and delegation. No I/O happens here.
 
 pub mod catalog;
+pub mod clouds;
 pub mod config;
 pub mod effort;
 pub mod facts;

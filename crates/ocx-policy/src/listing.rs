@@ -160,6 +160,7 @@ fn read_row(row: &Value) -> Option<(String, Facts)> {
             .filter(|owner| SELF_HOSTING.contains(owner))
             .map(|_| true),
         largest_window: None,
+        search: supports("/server_tools/web_search"),
     };
     Some((id.to_owned(), facts))
 }

@@ -8,8 +8,8 @@ use serde::Serialize;
 use serde_json::Value;
 
 use crate::config::{
-    Budget, COMBO, CONFIG_VERSION, Combo, ComboTarget, Config, ConfigError, CustomModel, NATIVE,
-    PooledKey, Price, ProviderConfig, Recovery, ToolRules,
+    Backend, Budget, COMBO, CONFIG_VERSION, Combo, ComboTarget, Config, ConfigError, CustomModel,
+    NATIVE, PooledKey, Price, ProviderConfig, Recovery, Sidecar, ToolRules,
 };
 use crate::provider::{NativeUrls, Provider};
 
@@ -174,6 +174,7 @@ fn known_keys(path: &[String]) -> Vec<String> {
         ["combos", _, _] => keys::<Combo>(),
         ["combos", ..] => keys::<ComboTarget>(),
         ["customModels", ..] => keys::<CustomModel>(),
+        ["webSearchSidecar" | "visionSidecar", _] => keys::<Sidecar>(),
         ["subagentToolsByRole", ..] => keys::<ToolRules>(),
         ["agentTaskRecovery", _] => keys::<Recovery>(),
         _ => keys::<Budget>(),
@@ -283,11 +284,38 @@ fn validate(config: &Config) -> Result<(), ConfigError> {
         )?;
     }
     NativeUrls::new(config)?;
+    validate_sidecar(&config.web_search_sidecar, "webSearchSidecar")?;
+    validate_sidecar(&config.vision_sidecar, "visionSidecar")?;
+    let sees_by_service = matches!(
+        config.vision_sidecar.backend,
+        Some(Backend::Searxng | Backend::Exa)
+    );
+    require(
+        !sees_by_service,
+        "visionSidecar.backend",
+        "only a model can describe images",
+    )?;
     for (name, provider) in config.providers.iter().filter(|(name, _)| *name != NATIVE) {
         let key = format!("providers.{name}");
         check_name(name).map_err(|cause| ConfigError::new(&key, cause))?;
         require(name != COMBO, &key, "this name is reserved")?;
         Provider::new(name, provider)?;
+        let has_program = provider
+            .api_key_command
+            .as_ref()
+            .is_none_or(|words| words.first().is_some_and(|program| !program.is_empty()));
+        require(
+            has_program,
+            &format!("{key}.apiKeyCommand"),
+            "this is a list: the program, and then its arguments",
+        )?;
+        within(provider.max_tools, 1, 100_000, &format!("{key}.maxTools"))?;
+        within(
+            provider.api_key_command_ttl_sec,
+            1,
+            86_400,
+            &format!("{key}.apiKeyCommandTtlSec"),
+        )?;
         within(
             provider.max_concurrent_requests,
             1,
@@ -326,6 +354,39 @@ fn validate(config: &Config) -> Result<(), ConfigError> {
         .combos
         .iter()
         .try_for_each(|(id, combo)| validate_combo(config, id, combo))
+}
+
+fn validate_sidecar(sidecar: &Sidecar, key: &str) -> Result<(), ConfigError> {
+    let url_key = format!("{key}.url");
+    require(
+        sidecar.backend != Some(Backend::Searxng) || sidecar.url.is_some(),
+        &url_key,
+        "SearXNG needs its address",
+    )?;
+    sidecar
+        .url
+        .as_deref()
+        .map(crate::provider::parse_url)
+        .transpose()
+        .map_err(|cause| ConfigError::new(url_key, cause))?;
+    within(
+        sidecar.max_searches_per_turn,
+        1,
+        100,
+        &format!("{key}.maxSearchesPerTurn"),
+    )?;
+    within(
+        sidecar.max_descriptions_per_turn,
+        0,
+        1000,
+        &format!("{key}.maxDescriptionsPerTurn"),
+    )?;
+    within(
+        sidecar.timeout_ms,
+        1,
+        3_600_000,
+        &format!("{key}.timeoutMs"),
+    )
 }
 
 fn validate_combo(config: &Config, id: &str, combo: &Combo) -> Result<(), ConfigError> {

@@ -150,7 +150,7 @@ pub fn why_unusable(snapshot: &Snapshot, name: &str, keyless: &[String]) -> Opti
         .known
         .listings
         .get(&provider.name)
-        .filter(|_| provider.config.live_models != Some(false));
+        .filter(|_| provider.lists_models());
     let is_listed = listing.is_none_or(|all| {
         all.contains_key(&target.model) || all.contains_key(&format!("{}:latest", target.model))
     });

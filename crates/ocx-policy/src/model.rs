@@ -2,7 +2,7 @@
 //! family's.
 
 use indexmap::IndexMap;
-use ocx_wire::caps::{Caps, Thinking};
+use ocx_wire::caps::{Caps, SearchForm, Thinking};
 use ocx_wire::dialect::Dialect;
 
 use crate::config::{Config, Price, ToolProfile};
@@ -25,6 +25,8 @@ pub struct Model {
     pub output_limit: Option<u64>,
     pub images: bool,
     pub tools: bool,
+    /// It has its provider's own search tool.
+    pub searches: bool,
     pub tool_profile: ToolProfile,
     pub caps: Caps,
     pub efforts: Vec<String>,
@@ -99,8 +101,24 @@ impl Model {
             .copied()
             .or(provider.config.tool_profile);
         let is_free = provider.serves_for_free(id, facts.self_hosted);
+        let mut caps = families::with_quirks(id, provider.caps());
+        caps.max_tools = provider.config.max_tools.or(caps.max_tools);
+        caps.deferred_tools &= provider.dialect() == Dialect::Anthropic;
+        let usually_searches = match caps.search {
+            SearchForm::Absent => false,
+            SearchForm::Gateway(_) if provider.dialect() == Dialect::Chat => true,
+            _ => {
+                !is_free
+                    && facts
+                        .search
+                        .unwrap_or_else(|| families::usually_searches(id, provider.dialect()))
+            }
+        };
+        let has_form = !matches!(provider.dialect(), Dialect::Chat | Dialect::Ollama)
+            || matches!(caps.search, SearchForm::Gateway(_));
         Self {
             display_name: facts.display_name,
+            searches: has_form && provider.config.web_search.unwrap_or(usually_searches),
             // Ollama loads the window that it is asked for, so a cap saves its memory too.
             context_window: if provider.dialect() == Dialect::Ollama {
                 context_window.min(cap)
@@ -113,7 +131,7 @@ impl Model {
             } else {
                 ToolProfile::Full
             }),
-            caps: families::with_quirks(id, provider.caps()),
+            caps,
             output_limit: own
                 .max_output
                 .or(published.max_output.filter(|_| must_send)),

@@ -223,7 +223,13 @@ impl<C: Conditions> Planner<'_, C> {
         if let Some(resolved) = resolved.filter(|_| !needs_login) {
             return Ok((resolved, None));
         }
-        if ask.identity.is_helper() {
+        // No other model can do the work of one that was chosen to search or to see.
+        if ask.identity.is_helper()
+            && !matches!(
+                ask.identity.source,
+                ocx_wire::identity::Source::Search | ocx_wire::identity::Source::Vision
+            )
+        {
             let default = || {
                 Offer {
                     snapshot,

@@ -1,7 +1,8 @@
 //! Known providers. A vendor is a row here, and nothing elsewhere tests its name.
 
-use ocx_wire::caps::{CacheKey, Caps, EffortField, IdRule, StructuredOutput};
+use ocx_wire::caps::{CacheKey, Caps, EffortField, IdRule, SearchForm, StructuredOutput};
 
+use crate::clouds::{BEDROCK, Cloud, VERTEX};
 use crate::config::Adapter;
 
 /// What is known about one service.
@@ -31,6 +32,8 @@ pub struct Preset {
     pub sends_output_limit: bool,
     /// A path from the server's root that tells the loaded window, where its model list does not.
     pub details_path: Option<&'static str>,
+    pub cloud: Option<Cloud>,
+    pub lists_models: bool,
     pub caps: Caps,
 }
 
@@ -41,13 +44,13 @@ const COMPLETION_TOKENS: Caps = Caps {
 };
 const KEYED: CacheKey = CacheKey::Field("prompt_cache_key");
 const AZURE: Caps = Caps {
+    max_tools: Some(128),
     cache_key: KEYED,
     long_retention: r#"{"prompt_cache_retention":"24h"}"#,
     message_phase: true,
     ..COMPLETION_TOKENS
 };
 const OPENAI: Caps = Caps {
-    web_search: true,
     parallel_calls_field: true,
     ..AZURE
 };
@@ -70,11 +73,13 @@ const CHAT_TEMPLATE: Caps = Caps {
     ..PORTABLE
 };
 const MOONSHOT: Caps = Caps {
+    max_tools: Some(128),
     demands_reasoning: true,
     cache_key: KEYED,
     ..PORTABLE
 };
 const ZAI: Caps = Caps {
+    max_tools: Some(128),
     thinking_on: r#"{"thinking":{"type":"enabled","clear_thinking":false}}"#,
     tool_choice: false,
     streams_calls: r#"{"tool_stream":true}"#,
@@ -102,6 +107,8 @@ const fn hosted(
         models: &[],
         sends_output_limit: false,
         details_path: None,
+        cloud: None,
+        lists_models: true,
         caps: PORTABLE,
     }
 }
@@ -181,6 +188,7 @@ pub const PRESETS: &[Preset] = &[
         sends_output_limit: true,
         caps: Caps {
             demands_reasoning: true,
+            max_tools: Some(128),
             ..THINKING_TYPE
         },
         ..hosted(
@@ -272,8 +280,10 @@ pub const PRESETS: &[Preset] = &[
         )
     },
     Preset {
+        adapter: Adapter::Responses,
         price_id: "x-ai",
         caps: Caps {
+            search: SearchForm::Bare,
             cache_key: CacheKey::Header("x-grok-conv-id"),
             ..COMPLETION_TOKENS
         },
@@ -282,6 +292,8 @@ pub const PRESETS: &[Preset] = &[
     Preset {
         caps: Caps {
             refuses_reasoning: true,
+            max_tools: Some(128),
+            search: SearchForm::Absent,
             ..COMPLETION_TOKENS
         },
         ..hosted(
@@ -312,6 +324,7 @@ pub const PRESETS: &[Preset] = &[
         caps: Caps {
             effort_field: EffortField::Nested,
             cache_marks: true,
+            search: SearchForm::Gateway("openrouter:web_search"),
             cache_key: CacheKey::Field("session_id"),
             ..PORTABLE
         },
@@ -405,6 +418,77 @@ pub const PRESETS: &[Preset] = &[
             "Ollama cloud",
             "https://ollama.com/v1",
             &["OLLAMA_API_KEY"],
+        )
+    },
+    Preset {
+        adapter: Adapter::Anthropic,
+        cloud: Some(BEDROCK),
+        lists_models: false,
+        models_dev: "amazon-bedrock",
+        price_id: "aws",
+        models: &["anthropic.claude-sonnet-5"],
+        caps: Caps {
+            search: SearchForm::Absent,
+            eager_tools: true,
+            ..PORTABLE
+        },
+        ..hosted(
+            "bedrock",
+            "Claude on Amazon Bedrock",
+            "https://{host}/anthropic/v1",
+            &["AWS_BEARER_TOKEN_BEDROCK"],
+        )
+    },
+    Preset {
+        adapter: Adapter::Responses,
+        cloud: Some(BEDROCK),
+        models_dev: "amazon-bedrock",
+        price_id: "aws",
+        caps: Caps {
+            search: SearchForm::Absent,
+            ..PORTABLE
+        },
+        ..hosted(
+            "bedrock-openai",
+            "Other models on Amazon Bedrock",
+            "https://{host}/openai/v1",
+            &["AWS_BEARER_TOKEN_BEDROCK"],
+        )
+    },
+    Preset {
+        adapter: Adapter::Anthropic,
+        cloud: Some(VERTEX),
+        lists_models: false,
+        models_dev: "google-vertex-anthropic",
+        price_id: "google",
+        models: &["claude-sonnet-5"],
+        caps: Caps {
+            model_in_path: true,
+            ..PORTABLE
+        },
+        ..hosted(
+            "vertex-anthropic",
+            "Claude on Google Vertex AI",
+            "https://{host}/v1/projects/{project}/locations/{region}/publishers/anthropic",
+            &[],
+        )
+    },
+    Preset {
+        adapter: Adapter::Google,
+        cloud: Some(VERTEX),
+        lists_models: false,
+        models_dev: "google-vertex",
+        price_id: "google",
+        models: &["gemini-3.1-pro-preview", "gemini-3.5-flash"],
+        caps: Caps {
+            search: SearchForm::Bare,
+            ..PORTABLE
+        },
+        ..hosted(
+            "vertex",
+            "Gemini on Google Vertex AI",
+            "https://{host}/v1beta1/projects/{project}/locations/{region}/publishers/google",
+            &[],
         )
     },
     Preset {

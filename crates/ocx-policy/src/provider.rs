@@ -4,6 +4,7 @@ use ocx_wire::caps::Caps;
 use ocx_wire::dialect::Dialect;
 use url::{Host, Url};
 
+use crate::clouds;
 use crate::config::{Adapter, AuthMode, Config, ConfigError, KeyTransport, NATIVE, ProviderConfig};
 use crate::presets::{self, Preset};
 
@@ -16,6 +17,8 @@ pub struct KeySource {
     pub id: String,
     pub label: Option<String>,
     pub source: String,
+    /// In place of `source`: a program and its arguments, which print the key.
+    pub command: Option<Vec<String>>,
 }
 
 /// The variable that a whole value refers to.
@@ -68,7 +71,17 @@ impl Provider {
             .or(by_name.map(|preset| preset.base_url))
             .filter(|url| !url.is_empty());
         let given = given.ok_or_else(|| error("baseUrl", "this is required"))?;
-        let url = parse_url(given).map_err(|cause| error("baseUrl", &cause))?;
+        for (key, label) in [("region", &config.region), ("project", &config.project)] {
+            if label
+                .as_deref()
+                .is_some_and(|label| !clouds::is_label(label))
+            {
+                return Err(error(key, "this takes only letters, digits and dashes"));
+            }
+        }
+        let in_cloud = by_name.and_then(|preset| cloud_address(preset, config));
+        let url = parse_url(in_cloud.as_deref().unwrap_or(given))
+            .map_err(|cause| error("baseUrl", &cause))?;
         let preset = chosen.or_else(|| presets::serving(&url)).or(by_name);
         let missing = format!("this is required: one of {}", Adapter::WORDS.join(", "));
         let adapter = config
@@ -96,7 +109,7 @@ impl Provider {
         let own_path = config.chat_completions_path.is_some() && adapter == Adapter::Chat
             || config.responses_path.is_some()
                 && matches!(adapter, Adapter::Responses | Adapter::Azure);
-        let base_url = if own_path {
+        let base_url = if own_path || url.path().contains("/publishers/") {
             url
         } else {
             complete(url, adapter)
@@ -132,6 +145,7 @@ impl Provider {
             id: entry.id.clone().unwrap_or_else(|| key_id(&entry.key)),
             label: entry.label.clone(),
             source: entry.key.clone(),
+            command: None,
         });
         let mut keys: Vec<_> = pooled.collect();
         if let Some(source) = self.config.api_key.clone().filter(|key| !key.is_empty()) {
@@ -145,16 +159,48 @@ impl Provider {
                     id: key_id(&source),
                     label: None,
                     source,
+                    command: None,
                 }),
             );
         }
+        let usual = self
+            .cloud()
+            .map(|cloud| cloud.key_command)
+            .filter(|words| !words.is_empty() && keys.is_empty() && self.config.base_url.is_none());
+        if let Some(command) = self
+            .config
+            .api_key_command
+            .clone()
+            .or(usual.map(|words| words.iter().map(|word| (*word).to_owned()).collect()))
+        {
+            keys.insert(
+                0,
+                KeySource {
+                    id: "command".to_owned(),
+                    label: None,
+                    source: String::new(),
+                    command: Some(command),
+                },
+            );
+        }
         keys
+    }
+
+    pub fn cloud(&self) -> Option<clouds::Cloud> {
+        self.preset?.cloud
+    }
+
+    pub fn lists_models(&self) -> bool {
+        self.config
+            .live_models
+            .unwrap_or(self.preset.is_none_or(|preset| preset.lists_models))
     }
 
     /// The variables that stand in for a missing `apiKey`. A preset's key is never sent to another
     /// address.
     pub fn usual_key_env(&self) -> &'static [&'static str] {
         let own_address = |preset: &&Preset| match Url::parse(preset.base_url) {
+            _ if preset.cloud.is_some() => self.config.base_url.is_none(),
             Ok(own) => own.origin() == self.base_url.origin(),
             Err(_) => self.is_own_resource(preset),
         };
@@ -237,6 +283,7 @@ impl Provider {
             .is_some_and(|preset| preset.adapter == Adapter::Azure);
         match (self.adapter, self.config.api_key_transport) {
             (_, Some(KeyTransport::Bearer)) => ("authorization", "Bearer "),
+            (_, None) if self.cloud().is_some() => ("authorization", "Bearer "),
             (Adapter::Anthropic, _) => ("x-api-key", ""),
             (Adapter::Google, _) => ("x-goog-api-key", ""),
             (adapter, _) if adapter == Adapter::Azure || azure_host => ("api-key", ""),
@@ -251,20 +298,25 @@ impl Provider {
         match self.dialect() {
             Dialect::Chat => own(&self.config.chat_completions_path, "chat/completions"),
             Dialect::Responses => own(&self.config.responses_path, "responses"),
+            Dialect::Anthropic if self.caps().model_in_path => {
+                self.model_url(model, "streamRawPredict")
+            }
             Dialect::Anthropic => join(&self.base_url, "messages"),
             Dialect::Ollama => join(&self.base_url, "api/chat"),
             Dialect::Gemini => {
-                let mut url = join(&self.base_url, "models");
-                if let Ok(mut path) = url.path_segments_mut() {
-                    path.push(&format!(
-                        "{}:streamGenerateContent",
-                        model.trim_start_matches("models/")
-                    ));
-                }
+                let mut url = self.model_url(model, "streamGenerateContent");
                 url.query_pairs_mut().append_pair("alt", "sse");
                 url
             }
         }
+    }
+
+    fn model_url(&self, model: &str, method: &str) -> Url {
+        let mut url = join(&self.base_url, "models");
+        if let Ok(mut path) = url.path_segments_mut() {
+            path.push(&format!("{}:{method}", model.trim_start_matches("models/")));
+        }
+        url
     }
 
     /// The address without its query, which may hold a key.
@@ -273,6 +325,23 @@ impl Provider {
             .trim_end_matches('/')
             .to_owned()
     }
+}
+
+/// A cloud's address. One that the user gives without a path, such as a private endpoint's, gets the usual path.
+fn cloud_address(preset: &Preset, config: &ProviderConfig) -> Option<String> {
+    let usual = preset.cloud?.fill(
+        preset.base_url,
+        config.region.as_deref(),
+        config.project.as_deref(),
+    );
+    let Some(given) = &config.base_url else {
+        return Some(usual);
+    };
+    let mut url = parse_url(given)
+        .ok()
+        .filter(|url| matches!(url.path().trim_end_matches('/'), "" | "/v1" | "/v1beta1"))?;
+    url.set_path(parse_url(&usual).ok()?.path());
+    Some(url.into())
 }
 
 /// Where native requests go. Only the config file can change these.

@@ -66,6 +66,18 @@ impl Snapshot {
         }
     }
 
+    /// The entry for a name, whether or not its provider lists it.
+    pub fn entry_named(&self, name: &str) -> Option<crate::snapshot::Entry> {
+        match self.resolve(name)? {
+            Resolved::Model(target) => self.entry_for(&target),
+            Resolved::Combo(_) => self.entries.get(&self.canonical(name)).cloned(),
+        }
+    }
+
+    pub fn is_native(&self, name: &str) -> bool {
+        matches!(self.resolve(name), Some(Resolved::Model(target)) if target.is_native())
+    }
+
     /// Whether plain Codex, with no ocx, would fail on this name.
     pub fn needs_ocx(&self, name: &str) -> bool {
         match self.resolve(name) {

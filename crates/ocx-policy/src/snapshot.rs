@@ -53,6 +53,10 @@ pub struct Known {
     pub legacy_fallbacks: Vec<(String, Vec<String>)>,
     /// Codex has role files, or settings of its own for sub-agents.
     pub delegates: bool,
+    /// Codex has MCP servers, plugins or apps.
+    pub has_mcp: bool,
+    /// The models whose provider has lately refused its own search tool, each with its words.
+    pub refused_search: HashMap<String, String>,
     /// The providers that need a key and have none in this process.
     pub keyless: Vec<String>,
 }
@@ -91,6 +95,8 @@ pub struct Entry {
     pub visibility: Visibility,
     pub context_window: Option<u64>,
     pub images: bool,
+    /// It can search the web by itself.
+    pub searches: bool,
     /// The efforts that Codex is offered.
     pub efforts: Vec<String>,
     pub default_effort: Option<String>,
@@ -173,7 +179,13 @@ impl Snapshot {
         let shared = provider
             .preset
             .and_then(|preset| self.known.models_dev.get(preset.models_dev)?.get(id));
-        Model::settle(&self.config, provider, id, listed, shared)
+        let mut model = Model::settle(&self.config, provider, id, listed, shared);
+        model.searches &= self.known.refused_search.is_empty()
+            || !self
+                .known
+                .refused_search
+                .contains_key(&format!("{}/{id}", provider.name));
+        model
     }
 
     /// Whether the user has said that this model exists, whatever its provider lists.
@@ -215,6 +227,7 @@ impl Snapshot {
             tool_profile: Some(model.tool_profile),
             context_window: Some(model.context_window.min(cap)),
             images: model.images,
+            searches: model.searches,
             efforts: effort::advertised(&model.efforts),
             default_effort: (!model.efforts.is_empty()).then(|| "medium".to_owned()),
             pin: None,
@@ -267,6 +280,7 @@ impl Snapshot {
                 .collect(),
             default_effort: native.default_reasoning_level,
             tool_profile: Some(ToolProfile::Full),
+            searches: true,
             pin: native.multi_agent_version,
         });
         let own: Vec<_> = own.collect();
@@ -360,6 +374,7 @@ impl Snapshot {
                         .min()?,
                 ),
                 images: targets.iter().all(|target| target.images),
+                searches: targets.iter().all(|target| target.searches),
                 default_effort: reasons.then(|| {
                     combo
                         .default_effort
@@ -395,7 +410,7 @@ fn model_ids(config: &Config, known: &Known, provider: &Provider) -> IndexSet<St
     let listing = known
         .listings
         .get(&provider.name)
-        .filter(|_| provider.config.live_models != Some(false));
+        .filter(|_| provider.lists_models());
     let mut ids = named_ids(config, provider);
     let stand_in = ids.is_empty() && listing.is_none();
     let seeds = provider

@@ -8,6 +8,7 @@ mod provider;
 pub mod review;
 mod rig;
 mod script;
+pub mod searching;
 pub mod strict;
 mod support;
 mod terminal;

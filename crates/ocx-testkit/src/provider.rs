@@ -206,10 +206,20 @@ impl Inner {
 
     fn reply(&self, seen: &Seen) -> Reply {
         let path = seen.path.split('?').next().unwrap();
+        let on_vertex = |maker: &str, method: &str| {
+            path.contains(&format!("/publishers/{maker}/models/")) && path.ends_with(method)
+        };
         let endpoint = match self.wire {
+            Wire::Anthropic if path.contains("/projects/") => {
+                on_vertex("anthropic", ":streamRawPredict") && seen.body["model"].is_null()
+            }
+            Wire::Gemini if path.contains("/projects/") => {
+                on_vertex("google", ":streamGenerateContent")
+            }
             Wire::Chat => path == "/v1/chat/completions",
             Wire::Anthropic => {
-                path == "/v1/messages" && seen.headers.contains_key("anthropic-version")
+                path.trim_start_matches("/anthropic") == "/v1/messages"
+                    && seen.headers.contains_key("anthropic-version")
             }
             Wire::Gemini => {
                 seen.path.starts_with("/v1beta/models/")
@@ -227,7 +237,7 @@ impl Inner {
             "/token" => return self.refresh(seen),
             _ if seen.headers.contains_key("upgrade") => return Reply::error(426, "HTTP only"),
             _ if path.ends_with("/models")
-                || ["/api/tags", "/api/show", "/props"].contains(&path) =>
+                || ["/api/tags", "/api/show", "/props", "/search"].contains(&path) =>
             {
                 return self.listing.lock().clone()(seen);
             }

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
+use crate::searching;
 use crate::support::each;
 use crate::wire::{Seen, Wire};
 use crate::{backend, strict};
@@ -46,6 +47,10 @@ pub struct Reply {
     pub calls: Vec<(String, Value)>,
     /// Input, cached and output tokens.
     pub usage: (u64, u64, u64),
+    /// The query that the provider searches for before it answers.
+    pub search: Option<String>,
+    /// Anthropic pauses the turn after its search.
+    pub pauses: bool,
     pub delay: Duration,
     pub fault: Fault,
 }
@@ -109,6 +114,20 @@ impl Reply {
     pub fn and_call(mut self, name: &str, arguments: Value) -> Self {
         self.calls.push((name.to_owned(), arguments));
         self
+    }
+
+    pub fn searching(self, query: &str) -> Self {
+        Self {
+            search: Some(query.to_owned()),
+            ..self
+        }
+    }
+
+    pub fn paused(self) -> Self {
+        Self {
+            pauses: true,
+            ..self
+        }
     }
 
     pub fn thinking(self, thought: &str) -> Self {
@@ -184,6 +203,10 @@ impl Reply {
                 .into_iter()
                 .map(|word| delta(json!({"content": word}))),
         );
+        if self.search.is_some() {
+            let annotation = json!({"url_citation": searching::url_citation()});
+            events.push(delta(json!({"annotations": [annotation]})));
+        }
         // The fragments of parallel calls alternate.
         for half in 0..2 {
             for (index, (name, arguments)) in self.calls.iter().enumerate() {
@@ -201,6 +224,7 @@ impl Reply {
             "prompt_tokens": input,
             "completion_tokens": output,
             "prompt_tokens_details": {"cached_tokens": cached},
+            "server_tool_use": {"web_search_requests": self.search.iter().len()},
         });
         let reason = if self.calls.is_empty() {
             "stop"
@@ -261,11 +285,17 @@ impl Reply {
             ];
             blocks.push((json!({"type": "thinking", "thinking": ""}), deltas));
         }
-        let words: Vec<_> = self
+        blocks.extend(
+            self.search
+                .iter()
+                .flat_map(|query| searching::anthropic_blocks(query, &id("srvtoolu"))),
+        );
+        let words = self
             .words()
             .into_iter()
-            .map(|word| json!({"type": "text_delta", "text": word}))
-            .collect();
+            .map(|word| json!({"type": "text_delta", "text": word}));
+        let citation = self.search.iter().map(|_| searching::anthropic_citation());
+        let words: Vec<_> = citation.chain(words).collect();
         blocks.extend(
             self.text
                 .is_some()
@@ -284,6 +314,7 @@ impl Reply {
             "input_tokens": input - cached,
             "cache_read_input_tokens": cached,
             "output_tokens": 1,
+            "server_tool_use": {"web_search_requests": self.search.iter().len()},
         });
         let mut events = vec![json!({"type": "message_start", "message": {"usage": usage}})];
         for (index, (block, deltas)) in blocks.into_iter().enumerate() {
@@ -295,7 +326,9 @@ impl Reply {
             ));
             events.push(json!({"type": "content_block_stop", "index": index}));
         }
-        let reason = if self.calls.is_empty() {
+        let reason = if self.pauses {
+            "pause_turn"
+        } else if self.calls.is_empty() {
             "end_turn"
         } else {
             "tool_use"
@@ -315,6 +348,11 @@ impl Reply {
             .iter()
             .map(|thought| json!({"text": thought, "thought": true}))
             .collect();
+        parts.extend(
+            self.search
+                .iter()
+                .flat_map(|query| searching::gemini_parts(query)),
+        );
         parts.extend(self.words().into_iter().map(|word| json!({"text": word})));
         for (index, (name, arguments)) in self.calls.iter().enumerate() {
             parts.push(json!({"functionCall": {"name": name, "args": arguments}}));
@@ -332,7 +370,11 @@ impl Reply {
             "cachedContentTokenCount": cached,
             "candidatesTokenCount": output,
         });
-        events.push(json!({"candidates": [{"finishReason": "STOP"}], "usageMetadata": usage}));
+        let mut last = json!({"finishReason": "STOP"});
+        if let Some(query) = &self.search {
+            last["groundingMetadata"] = searching::gemini_grounding(query);
+        }
+        events.push(json!({"candidates": [last], "usageMetadata": usage}));
         events
     }
 
@@ -366,6 +408,14 @@ impl Reply {
                 Vec::new(),
             );
         }
+        if let Some(query) = &self.search {
+            let action = json!({"type": "search", "query": query});
+            add(
+                json!({"type": "web_search_call", "id": id("ws"), "action": action}),
+                Vec::new(),
+            );
+        }
+        let annotations = Vec::from_iter(self.search.iter().map(|_| searching::url_citation()));
         if native && seen.text.contains("\"compaction_trigger\"") {
             add(
                 json!({
@@ -380,7 +430,7 @@ impl Reply {
                 "type": "message",
                 "id": id("msg"),
                 "role": "assistant",
-                "content": [{"type": "output_text", "text": text}],
+                "content": [{"type": "output_text", "text": text, "annotations": annotations}],
             });
             let delta = |word| {
                 json!({

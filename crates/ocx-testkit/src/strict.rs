@@ -43,12 +43,20 @@ pub fn without_cache_marks(value: &Value) -> Value {
     }
 }
 
+/// A deferred tool is no part of the prompt.
+pub fn loaded_tools(body: &Value) -> Vec<&Value> {
+    each(&body["tools"])
+        .iter()
+        .filter(|tool| tool["defer_loading"] != true)
+        .collect()
+}
+
 /// Binds a thinking block to the system text, the tools and the first `messages` messages.
 pub fn signature(body: &Value, messages: usize, thought: &str) -> String {
     let mut hasher = DefaultHasher::new();
     without_cache_marks(&json!([
         body["system"],
-        body["tools"],
+        loaded_tools(body),
         each(&body["messages"])[..messages],
         thought
     ]))
@@ -220,21 +228,28 @@ fn chat(body: &Value) -> Verdict {
         !has_calls || body["tools"].is_array(),
         "a history of calls needs tool definitions"
     );
-    require!(
+    let is_gateway = body["model"]
+        .as_str()
+        .is_some_and(|model| model.contains('/'));
+    let own_tools = || {
         each(&body["tools"])
             .iter()
-            .all(|tool| tool["type"] == "function"),
+            .filter(|tool| !is_gateway || tool["type"] != "openrouter:web_search")
+    };
+    require!(
+        own_tools().all(|tool| tool["type"] == "function"),
         "only function tools are supported"
+    );
+    require!(
+        each(&body["tools"]).len() <= 128,
+        "'tools' : maximum number of items is 128"
     );
     require!(
         body.get("tool_choice").is_none() || !each(&body["tools"]).is_empty(),
         "tool_choice without tools"
     );
     require!(body["reasoning_effort"] != "ultra", "unknown effort");
-    functions(
-        each(&body["tools"]).iter().map(|tool| &tool["function"]),
-        "parameters",
-    )?;
+    functions(own_tools().map(|tool| &tool["function"]), "parameters")?;
     let mut waiting = Vec::new();
     let mut ids = HashSet::new();
     for (index, message) in each(&body["messages"]).iter().enumerate() {
@@ -289,11 +304,54 @@ fn chat(body: &Value) -> Verdict {
     Ok(())
 }
 
+fn anthropic_tools(body: &Value) -> Verdict {
+    let tools = each(&body["tools"]);
+    functions(
+        tools.iter().filter(|tool| tool["type"].is_null()),
+        "input_schema",
+    )?;
+    require!(
+        tools.is_empty() || !loaded_tools(body).is_empty(),
+        "every tool is deferred"
+    );
+    require!(
+        tools
+            .iter()
+            .filter(|tool| tool["name"] == "web_search")
+            .count()
+            < 2,
+        "tool names must be unique"
+    );
+    for tool in tools {
+        if tool["type"] == "web_search_20250305" {
+            only(
+                tool,
+                "type name max_uses allowed_domains user_location cache_control",
+            )?;
+            continue;
+        }
+        only(
+            tool,
+            "name description input_schema cache_control eager_input_streaming defer_loading",
+        )?;
+        require!(
+            tool["defer_loading"].is_null() || tool["cache_control"].is_null(),
+            "a deferred tool cannot be cached"
+        );
+    }
+    Ok(())
+}
+
 fn anthropic(body: &Value) -> Verdict {
     only(
         body,
-        "model max_tokens stream system messages tools tool_choice thinking output_config",
+        "model anthropic_version max_tokens stream system messages tools tool_choice thinking \
+         output_config",
     )?;
+    require!(
+        body["model"].is_string() != body["anthropic_version"].is_string(),
+        "the model belongs in either the body or the address"
+    );
     require!(
         body["max_tokens"].as_u64() > body["thinking"]["budget_tokens"].as_u64().or(Some(0)),
         "max_tokens is missing or below the budget"
@@ -307,13 +365,7 @@ fn anthropic(body: &Value) -> Verdict {
         ["low", "medium", "high", "xhigh", "max"].contains(&effort),
         "does not support effort level {effort}"
     );
-    functions(each(&body["tools"]).iter(), "input_schema")?;
-    for tool in each(&body["tools"]) {
-        only(
-            tool,
-            "name description input_schema cache_control eager_input_streaming",
-        )?;
-    }
+    anthropic_tools(body)?;
     let images = objects(&body["messages"])
         .iter()
         .filter(|block| block["type"] == "image")
@@ -329,7 +381,8 @@ fn anthropic(body: &Value) -> Verdict {
         messages
             .first()
             .zip(messages.last())
-            .is_some_and(|(a, z)| a["role"] == "user" && z["role"] == "user"),
+            .is_some_and(|(a, z)| a["role"] == "user"
+                && (z["role"] == "user" || z.to_string().contains("server_tool_use"))),
         "does not support assistant message prefill"
     );
     for (index, message) in messages.iter().enumerate() {
@@ -383,6 +436,23 @@ fn anthropic(body: &Value) -> Verdict {
                         "a thinking block is bound to a different conversation"
                     );
                 }
+                "server_tool_use" => {
+                    require!(block["input"]["query"].is_string(), "a search has no query")
+                }
+                "web_search_tool_result" => require!(
+                    blocks.iter().any(|call| call["id"] == block["tool_use_id"]),
+                    "a result of no search"
+                ),
+                "web_search_result" => require!(
+                    block["encrypted_content"] == crate::searching::PAGE_CONTENT,
+                    "invalid encrypted_content"
+                ),
+                "tool_reference" => require!(
+                    each(&body["tools"])
+                        .iter()
+                        .any(|tool| tool["name"] == block["tool_name"]),
+                    "a reference to no tool"
+                ),
                 other => return Err(format!("unexpected block `{other}`")),
             }
         }
@@ -458,13 +528,16 @@ fn responses(wire: Wire, body: &Value) -> Verdict {
             "model stream store instructions input tools tool_choice parallel_tool_calls \
              reasoning include text max_output_tokens prompt_cache_key prompt_cache_retention",
         )?;
-        require!(
+        let own_tools = || {
             each(&body["tools"])
                 .iter()
-                .all(|tool| tool["type"] == "function"),
+                .filter(|tool| tool["type"] != "web_search")
+        };
+        require!(
+            own_tools().all(|tool| tool["type"] == "function"),
             "'type' of tool must be 'function'"
         );
-        functions(each(&body["tools"]).iter(), "parameters")?;
+        functions(own_tools(), "parameters")?;
     }
     let mut waiting = Vec::new();
     for item in each(&body["input"]) {
@@ -492,6 +565,10 @@ fn responses(wire: Wire, body: &Value) -> Verdict {
                     "nothing may stand between a call and its output"
                 )
             }
+            "web_search_call" => require!(
+                !item["id"].to_string().contains("ocx"),
+                "no item has this id"
+            ),
             other => require!(wire == Wire::Native, "unknown item `{other}`"),
         }
     }

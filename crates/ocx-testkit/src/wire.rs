@@ -69,6 +69,10 @@ impl Seen {
 
     pub fn key(&self) -> &str {
         let header = match self.wire {
+            // The clouds take a bearer token, whoever made the model.
+            _ if self.path.contains("/projects/") || self.path.starts_with("/anthropic/") => {
+                "authorization"
+            }
             Wire::Anthropic => "x-api-key",
             Wire::Gemini => "x-goog-api-key",
             _ => "authorization",
@@ -135,9 +139,10 @@ impl Seen {
 
     /// Whether a provider could serve all of `earlier` from its cache.
     pub fn extends(&self, earlier: &Seen) -> bool {
-        ["tools", "system", "instructions", "systemInstruction"]
+        ["system", "instructions", "systemInstruction"]
             .iter()
             .all(|key| self.body[key] == earlier.body[key])
+            && crate::strict::loaded_tools(&self.body) == crate::strict::loaded_tools(&earlier.body)
             && self.history().starts_with(&earlier.history())
     }
 

@@ -70,6 +70,15 @@ impl Action {
         }
     }
 
+    /// A search that the provider made by itself.
+    pub fn search(query: String) -> Self {
+        Self {
+            call_id: String::new(),
+            tool: crate::search::FUNCTION.to_owned(),
+            summary: query,
+        }
+    }
+
     /// Whether the agent does nothing but wait for others, or for the user.
     pub fn is_wait(&self) -> bool {
         matches!(&*self.tool, "wait_agent" | "request_user_input")

@@ -30,6 +30,18 @@ pub enum CacheKey {
     Header(&'static str),
 }
 
+/// How a host takes its own search tool.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum SearchForm {
+    /// As the dialect's maker does. Chat Completions and Ollama have none.
+    Usual,
+    /// Without the maker's further fields and flags.
+    Bare,
+    /// As a tool of this type on Chat Completions, for any model.
+    Gateway(&'static str),
+    Absent,
+}
+
 /// The rules of one model on one host.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Caps {
@@ -62,8 +74,13 @@ pub struct Caps {
     pub tool_choice: bool,
     /// Chat requests carry `cache_control` for models that need marks.
     pub cache_marks: bool,
-    /// It runs OpenAI's hosted search tool.
-    pub web_search: bool,
+    pub search: SearchForm,
+    /// The most tools that one request may declare.
+    pub max_tools: Option<usize>,
+    /// A tool may be declared and stay out of the prompt until a search names it.
+    pub deferred_tools: bool,
+    /// The model is named in the address, and the API's version in the body.
+    pub model_in_path: bool,
 }
 
 impl Caps {
@@ -88,7 +105,10 @@ impl Caps {
         parallel_calls_field: false,
         tool_choice: true,
         cache_marks: false,
-        web_search: false,
+        search: SearchForm::Usual,
+        max_tools: None,
+        deferred_tools: false,
+        model_in_path: false,
     };
 
     /// Whether a refusal names a field that only saves time or money, and that some gateways do not
@@ -97,6 +117,8 @@ impl Caps {
         let sent = [
             self.eager_tools.then_some("eager_input_streaming"),
             self.message_phase.then_some("phase"),
+            self.deferred_tools.then_some("defer_loading"),
+            self.deferred_tools.then_some("tool_reference"),
             first_key(self.streams_calls),
             first_key(self.long_retention),
             match self.cache_key {
@@ -116,6 +138,7 @@ impl Caps {
             cache_key: CacheKey::Absent,
             long_retention: "{}",
             message_phase: false,
+            deferred_tools: false,
             ..self
         }
     }
@@ -184,6 +207,9 @@ pub struct Options<'a> {
     /// itself.
     pub window: Option<u64>,
     pub toolset: Toolset,
+    pub search: crate::search::Offered,
+    /// The history ends in a reply that the provider paused, and is sent as it is.
+    pub resumes: bool,
     pub images: bool,
     pub image_cache: Option<&'a ImageCache>,
     /// The model caches only what is marked.
@@ -217,6 +243,8 @@ impl<'a> Options<'a> {
             max_output: None,
             window: None,
             toolset: Toolset::Full,
+            search: Default::default(),
+            resumes: false,
             images: true,
             image_cache: None,
             needs_cache_marks: false,

@@ -11,8 +11,10 @@ use crate::caps::Options;
 use crate::ids::CallIds;
 use crate::item::{Item, Part, Role};
 use crate::json::{Json, Object, Text};
+use crate::search::Offered;
 use crate::size::PromptSize;
 use crate::tools::lean::Lean;
+use crate::tools::offer::Offer;
 use crate::tools::{Function, ToolMap};
 use crate::turn::{ToolChoice, Turn};
 use crate::{collaboration, envelope};
@@ -26,6 +28,8 @@ const FOREIGN_SUMMARY: &str = "[An earlier part of this conversation was summari
 pub enum Content<'a> {
     Text(Text<'a>),
     Image(Text<'a>),
+    /// A deferred tool, by its name, which this loads.
+    Tool(String),
 }
 
 /// One part of what the model said.
@@ -67,15 +71,23 @@ pub struct Conversation<'a> {
     pub size: PromptSize,
     /// The output limit, fitted to the window.
     pub max_output: Option<u64>,
+    /// The client's settings for search, where the provider's own tool is offered.
+    pub search: Option<Object<'a>>,
+    pub unloaded: Vec<String>,
 }
 
 impl<'a> Conversation<'a> {
     pub fn new(turn: &Turn<'a>, options: &Options<'a>, plain_keys: bool) -> (Self, ToolMap) {
         let lean = Lean::of(turn, options.toolset);
-        let (tools, mut functions) = match lean {
-            Some(lean) => ToolMap::lower(&lean.tools(turn), plain_keys),
-            None => ToolMap::lower(&turn.tools, plain_keys),
-        };
+        let Offer {
+            map: tools,
+            mut functions,
+            unloaded,
+        } = Offer::new(turn, options, lean, plain_keys);
+        let search = turn
+            .web_search
+            .clone()
+            .filter(|_| options.search == Offered::Hosted);
         let preamble = turn.preamble_len();
         let opening = turn.items().take(preamble).flat_map(|item| match item {
             Item::Message { parts, .. } => parts.as_slice(),
@@ -92,6 +104,9 @@ impl<'a> Conversation<'a> {
             !text.is_blank() && lean.is_none_or(|lean| lean.keeps_instruction(text))
         });
 
+        if !unloaded.is_empty() {
+            system.push(Text::new(&format!("To fit this provider's limit, these tools were unloaded. Search for one to get it back: {}", unloaded.join(", "))));
+        }
         let count = turn
             .items()
             .filter(|item| matches!(item, Item::Call(_)))
@@ -112,7 +127,9 @@ impl<'a> Conversation<'a> {
         let steps = builder.finish();
 
         let choice = match &turn.tool_choice {
-            _ if options.forbids_calls || functions.is_empty() => ToolChoice::None,
+            _ if options.forbids_calls || functions.is_empty() && search.is_none() => {
+                ToolChoice::None
+            }
             ToolChoice::Named(name) => ToolChoice::Named(tools.name_for(None, name).into_owned()),
             other => other.clone(),
         };
@@ -137,6 +154,8 @@ impl<'a> Conversation<'a> {
                 choice,
                 size,
                 max_output,
+                search,
+                unloaded,
             },
             tools,
         )
@@ -163,6 +182,7 @@ fn stand_ins<'a>(steps: &[Step<'a>]) -> Vec<Function<'a>> {
     });
     let names: IndexSet<&str> = results.map(|result| result.name.escaped()).collect();
     let stand_in = |name: &str| Function {
+        is_found: false,
         name: name.to_owned(),
         description: "No longer available.".into(),
         parameters: Json::Raw(r#"{"type":"object","properties":{}}"#.into()),
@@ -183,6 +203,7 @@ fn measure(system: &[Text<'_>], functions: &[Function<'_>], steps: &[Step<'_>]) 
     let add = |size: &mut PromptSize, content: &Content<'_>| match content {
         Content::Text(text) => size.text_bytes += text.escaped().len(),
         Content::Image(_) => size.images += 1,
+        Content::Tool(_) => {}
     };
     for step in steps {
         match step {
@@ -213,6 +234,7 @@ pub fn split<'a>(content: Vec<Content<'a>>) -> (Text<'a>, Vec<Text<'a>>) {
     let mut images = Vec::new();
     let texts = content.into_iter().filter_map(|content| match content {
         Content::Text(text) => Some(text),
+        Content::Tool(name) => Some(Text::new(&name)),
         Content::Image(url) => {
             images.push(url);
             None
@@ -312,6 +334,16 @@ impl<'a> Builder<'_, 'a> {
                 }
             }
             Item::Output { call_id, parts } => self.answer(call_id, self.content(parts)),
+            Item::ToolSearchOutput { call_id, found }
+                if self.options.caps.deferred_tools && !found.is_empty() =>
+            {
+                let loaded = self
+                    .tools
+                    .names_of(found)
+                    .into_iter()
+                    .map(|name| Content::Tool(name.into_owned()));
+                self.answer(call_id, loaded.collect());
+            }
             Item::ToolSearchOutput { call_id, found } => {
                 let names = self.tools.names_of(found).join(", ");
                 let found = if names.is_empty() {
@@ -447,13 +479,16 @@ impl<'a> Builder<'_, 'a> {
     }
 
     fn finish(mut self) -> Vec<Step<'a>> {
-        self.tell(
-            self.options
-                .closing
-                .map(|note| Content::Text(note.into()))
-                .into_iter()
-                .collect(),
-        );
+        // A paused reply may hold nothing but searches, and is sent as it is.
+        if !self.options.resumes {
+            self.tell(
+                self.options
+                    .closing
+                    .map(|note| Content::Text(note.into()))
+                    .into_iter()
+                    .collect(),
+            );
+        }
         for step in &mut self.steps {
             let Step::Assistant { results, .. } = step else {
                 continue;
@@ -477,7 +512,8 @@ impl<'a> Builder<'_, 'a> {
             self.steps
                 .insert(0, Step::User(vec![Content::Text("Begin.".into())]));
         }
-        if matches!(self.steps.last(), Some(Step::Assistant { results, .. }) if results.is_empty())
+        if !self.options.resumes
+            && matches!(self.steps.last(), Some(Step::Assistant { results, .. }) if results.is_empty())
         {
             self.steps
                 .push(Step::User(vec![Content::Text("Continue.".into())]));

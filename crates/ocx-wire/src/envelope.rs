@@ -12,6 +12,7 @@ const OURS: &str = "ocx1:";
 const OPENCODEX_STATE: &str = "ocxr1:";
 const STATE: &str = "ocx1:state:";
 const SUMMARY: &str = "ocx1:summary:";
+const DESCRIBER: &str = "image";
 /// A call that ocx answered itself, or its result. Codex would run a call that it could see.
 const ITEM: &str = "ocx1:state:item:";
 
@@ -61,6 +62,17 @@ pub(crate) fn open_item(opaque: &Text<'_>) -> Option<Object<'static>> {
     let decoded = opaque.decode();
     Object::parse(decoded.get(ITEM.len()..).filter(|item| !is_crowded(item))?)
         .map(Object::into_owned)
+}
+
+/// An item that keeps an image's description in the thread.
+pub fn description_item(image: &str, description: &str) -> Object<'static> {
+    let opaque = seal_state(DESCRIBER, &serde_json::json!([image, description]));
+    crate::object! {"type": "reasoning", "id": crate::mint("rs"), "summary": crate::json::Json::Array(Vec::new()), "encrypted_content": opaque}
+}
+
+/// The digest of an image, and its description.
+pub fn open_description(opaque: &Text<'_>) -> Option<(String, String)> {
+    serde_json::from_value(open_state(opaque, DESCRIBER)?).ok()
 }
 
 pub fn seal_summary(summary: &str) -> String {

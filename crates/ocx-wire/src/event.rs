@@ -14,6 +14,10 @@ pub enum Event<'a> {
     State(Value),
     /// A whole call, under the name that the provider knows.
     Call(ToolCall),
+    /// The provider has searched for this.
+    Search(String),
+    /// A list to end the open message with.
+    Sources(String),
 }
 
 impl Event<'_> {
@@ -23,6 +27,8 @@ impl Event<'_> {
             Event::Reasoning(text) => Event::Reasoning(text.into_owned()),
             Event::State(state) => Event::State(state),
             Event::Call(call) => Event::Call(call),
+            Event::Search(query) => Event::Search(query),
+            Event::Sources(list) => Event::Sources(list),
         }
     }
 }
@@ -55,6 +61,8 @@ pub struct Usage {
     pub cache_write_1h: u64,
     pub output: u64,
     pub reasoning: u64,
+    /// The provider's own web searches, which it bills one by one.
+    pub searches: u64,
     /// The provider reported nothing, so these come from the text's length.
     pub estimated: bool,
     /// What the provider says that it charged.

@@ -14,6 +14,9 @@ pub enum Source {
     Approval,
     Title,
     Memory,
+    /// ocx itself, for an agent whose model cannot.
+    Search,
+    Vision,
 }
 
 /// A request's place in its session.
@@ -94,6 +97,8 @@ impl Identity {
             Source::Approval => "approval",
             Source::Title => "title",
             Source::Memory => "memory",
+            Source::Search => "search",
+            Source::Vision => "vision",
         }
     }
 }

@@ -24,6 +24,8 @@ pub struct Tool<'a> {
     pub parameters: Option<Json<'a>>,
     /// The grammar of a custom tool's input.
     pub grammar: Option<Text<'a>>,
+    /// A tool search brought it in, in mid-thread.
+    pub is_found: bool,
 }
 
 /// These two spell "no namespace".

@@ -23,6 +23,7 @@ pub mod relay;
 pub mod reply;
 pub mod rollout;
 mod scan;
+pub mod search;
 pub mod size;
 pub mod spawn;
 pub mod sse;

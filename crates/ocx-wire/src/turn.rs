@@ -97,11 +97,36 @@ impl<'a> Turn<'a> {
         self.items().take_while(|item| item.is_preamble()).count()
     }
 
-    pub fn has_images(&self) -> bool {
+    /// Each image's address, in their order.
+    pub fn images(&self) -> impl Iterator<Item = &Text<'a>> {
         self.input
             .iter()
             .flat_map(Entry::parts)
-            .any(|part| matches!(part, Part::Image(_)))
+            .filter_map(|part| match part {
+                Part::Image(url) => Some(url),
+                _ => None,
+            })
+    }
+
+    /// Puts these texts in place of the images, in their order. A relay would still send the images.
+    pub fn replace_images(&mut self, texts: &[String]) {
+        let parts = self
+            .input
+            .iter_mut()
+            .flat_map(|entry| match &mut entry.item {
+                Item::Message { parts, .. }
+                | Item::Output { parts, .. }
+                | Item::AgentMessage { parts, .. } => parts.as_mut_slice(),
+                _ => &mut [],
+            });
+        parts
+            .filter(|part| matches!(part, Part::Image(_)))
+            .zip(texts)
+            .for_each(|(part, text)| *part = Part::note(text));
+    }
+
+    pub fn has_images(&self) -> bool {
+        self.images().next().is_some()
     }
 
     pub fn estimated_tokens(&self) -> u64 {

@@ -27,13 +27,34 @@ function isEdited(field) {
 /** @param {HTMLFormElement} form @returns {boolean} */
 export const hasEdits = (form) => fieldsOf(form).some(isEdited);
 
+/** @param {Field} field @returns {object} */
+const stateOf = (field) => (isTicked(field) ? { checked: field.checked } : { value: field.value });
+
+/** @param {Field} field @returns {() => void} */
+function retyping(field) {
+  const state = stateOf(field);
+  return () => Object.assign(field, state);
+}
+
 /** Returns a function that types the same into the form again. @param {HTMLFormElement} form @returns {() => void} */
 export function rememberEdits(form) {
-  const edits = fieldsOf(form).filter(isEdited).map((field) => ({
-    field,
-    state: isTicked(field) ? { checked: field.checked } : { value: field.value },
-  }));
-  return () => edits.forEach(({ field, state }) => Object.assign(field, state));
+  const edits = fieldsOf(form).filter(isEdited).map(retyping);
+  return () => edits.forEach((retype) => retype());
+}
+
+/** Notes what a form holds now. The function returned gives what has been typed since.
+ * @param {HTMLFormElement} form @returns {() => (() => void)[]} */
+export function watchEdits(form) {
+  const before = new Map(fieldsOf(form).map((field) => [field, JSON.stringify(stateOf(field))]));
+  const typed = new Set();
+  const note = (/** @type {Event} */ event) => typed.add(event.target);
+  form.addEventListener('input', note);
+  return () => {
+    form.removeEventListener('input', note);
+    return fieldsOf(form)
+      .filter((field) => typed.has(field) && before.get(field) !== JSON.stringify(stateOf(field)))
+      .map(retyping);
+  };
 }
 
 /** @param {Field} field @returns {unknown} */

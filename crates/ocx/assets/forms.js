@@ -3,7 +3,7 @@
 // On a form: `data-route` is "METHOD /path", `data-confirm` asks first, and `data-existing` is the id of what edits a
 // thing whose name turns out to be in use.
 
-import { bodyOf, filled, rememberEdits } from './fields.js';
+import { bodyOf, filled, rememberEdits, watchEdits } from './fields.js';
 import { refresh } from './refresh.js';
 
 /** @typedef {{name: string, result: string, detail: string, fix?: string}} Check */
@@ -85,8 +85,8 @@ function reportFailure(form, reply, outputs) {
 /** @param {string} route @param {Reply} reply @param {HTMLOutputElement[]} outputs */
 function reportSuccess(route, reply, outputs) {
   const { reason, notices = [] } = reply.catalogRefresh ?? {};
-  const warnings = [...(reply.warnings ?? []), reason, ...notices].filter(Boolean);
-  const word = { DELETE: 'Removed.', PUT: 'Saved.' }[route.split(' ')[0]] ?? (reply.note ? '' : 'Done.');
+  const warnings = [...new Set([...(reply.warnings ?? []), reason, ...notices])].filter(Boolean);
+  const word = { DELETE: 'Removed.', PUT: 'Saved.' }[route.split(' ')[0]] ?? 'Done.';
   report(outputs, warnings.length ? 'warn' : 'good', [`${reply.message ?? word} ${reply.note ?? ''}`.trim(), ...testLines(reply), ...warnings]);
 }
 
@@ -100,6 +100,7 @@ export async function submit(form, mover) {
   if ((form.ariaBusy && !isSwitch) || (question && !(await confirmed(question)))) return;
   form.ariaBusy = 'true';
   report(outputs, 'quiet', ['Working…']);
+  const typedSince = watchEdits(form);
   const reply = await send(route, body);
   const failed = reply.error !== undefined || reply.ok === false;
   if (!failed && route.endsWith('/api/session')) return location.reload();
@@ -107,8 +108,10 @@ export async function submit(form, mover) {
   // What was typed stays after an error, but a switch always shows the truth.
   const retype = !isSwitch && (failed || mover) ? rememberEdits(form) : () => {};
   await refresh(form);
+  const laterEdits = typedSince().filter(() => !isSwitch);
   HTMLFormElement.prototype.reset.call(form);
-  retype();
+  [retype, ...laterEdits].forEach((edit) => edit());
+  if (laterEdits.length) (reply.warnings ??= []).push('What you typed while it was saving is not saved yet. Save again.');
   form.ariaBusy = null;
   if (failed) reportFailure(form, reply, outputs);
   else reportSuccess(route, reply, outputs);

@@ -103,7 +103,7 @@ impl Control {
     }
 
     /// The catalog as JSON. With `list`, the plain OpenAI list is added beside Codex's.
-    pub fn catalog(&self, offer: &Offer<'_>, also: &[String], list: bool) -> String {
+    pub fn catalog(&self, offer: &Offer<'_>, needs: &catalog::Needs, list: bool) -> String {
         let wanted = offer.entries().any(|entry| entry.is_native());
         let natives = wanted
             .then(|| {
@@ -113,7 +113,7 @@ impl Control {
             })
             .flatten()
             .unwrap_or_default();
-        let mut document = object! {"models": catalog::codex_models(offer, &natives, also)};
+        let mut document = object! {"models": catalog::codex_models(offer, &natives, needs)};
         document.set_some("object", list.then_some("list"));
         document.set_some("data", list.then(|| catalog::openai_models(offer)));
         document.encoded()
@@ -146,7 +146,7 @@ impl Control {
         let state = self.reload();
         let offer = state.offer();
         let path = self.home.paths.catalog();
-        let text = self.catalog(&offer, &[], false);
+        let text = self.catalog(&offer, &Default::default(), false);
         let changed = files::read(&path)?.as_ref() != Some(&text);
         let empty = offer.default_model().is_none();
         let mut notices = Vec::from_iter(empty.then(|| self.why_no_models().to_string()));

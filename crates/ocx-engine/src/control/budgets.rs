@@ -65,6 +65,13 @@ impl Control {
     }
 
     pub fn set_budget(&self, patch: &BudgetPatch) -> Result<Saved<Budgets>> {
+        if patch
+            .role
+            .as_ref()
+            .is_some_and(|role| !role.is_empty() && role.trim().is_empty())
+        {
+            return Err(invalid("role: give a role's name"));
+        }
         let change = |budget: &mut Value| {
             patch.tokens.write(budget, "tokens");
             patch.usd.write(budget, "usd");
@@ -97,7 +104,12 @@ impl Control {
             .usd
             .value()
             .map(|_| "A limit in dollars holds only on models whose price is known.".to_owned());
-        Ok(saved.warn(unpriced).reply(self.budgets()))
+        let is_empty =
+            !(patch.tokens.is_given() || patch.usd.is_given() || patch.requests.is_given());
+        Ok(saved
+            .warn(unpriced)
+            .warn(is_empty.then_some("No limit was given, so nothing has changed."))
+            .reply(self.budgets()))
     }
 
     pub fn brakes(&self) -> Brakes {

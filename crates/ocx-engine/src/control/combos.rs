@@ -67,6 +67,15 @@ pub struct ChangedCombo {
     pub combo: ComboView,
 }
 
+fn is_known(state: &State, name: &str) -> bool {
+    let mut targets = state
+        .config()
+        .combos
+        .values()
+        .flat_map(|combo| &combo.targets);
+    state.offer().find(name).is_some() || targets.any(|target| target.name() == name)
+}
+
 impl TargetSpec {
     fn stored(&self, state: &State) -> Result<Value> {
         let (name, weight) = match self {
@@ -77,7 +86,7 @@ impl TargetSpec {
                     .rsplit_once(':')
                     .and_then(|(name, weight)| Some((name, weight.trim().parse().ok()?)))
                 {
-                    Some((name, weight)) if state.offer().find(text).is_none() => {
+                    Some((name, weight)) if !is_known(state, text) => {
                         (name.to_owned(), Some(weight))
                     }
                     _ => (text.clone(), None),

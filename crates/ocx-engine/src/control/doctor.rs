@@ -221,6 +221,9 @@ impl Control {
         for advice in self.broken_references(&keyless) {
             findings.advise(Level::Warning, "models", advice);
         }
+        for advice in self.sidecar_advice() {
+            findings.advise(Level::Warning, "search and vision", advice);
+        }
         for misfit in self.misfits() {
             findings.add(Level::Warning, "config", misfit.problem, misfit.fix);
         }
@@ -236,7 +239,7 @@ impl Control {
         let state = self.state();
         state.offer().default_model()?;
         let error = self
-            .check_catalog(&self.catalog(&state.offer(), &[], false))
+            .check_catalog(&self.catalog(&state.offer(), &Default::default(), false))
             .err()?;
         let fix = Some("If a file could not be written, free some space. If Codex refused it, upgrade ocx, and until then run `ocx restore`.".to_owned());
         Some(Finding {

@@ -53,6 +53,10 @@ pub(super) fn forget_in_keyring(key: &KeySource) -> Option<String> {
 /// Writes a provider's keys back: the first in `apiKey`, and all of them in the pool when there is
 /// more to keep.
 fn store(own: &mut Value, keys: &[KeySource]) {
+    if keys.iter().all(|key| key.command.is_none()) {
+        put(own, "apiKeyCommand", ());
+    }
+    let keys: Vec<_> = keys.iter().filter(|key| key.command.is_none()).collect();
     let stored = own
         .get("apiKeyPool")
         .and_then(Value::as_array)
@@ -73,14 +77,16 @@ fn store(own: &mut Value, keys: &[KeySource]) {
     put(
         own,
         "apiKeyPool",
-        pooled.then(|| keys.iter().map(entry).collect::<Value>()),
+        pooled.then(|| keys.iter().copied().map(entry).collect::<Value>()),
     );
 }
 
 impl Control {
     pub(super) fn keys_of(&self, provider: &Provider) -> Vec<KeyView> {
         let view = |key: &KeySource| {
-            let place = if keyring_reference(&key.source).is_some() {
+            let place = if key.command.is_some() {
+                "command"
+            } else if keyring_reference(&key.source).is_some() {
                 "keyring"
             } else {
                 "config"
@@ -129,6 +135,7 @@ impl Control {
             })
         });
         keys.push(KeySource {
+            command: None,
             id: id.clone(),
             label: new.label.clone().filter(|label| !label.is_empty()),
             source,
@@ -198,6 +205,7 @@ fn keys_in_use(provider: &Provider) -> Vec<KeySource> {
             id: key_id(&source),
             label: None,
             source,
+            command: None,
         });
     provider.keys.iter().cloned().chain(usual).collect()
 }

@@ -52,7 +52,7 @@ pub struct ContextCapPatch {
     pub enabled: Option<bool>,
     pub value: Field<f64>,
     pub set_all: Option<bool>,
-    /// With `{setAll: true}`, a provider that has a cap keeps it.
+    /// With `{setAll: true}`, a provider keeps the cap that it has or last had.
     pub keep_own: bool,
 }
 
@@ -146,7 +146,18 @@ impl Control {
                     };
                     names
                         .filter(|name| !is_kept(name))
-                        .map(|name| (name.as_str(), on.then(|| config.context_cap())))
+                        .map(|name| {
+                            (
+                                name.as_str(),
+                                on.then(|| {
+                                    if patch.keep_own {
+                                        remembered(name)
+                                    } else {
+                                        config.context_cap()
+                                    }
+                                }),
+                            )
+                        })
                         .collect()
                 }
                 _ => {

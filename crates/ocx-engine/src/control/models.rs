@@ -86,8 +86,9 @@ impl Control {
 
     /// What Codex's picker shows, in its order.
     pub fn picker(&self) -> Vec<String> {
-        let catalog: Value = serde_json::from_str(&self.catalog(&self.state().offer(), &[], false))
-            .unwrap_or_default();
+        let catalog: Value =
+            serde_json::from_str(&self.catalog(&self.state().offer(), &Default::default(), false))
+                .unwrap_or_default();
         let mut rows: Vec<_> = catalog["models"]
             .as_array()
             .into_iter()
@@ -112,6 +113,12 @@ impl Control {
             }
             _ => snapshot.entries.get(&slug).cloned(),
         };
+        if create && entry.is_none() {
+            return Err(Error::NotFound(format!(
+                "`{}` names no provider of yours. Write provider/model.",
+                patch.id
+            )));
+        }
         let entry = entry.ok_or_else(|| {
             Error::NotFound(
                 self.unknown_models([&patch.id])
@@ -169,7 +176,9 @@ impl Control {
                 shown
                     .filter(|_| crowded && !selects)
                     .for_each(|other| add_to(own, "models", &other.model));
-                add_to(own, "models", id);
+                if create || !selects {
+                    add_to(own, "models", id);
+                }
                 selects.then(|| add_to(own, "selectedModels", id));
             }
             within(own, "modelDisplayNames", |all| {
@@ -190,6 +199,15 @@ impl Control {
             within(own, "modelCosts", |all| patch.price.write(all, id));
             Ok(())
         })?;
+        let had_price = snapshot
+            .config
+            .providers
+            .get(&entry.provider)
+            .is_some_and(|own| own.model_costs.contains_key(&entry.model));
+        let saved = saved.warn(
+            (had_price && patch.price.is_given())
+                .then_some("Requests that already have a cost keep it."),
+        );
         let dependents =
             (patch.enabled == Some(false)).then(|| self.dependents(&Removal::Model(slug.clone())));
         Ok(saved

@@ -36,7 +36,7 @@ fn last_key(pointer: &str) -> String {
 }
 
 impl Control {
-    /// The config without its secrets, and beside it `roles`, `models` and `codex` as they stand.
+    /// The config without its secrets, and beside it `roles`, `models`, the ids of `keys` and `codex` as they stand.
     pub fn revisions(&self) -> Value {
         let mut document = secrets::masked(&self.config_document().unwrap_or_else(|_| json!({})));
         document["roles"] = json!({});
@@ -53,6 +53,18 @@ impl Control {
             .into_iter()
             .map(|model| (model, true))
             .collect();
+        document["keys"] = self
+            .state()
+            .snapshot
+            .providers
+            .values()
+            .map(|provider| {
+                (
+                    &provider.name,
+                    Value::from_iter(provider.keys.iter().map(|key| &*key.id)),
+                )
+            })
+            .collect();
         document["codex"] = json!({"threads": self.surface().ok().and_then(|own| own.max_concurrent_threads_per_session)});
         document
     }
@@ -61,6 +73,8 @@ impl Control {
         if wanted.if_unchanged.is_empty() && wanted.if_absent.is_empty() {
             return Ok(());
         }
+        // A config that cannot be read is no conflict.
+        self.config_document()?;
         let document = self.revisions();
         // A combo is also named with its prefix.
         let now = |pointer: &str| {
@@ -73,6 +87,12 @@ impl Control {
             .iter()
             .find(|pointer| !now(pointer).is_null())
         {
+            if taken.starts_with("/subagentToolsByRole/") {
+                return Err(Error::Conflict(format!(
+                    "`{}` already has a list of tools, so nothing was saved. Leave both lists empty to keep it, and edit it once the role is made.",
+                    last_key(taken)
+                )));
+            }
             let what = if taken.starts_with("/subagentModelFallbackByModel/") {
                 "A fallback chain for "
             } else {
@@ -92,7 +112,8 @@ impl Control {
         };
         let state = match now(changed) {
             Value::Null => "; it is not set now".to_owned(),
-            _ if changed.starts_with("/roles/") => String::new(),
+            Value::Object(_) => String::new(),
+            _ if changed.starts_with("/roles/") || changed.starts_with("/keys/") => String::new(),
             value => format!("; it is now {:.200}", value.to_string()),
         };
         Err(Error::Conflict(format!(

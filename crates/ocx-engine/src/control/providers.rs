@@ -37,6 +37,12 @@ pub struct ProviderPatch {
     pub base_url: Field<String>,
     /// Write-only.
     pub api_key: Field<String>,
+    /// Only the CLI may set this.
+    pub api_key_command: Field<Vec<String>>,
+    pub region: Field<String>,
+    pub project: Field<String>,
+    pub web_search: Field<bool>,
+    pub max_tools: Field<u32>,
     pub headers: Field<IndexMap<String, String>>,
     pub default_model: Field<String>,
     pub models: Field<Vec<String>>,
@@ -101,6 +107,8 @@ impl ProviderPatch {
     fn write_address(&self, own: &mut Value, old: Option<&Provider>) -> Result<Provider> {
         self.preset.write(own, "preset");
         self.adapter.write(own, "adapter");
+        self.region.write(own, "region");
+        self.project.write(own, "project");
         // A form sends back the address as it was shown, without its query.
         let is_as_shown = old
             .zip(self.base_url.value())
@@ -113,7 +121,8 @@ impl ProviderPatch {
                 json!(parsed(&self.name, own).map_or(Adapter::Chat, |provider| provider.adapter));
         }
         let provider = parsed(&self.name, own)?;
-        if own.get("baseUrl").is_none() {
+        // A cloud's address goes on following its region and project.
+        if own.get("baseUrl").is_none() && provider.cloud().is_none() {
             own["baseUrl"] = provider.shown_url().into();
         }
         Ok(provider)
@@ -126,6 +135,12 @@ impl ProviderPatch {
         for (_, value) in self.headers.value().into_iter().flatten() {
             trust.check_secret(value)?;
         }
+        if self.api_key_command.value().is_some() && trust == Trust::Route {
+            return Err(invalid(
+                "apiKeyCommand can be set only in the config file or with the CLI",
+            ));
+        }
+        self.api_key_command.write(own, "apiKeyCommand");
         self.api_key.write(own, "apiKey");
         self.headers.write(own, "headers");
         Ok(())
@@ -137,6 +152,8 @@ impl ProviderPatch {
         self.selected_models.write(own, "selectedModels");
         self.live_models.write(own, "liveModels");
         self.disabled.write(own, "disabled");
+        self.web_search.write(own, "webSearch");
+        self.max_tools.write(own, "maxTools");
         self.tool_profile.write(own, "toolProfile");
         self.max_concurrent_requests
             .write(own, "maxConcurrentRequests");
@@ -259,10 +276,11 @@ impl Control {
             let provider = patch.write_address(&mut own, old.as_ref())?;
             let is_moved = old
                 .as_ref()
-                .is_some_and(|old| old.base_url != provider.base_url);
+                .is_some_and(|old| old.base_url != provider.base_url)
+                && own.get("baseUrl").is_some();
             if is_moved && trust == Trust::Route {
                 dropped = !provider.keys.is_empty() || !provider.config.headers.is_empty();
-                for key in ["apiKey", "apiKeyPool", "headers"] {
+                for key in ["apiKey", "apiKeyPool", "apiKeyCommand", "headers"] {
                     put(&mut own, key, ());
                 }
             }

@@ -23,6 +23,7 @@ pub enum Holder {
     Combo,
     Default,
     Roster,
+    Sidecar,
 }
 
 /// One place where a model is named.
@@ -99,6 +100,14 @@ impl Control {
         }
         for model in &config.subagent_models {
             add(Holder::Roster, "the roster", model);
+        }
+        for (holder, sidecar) in [
+            ("the helper for web search", &config.web_search_sidecar),
+            ("the helper for images", &config.vision_sidecar),
+        ] {
+            sidecar
+                .helper_model()
+                .inspect(|model| add(Holder::Sidecar, holder, model));
         }
         if let Some(model) = &config.injection_model {
             add(Holder::Default, "the preferred model for sub-agents", model);

@@ -237,6 +237,17 @@ impl Control {
             saved = saved.warn(self.set_tools(patch)?.warnings);
         }
         let changed = self.changed_role(&before, project);
+        let had_chain = |old: &&String| {
+            state
+                .config()
+                .subagent_model_fallback_by_model
+                .contains_key(*old)
+                && model.as_ref() != Some(*old)
+                && patch.fallback.is_none()
+        };
+        saved = saved.warn(before.model.as_ref().filter(had_chain).map(|old| {
+            format!("The fallback chain belongs to {old}, so it no longer covers this role.")
+        }));
         let problems = changed
             .role
             .iter()
@@ -392,7 +403,7 @@ impl Control {
             .collect();
         let mut saved = self.install_team(&order.team, &models, None, order.force)?;
         saved.note = Some(format!(
-            "Try this prompt: {}\n{}",
+            "The team is installed. Try this prompt: {}\n{}",
             saved.state.prompt, saved.state.server
         ));
         Ok(saved)
@@ -420,7 +431,7 @@ impl Control {
             .find(|role| is_member(&role.name) && !overwrite)
         {
             return Err(Error::Conflict(format!(
-                "{} exists, so nothing was written. Choose to replace it (--force), or keep yours",
+                "{} exists, so nothing was written. Choose to replace roles of the same names (--force in a terminal), or keep yours",
                 role.path.display()
             )));
         }
@@ -448,7 +459,7 @@ impl Control {
         }
         let routed = models.values().any(|model| state.snapshot.needs_ocx(model));
         saved = saved
-            .warn(self.unknown_models(models.values()))
+            .warn(self.unknown_models(models.values().collect::<indexmap::IndexSet<_>>()))
             .warn(routed.then(|| "Roles on routed models need ocx.".to_owned()));
         Ok(saved
             .warn(self.encrypted_task_warning(None))

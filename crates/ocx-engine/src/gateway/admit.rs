@@ -11,7 +11,7 @@ use ocx_wire::identity::{Identity, Source};
 use ocx_wire::item::Item;
 use ocx_wire::turn::Turn;
 
-use super::boundary::Incoming;
+use super::boundary::{Errand, Incoming};
 use super::shared::Gateway;
 use crate::agents::{Session, Sticky, Thread, Toolbox};
 use crate::home::{State, runs};
@@ -64,7 +64,17 @@ pub async fn admit<'r>(
     }
     let header =
         |name: &str| Some(String::from_utf8_lossy(incoming.headers.get(name)?.as_bytes()).into());
-    let identity = Identity::read(turn, header);
+    let identity = match &incoming.errand {
+        // It has no thread of its own, and must change nothing that is remembered of the agent's.
+        Some(Errand::Help {
+            source, session, ..
+        }) => Identity {
+            source: *source,
+            session: session.clone(),
+            ..Identity::default()
+        },
+        _ => Identity::read(turn, header),
+    };
     let run = header(runs::HEADER).filter(|id| runs::is_id(id));
     let (is_first, is_new_run) = gateway.agents.thread(identity.thread.as_deref(), |thread| {
         (
@@ -139,6 +149,23 @@ impl Request<'_> {
             .thread
             .as_deref()
             .filter(|_| !self.identity.is_helper() || self.identity.parent.is_some())
+    }
+
+    pub fn role(&self) -> &str {
+        match (&self.incoming.errand, self.identity.source) {
+            (Some(Errand::Help { role, .. }), _) => role,
+            (_, Source::Child) => self.thread.role.as_deref().unwrap_or("default"),
+            (_, Source::Main) => "main",
+            _ => self.identity.kind(),
+        }
+    }
+
+    /// The thread that pays.
+    pub fn payer(&self) -> Option<&String> {
+        match &self.incoming.errand {
+            Some(Errand::Help { thread, .. }) => thread.as_ref(),
+            _ => self.identity.thread.as_ref(),
+        }
     }
 
     /// Whether what agents and users write may be stored.

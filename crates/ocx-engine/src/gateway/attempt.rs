@@ -68,7 +68,22 @@ impl<'a> Attempt<'a> {
         let mut sequels = 0;
         loop {
             match self.round(exchange).await {
-                Ok(None) => return Ok(()),
+                Ok(None) => {
+                    // Only a request that passes without the tool shows that the tool was the cause.
+                    if let Some(words) = self.remedies.search_refusal.take() {
+                        self.call
+                            .request
+                            .gateway
+                            .providers
+                            .discovery
+                            .note_refused_search(
+                                self.call.candidate.target.slug.clone(),
+                                Some(words),
+                            )
+                            .await;
+                    }
+                    return Ok(());
+                }
                 Ok(Some(_)) if sequels == MAX_SEQUELS => {
                     return Err(Failure::new(
                         Kind::Rejected,
@@ -77,23 +92,18 @@ impl<'a> Attempt<'a> {
                     .into());
                 }
                 Ok(Some(sequel)) => {
-                    if sequel == Sequel::Intercepted {
-                        intercept::answer(self.call.request, exchange);
-                        if !exchange.client.outlet.actions.is_empty() {
-                            exchange.hand_over();
-                            return Ok(());
-                        }
-                        if self.remedies.forbids_calls() {
-                            return Err(intercept::give_up(self.call.request));
-                        }
-                        self.remedies.answered_rounds += 1;
-                        exchange.recorder.spend(Spent {
-                            requests: 1,
-                            ..Spent::default()
-                        });
+                    let usage = exchange
+                        .round
+                        .as_ref()
+                        .and_then(|round| round.reply.billed());
+                    let reply = exchange.end_round(AttemptOutcome::Served, None);
+                    if sequel == Sequel::Intercepted && !self.answer_calls(exchange).await? {
+                        exchange.hand_over(&usage.unwrap_or_default());
+                        return Ok(());
+                    }
+                    if matches!(sequel, Sequel::Intercepted | Sequel::Resumption) {
                         self.remedies.written = exchange.client.outlet.emitter.written().to_vec();
                     }
-                    let reply = exchange.end_round(AttemptOutcome::Served, None);
                     self.paused = reply
                         .filter(|_| matches!(sequel, Sequel::Continuation(_)))
                         .map(Reply::resumed);
@@ -105,6 +115,61 @@ impl<'a> Attempt<'a> {
                 Err(halt) => return Err(halt),
             }
         }
+    }
+
+    /// True if the model has to be called again, having left the client nothing to run.
+    async fn answer_calls(&mut self, exchange: &mut Exchange) -> Result<bool, Halt> {
+        intercept::answer(self.call.request, exchange).await?;
+        if !exchange.client.outlet.actions.is_empty() {
+            return Ok(false);
+        }
+        if self.remedies.forbids_calls() {
+            return Err(intercept::give_up(self.call.request));
+        }
+        self.remedies.answered_rounds += 1;
+        exchange.recorder.spend(Spent {
+            requests: 1,
+            ..Spent::default()
+        });
+        Ok(true)
+    }
+
+    /// This comes before the provider's slot is taken, since the helper may need that one.
+    async fn describe_images(&mut self, exchange: &mut Exchange) -> Result<(), Halt> {
+        let Call {
+            request,
+            candidate,
+            briefing,
+            bearer: Bearer::Key(provider, _),
+            ..
+        } = self.call
+        else {
+            return Ok(());
+        };
+        let is_needed = || {
+            request.turn.has_images()
+                && !request
+                    .state
+                    .snapshot
+                    .model(provider, &candidate.target.model)
+                    .images
+        };
+        if self.remedies.descriptions.is_some()
+            || request.config().vision_sidecar.helper().is_none()
+            || !is_needed()
+        {
+            return Ok(());
+        }
+        exchange.client.expect_long_wait();
+        let seen = exchange
+            .client
+            .wait(super::vision::describe(request))
+            .await?;
+        if briefing.shape == ocx_wire::reply::Shape::Turn {
+            exchange.client.outlet.emitter.extend_preface(seen.items);
+        }
+        self.remedies.descriptions = Some(seen.texts);
+        Ok(())
     }
 
     /// Rounds that fail spend the budget too, and a child that is past it gets no more of them.
@@ -135,6 +200,7 @@ impl<'a> Attempt<'a> {
         }
         // What has been written of a reply cannot be written again.
         let can_start_over = !exchange.client.outlet.committed && self.remedies.sequel.is_none();
+        let is_expired = cause.status == Some(401);
         let setback = Setback {
             failure: &cause,
             target: &candidate.target,
@@ -142,7 +208,7 @@ impl<'a> Attempt<'a> {
             credential: &self.credential,
             lost_connection: std::mem::take(&mut self.lost_connection),
         };
-        if (can_start_over || setback.lost_connection)
+        if (can_start_over || setback.lost_connection || is_expired)
             && let Some(remedy) = self.remedies.adopt(request, &setback)
         {
             tracing::debug!(
@@ -164,6 +230,7 @@ impl<'a> Attempt<'a> {
         let Call {
             candidate, bearer, ..
         } = self.call;
+        self.describe_images(exchange).await?;
         exchange
             .recorder
             .round_began(&candidate.target, bearer.label());
@@ -232,7 +299,10 @@ impl<'a> Attempt<'a> {
                             "ocx was restarted with another {name} than this terminal's, and will not bill that one. Quit Codex, and go on with `ocx codex resume`"
                         ),
                     )),
-                    None => Credential::for_provider(provider, *key),
+                    None => {
+                        Credential::for_provider(provider, *key, self.remedies.rejected.as_ref())
+                            .await
+                    }
                 }
             }
             Bearer::Caller(caller) => Ok(caller.credential.clone()),
@@ -263,6 +333,7 @@ impl<'a> Attempt<'a> {
         let client = &mut exchange.client;
         self.credential = client.wait(self.find_credential()).await??;
         let outbound = self.call.encode(&self.remedies, &self.credential)?;
+        self.remedies.offered_search = outbound.offers_search;
         let mut tape = self.reel.map(|reel| {
             reel.tape(
                 request.id,

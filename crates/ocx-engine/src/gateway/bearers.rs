@@ -69,11 +69,7 @@ pub fn for_target<'r>(request: &'r Request<'_>, target: &Target) -> Vec<Bearer<'
                 .keys
                 .iter()
                 .filter(|key| {
-                    request
-                        .incoming
-                        .only_key
-                        .as_ref()
-                        .is_none_or(|id| key.id == *id)
+                    !matches!(&request.incoming.errand, Some(super::boundary::Errand::Key(id)) if key.id != *id)
                 })
                 .map(|key| Bearer::Key(provider, Some(key)))
                 .collect(),

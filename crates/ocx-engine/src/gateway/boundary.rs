@@ -5,6 +5,7 @@ use futures_util::stream::BoxStream;
 use http::header::RETRY_AFTER;
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 use ocx_wire::failure::Failure;
+use ocx_wire::identity::Source;
 
 /// Tells Codex that input counts include replayed reasoning. Without it Codex adds its own
 /// estimate, and compacts early.
@@ -24,8 +25,20 @@ pub struct Incoming {
     pub compressed: Option<Bytes>,
     /// The client is on this machine.
     pub local: bool,
-    /// For a test of one of a provider's keys, by its id.
-    pub only_key: Option<String>,
+    pub errand: Option<Errand>,
+}
+
+/// Why ocx makes a request of its own.
+pub enum Errand {
+    /// To test one of a provider's keys, by its id.
+    Key(String),
+    /// For an agent, whose thread and session are billed.
+    Help {
+        source: Source,
+        thread: Option<String>,
+        session: Option<String>,
+        role: String,
+    },
 }
 
 /// An HTTP error, ours or the native backend's.

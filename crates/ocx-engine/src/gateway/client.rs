@@ -130,14 +130,15 @@ impl Client {
 
     /// Opens the reply with these notes, so that the client keeps them.
     pub fn carry(&mut self, delivery: Delivery) {
-        self.outlet.emitter.set_preface(delivery.items());
+        self.outlet.emitter.extend_preface(delivery.items());
         self.delivery = delivery;
     }
 
     /// Forgets what was written and not committed. Its notes wait for another request.
     pub fn start_over(&mut self) {
         if !self.outlet.committed {
-            self.carry(Delivery::default());
+            self.outlet.emitter.discard_all();
+            self.delivery = Delivery::default();
         }
     }
 
@@ -151,6 +152,14 @@ impl Client {
                 .note_spawn(self.thread.as_deref(), spawn);
         }
         self.outlet.emitter.take()
+    }
+
+    /// Sends what has been written, so that it shows before a wait.
+    pub async fn flush(&mut self) {
+        if self.outlet.committed && self.outlet.emitter.has_events() {
+            let events = self.take_events();
+            self.send(events).await;
+        }
     }
 
     pub async fn begin(&mut self) {

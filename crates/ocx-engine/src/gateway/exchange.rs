@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use async_fn_stream::StreamEmitter;
+use ocx_wire::activity::Action;
 use ocx_wire::event::{Finish, Usage};
 use ocx_wire::failure::{Failure, Kind};
 use ocx_wire::reply::{Ending, Reply};
@@ -74,10 +75,7 @@ impl Exchange {
             return Ok(());
         };
         while round.reply.ending.is_none() && !is_enough(round, &self.client) {
-            if self.client.outlet.committed && self.client.outlet.emitter.has_events() {
-                let events = self.client.take_events();
-                self.client.send(events).await;
-            }
+            self.client.flush().await;
             round.read(&mut self.client).await?;
         }
         Ok(())
@@ -110,13 +108,8 @@ impl Exchange {
     }
 
     /// Ends a reply whose remaining calls are the client's to run.
-    pub fn hand_over(&mut self) {
-        let Some(round) = &mut self.round else { return };
-        self.client
-            .outlet
-            .emitter
-            .complete(Finish::Stop, &round.reply.billed().unwrap_or_default());
-        round.reply.ending = Some(Ending::Working);
+    pub fn hand_over(&mut self, usage: &Usage) {
+        self.client.outlet.emitter.complete(Finish::Stop, usage);
     }
 
     /// Streams the rest of the last round, and ends the client's stream and the record.
@@ -205,6 +198,12 @@ impl Exchange {
     /// Closes the record of a reply that was written whole.
     fn close(&mut self, outcome: Outcome, status: Status) {
         let outlet = &mut self.client.outlet;
+        self.recorder.work.actions.extend(
+            outlet
+                .searches
+                .drain(..)
+                .map(|query| (Action::search(query), StepOutcome::Done)),
+        );
         self.recorder.work.actions.extend(
             outlet
                 .actions

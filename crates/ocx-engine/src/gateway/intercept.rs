@@ -12,6 +12,10 @@ use super::exchange::Exchange;
 use crate::ledger::{StepOutcome, WarningKind};
 use ocx_wire::failure::{Failure, Kind};
 
+use super::search;
+
+const MAX_QUERY_BYTES: usize = 2000;
+
 /// The tool that this call may not use, itself or from a script.
 fn denied_tool(rules: &ToolRules, call: &Call<'_>) -> Option<String> {
     let name = call.name.decode();
@@ -23,38 +27,107 @@ fn denied_tool(rules: &ToolRules, call: &Call<'_>) -> Option<String> {
         .find(|tool| !rules.permits(None, tool))
 }
 
+fn is_search(call: &Call<'_>) -> bool {
+    call.name.escaped() == ocx_wire::search::FUNCTION && call.namespace.is_none()
+}
+
 pub fn interceptor(request: &Request<'_>) -> Option<Interceptor> {
-    let rules = request.tool_rules()?.clone();
-    Some(Box::new(move |call| denied_tool(&rules, call).is_some()))
+    let rules = request.tool_rules().cloned();
+    let searches = search::has_function(request, request.turn);
+    if rules.is_none() && !searches {
+        return None;
+    }
+    Some(Box::new(move |call| {
+        searches && is_search(call)
+            || rules
+                .as_ref()
+                .is_some_and(|rules| denied_tool(rules, call).is_some())
+    }))
 }
 
 /// Writes a result for each call that was intercepted.
-pub fn answer(request: &Request<'_>, exchange: &mut Exchange) {
+pub async fn answer(request: &Request<'_>, exchange: &mut Exchange) -> Result<(), Halt> {
     for item in std::mem::take(&mut exchange.client.outlet.intercepted) {
         let Item::Call(call) = read_item(&item) else {
             continue;
         };
-        let Some(tool) = request
+        let (outcome, result) = match request
             .tool_rules()
             .and_then(|rules| denied_tool(rules, &call))
-        else {
-            continue;
+        {
+            Some(tool) => (StepOutcome::Denied, refuse(request, &tool)),
+            None => match answer_search(request, &call, exchange).await? {
+                Ok(results) => (StepOutcome::Done, results),
+                Err(cause) => (StepOutcome::Failed, format!("Failed to search: {cause}")),
+            },
         };
-        if let Some(thread) = request.agent() {
-            request.gateway.warn(
-                thread,
-                WarningKind::DeniedTool,
-                &format!("denied {tool}"),
-                || format!("It called {tool}, which its role may not use. The call was not run."),
-            );
-        }
         exchange
             .recorder
             .work
             .actions
-            .push((Action::of(&call), StepOutcome::Denied));
-        exchange.client.outlet.answer(&item, format!("{NOT_RUN}: the user has denied `{tool}` to your role. Do not work around that. Go on without it, and say in your report what you could not do."));
+            .push((Action::of(&call), outcome));
+        exchange.client.outlet.answer(&item, result);
     }
+    Ok(())
+}
+
+fn refuse(request: &Request<'_>, tool: &str) -> String {
+    if let Some(thread) = request.agent() {
+        request.gateway.warn(
+            thread,
+            WarningKind::DeniedTool,
+            &format!("denied {tool}"),
+            || format!("It called {tool}, which its role may not use. The call was not run."),
+        );
+    }
+    format!(
+        "{NOT_RUN}: the user has denied `{tool}` to your role. Do not work around that. Go on without it, and say in your report what you could not do."
+    )
+}
+
+/// A search that fails is a result like any other.
+async fn answer_search(
+    request: &Request<'_>,
+    call: &Call<'_>,
+    exchange: &mut Exchange,
+) -> Result<Result<String, String>, Halt> {
+    let query = ocx_wire::json::Object::parse(&call.arguments.decode())
+        .and_then(|arguments| arguments.string("query"));
+    let Some(query) =
+        query.filter(|query| !query.trim().is_empty() && query.len() <= MAX_QUERY_BYTES)
+    else {
+        return Ok(Err(format!(
+            "give a `query` of at most {MAX_QUERY_BYTES} bytes."
+        )));
+    };
+    let limit = request.config().web_search_sidecar.max_searches();
+    let made = exchange
+        .recorder
+        .work
+        .actions
+        .iter()
+        .filter(|(action, _)| action.tool == ocx_wire::search::FUNCTION)
+        .count();
+    if made >= limit as usize {
+        return Ok(Err(format!(
+            "the limit of {limit} searches in a row is reached. Go on with what you have."
+        )));
+    }
+    exchange
+        .client
+        .outlet
+        .emitter
+        .item(ocx_wire::search::shown(&query));
+    exchange.client.flush().await;
+    let found = exchange.client.wait(search::run(request, &query)).await?;
+    if let (Err(cause), Some(thread)) = (&found, request.agent()) {
+        request
+            .gateway
+            .warn(thread, WarningKind::Sidecar, cause, || {
+                format!("A search failed: {cause}")
+            });
+    }
+    Ok(found)
 }
 
 /// For a model that goes on making such calls when it may make none.

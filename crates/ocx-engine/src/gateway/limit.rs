@@ -184,13 +184,21 @@ impl Bounds {
                 continue;
             };
             let subject = bound.subject();
+            let share = if self
+                .reached(gateway, 1.0)
+                .any(|(spent, ..)| spent.span == bound.span)
+            {
+                "All"
+            } else {
+                "80 %"
+            };
             gateway.warn(
                 owner,
                 WarningKind::Budget,
-                &format!("{:?} {limit}", bound.span),
+                &format!("{share} {:?} {limit}", bound.span),
                 || {
                     format!(
-                        "80 % of the budget for {subject} ({limit}) is spent. {}",
+                        "{share} of the budget for {subject} ({limit}) is spent. {}",
                         bound.advice(key)
                     )
                 },

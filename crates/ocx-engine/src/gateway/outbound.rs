@@ -16,6 +16,7 @@ use ocx_wire::envelope::NUDGE;
 use ocx_wire::failure::{Failure, Kind};
 use ocx_wire::relay::{self, Rules};
 use ocx_wire::reply::{Relayed, Reply, Sequel, Shape, Silence, Translated};
+use ocx_wire::search::Offered;
 use ocx_wire::size::PromptSize;
 use ocx_wire::turn::Turn;
 use url::Url;
@@ -43,6 +44,7 @@ pub struct Outbound {
     pub size: Option<PromptSize>,
     /// The provider's events pass through as they are.
     pub relayed: bool,
+    pub offers_search: bool,
 }
 
 /// Everything that decides what one round sends.
@@ -61,10 +63,11 @@ impl Call<'_> {
         remedies: &Remedies,
         credential: &Credential,
     ) -> Result<Outbound, Failure> {
-        if remedies.written.is_empty() {
+        if remedies.written.is_empty() && remedies.descriptions.is_none() {
             return self.encode_turn(remedies, credential);
         }
-        let turn = responses::extended(self.request.turn, &remedies.written);
+        let mut turn = responses::extended(self.request.turn, &remedies.written);
+        turn.replace_images(remedies.descriptions.as_deref().unwrap_or_default());
         let request = Request {
             turn: &turn,
             ..self.request.clone()
@@ -143,10 +146,11 @@ impl Call<'_> {
             candidate,
             ..
         } = self;
-        let model = request
+        let mut model = request
             .state
             .snapshot
             .model(provider, &candidate.target.model);
+        model.searches &= remedies.search_refusal.is_none();
         if !model.tools && !request.turn.tools.is_empty() {
             return Err(Failure::new(
                 Kind::Rejected,
@@ -168,11 +172,14 @@ impl Call<'_> {
         };
         let options = Options {
             effort: effort.as_deref(),
+            search: super::search::offered(request, turn, &model, provider.dialect()),
+            resumes: remedies.sequel == Some(Sequel::Resumption),
             ..self.options(provider, &model, &caps, remedies)
         };
 
         let dialect = provider.dialect();
         let encoded = dialect.encode(turn, &options);
+        self.check_tools(&encoded, &caps)?;
         let mut headers = credential.headers.clone();
         for (name, value) in encoded.headers {
             if let Ok(value) = value.try_into() {
@@ -184,8 +191,10 @@ impl Call<'_> {
         } else {
             Silence::after(turn)
         };
+        let offers_search = options.search == Offered::Hosted;
         let writer = Translated::new(dialect, &options, encoded.tools, briefing.shape.clone())
             .taking_silence_as(silence)
+            .structured(turn.output_format.is_some())
             .estimating_input(encoded.size.total_tokens());
         Ok(Outbound {
             url: provider.generate_url(&candidate.target.model),
@@ -196,7 +205,36 @@ impl Call<'_> {
             effort,
             size: Some(encoded.size),
             relayed: false,
+            offers_search,
         })
+    }
+
+    /// No tool is left out without a word.
+    fn check_tools(
+        &self,
+        encoded: &ocx_wire::dialect::Encoded,
+        caps: &Caps,
+    ) -> Result<(), Failure> {
+        let Some(limit) = caps.max_tools else {
+            return Ok(());
+        };
+        if encoded.tool_count > limit {
+            return Err(Failure::new(
+                Kind::Rejected,
+                format!(
+                    "it takes {limit} tools, and this request has {}. Run `ocx config set toolSearch true` and start a new Codex session, so that tools load when they are needed; or switch some MCP servers off",
+                    encoded.tool_count
+                ),
+            ));
+        }
+        if let Some(thread) = self
+            .request
+            .agent()
+            .filter(|_| !encoded.unloaded.is_empty())
+        {
+            self.request.gateway.warn(thread, crate::ledger::WarningKind::Unenforced, "tool limit", || format!("Its provider takes {limit} tools, so those that it found first were unloaded. It was told, and can find them again."));
+        }
+        Ok(())
     }
 
     /// Codex asks for a summary without its tools. They lead the prompt, so leaving them out would
@@ -351,6 +389,7 @@ impl Call<'_> {
             effort,
             size: None,
             relayed: !briefing.is_last_report(),
+            offers_search: false,
         }
     }
 }

@@ -7,7 +7,6 @@ use std::time::Instant;
 use ocx_policy::route::Target;
 use ocx_wire::event::Usage;
 use ocx_wire::failure::{Failure, Kind};
-use ocx_wire::identity::Source;
 
 use super::admit::Request;
 use super::limit::Bounds;
@@ -52,6 +51,7 @@ impl Recorder {
             kind: kind.to_owned(),
             requested_model: model.to_owned(),
             requested_effort: None,
+            is_agent: request.agent().is_some() && !ledger::HELPING_KINDS.contains(&kind),
             ..Self::blank_record(request)
         };
         Self::start(
@@ -64,11 +64,7 @@ impl Recorder {
 
     fn blank_record(request: &Request<'_>) -> ledger::Request {
         let identity = &request.identity;
-        let role = match identity.source {
-            Source::Child => request.thread.role.as_deref().unwrap_or("default"),
-            Source::Main => "main",
-            _ => identity.kind(),
-        };
+
         let effort = identity
             .selected_effort
             .as_ref()
@@ -77,10 +73,10 @@ impl Recorder {
             request_id: Some(request.id.to_owned()),
             started_ms: now_ms(),
             session_id: identity.session.clone(),
-            thread_id: identity.thread.clone(),
+            thread_id: request.payer().cloned(),
             parent_id: identity.parent.clone(),
             kind: identity.kind().to_owned(),
-            role: role.to_owned(),
+            role: request.role().to_owned(),
             requested_model: request.turn.model.clone(),
             requested_effort: effort.filter(|effort| effort.len() < 32).cloned(),
             is_agent: request.agent().is_some(),
@@ -269,7 +265,8 @@ impl Recorder {
         }
         self.wait_ended();
         self.round_ended(AttemptOutcome::Cancelled, None);
-        let has_called = self.is_billed() || self.record.served_model.is_some();
+        let is_help = ledger::HELPING_KINDS.contains(&&*self.record.kind);
+        let has_called = !is_help && (self.is_billed() || self.record.served_model.is_some());
         self.spend(Spent {
             requests: has_called.into(),
             ..Spent::default()

@@ -21,12 +21,17 @@ pub struct Remedies {
     /// Model turns before this input position are left out.
     pub trim_before: usize,
     trims: u32,
-    /// An account's credential that the backend refused.
+    /// A credential that was refused, and can be renewed.
     pub rejected: Option<Credential>,
     /// An unusable reply has been asked for again.
     pub resampled: bool,
     pub connection: Connection,
     pub sequel: Option<Sequel>,
+    /// The last round offered the provider's own search; and the words in which it was refused.
+    pub offered_search: bool,
+    pub search_refusal: Option<String>,
+    /// What stands in for the turn's images.
+    pub descriptions: Option<Vec<String>>,
     /// How many rounds have ended in calls that ocx answered.
     pub answered_rounds: u32,
     /// The reply so far, once ocx has answered calls in it.
@@ -83,6 +88,22 @@ impl Remedies {
                 self.resampled = true;
                 Some("another sample")
             }
+            (Kind::Rejected | Kind::Auth | Kind::NotFound, Bearer::Key(..))
+                if self.offered_search
+                    && request.incoming.errand.is_none()
+                    && blames_search(setback.failure) =>
+            {
+                self.search_refusal = Some(setback.credential.redact(&setback.failure.message));
+                Some("no web search")
+            }
+            (Kind::Auth, Bearer::Key(_, Some(key)))
+                if key.command.is_some()
+                    && setback.failure.status == Some(401)
+                    && self.rejected.is_none() =>
+            {
+                self.rejected = Some(setback.credential.clone());
+                Some("a new token")
+            }
             (Kind::Rejected, Bearer::Key(provider, _)) => {
                 let health = &request.gateway.providers.health;
                 let caps = request
@@ -131,4 +152,17 @@ impl Remedies {
         self.trims += 1;
         true
     }
+}
+
+/// A server that knows only functions complains of the tool's type, or of what a function would have.
+fn blames_search(failure: &Failure) -> bool {
+    let words = failure.message.to_lowercase();
+    let is_about_shape = words.contains("tool")
+        && ["type", "input_schema", "support"]
+            .iter()
+            .any(|word| words.contains(word));
+    ["search", "grounding", "serversidetool", "server_side_tool"]
+        .iter()
+        .any(|word| words.contains(word))
+        || failure.kind == Kind::Rejected && is_about_shape
 }

@@ -27,6 +27,7 @@ pub struct Gateway {
     pub(super) orders: Orders,
     pub(super) meters: Meters,
     pub(super) writes: Writes,
+    pub(super) descriptions: super::vision::Descriptions,
 }
 
 impl Gateway {
@@ -43,6 +44,7 @@ impl Gateway {
             orders: Orders::new(home.paths.orders_mark(), ledger.clone()),
             meters: Meters::new(ledger.clone()),
             writes: Writes::default(),
+            descriptions: Default::default(),
             home,
             providers,
             agents,

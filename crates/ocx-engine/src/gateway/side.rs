@@ -135,7 +135,7 @@ impl Gateway {
             body: request.encoded().into(),
             compressed: None,
             local: incoming.local,
-            only_key: None,
+            errand: None,
         };
         let (headers, mut response) = Collected::whole(self.respond(triggered).await).await?;
 

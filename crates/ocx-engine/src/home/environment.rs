@@ -9,6 +9,8 @@ use ocx_policy::snapshot::Snapshot;
 
 use crate::base::variable;
 
+pub const EXA_KEY: &str = "EXA_API_KEY";
+
 /// A preset's key that belongs to a gateway, because a variable sends the vendor's own tools there.
 pub struct Gateway {
     pub url_variable: String,
@@ -65,6 +67,25 @@ pub(super) fn follow_gateways(config: &mut Config) -> Vec<String> {
     warnings
 }
 
+/// Takes a cloud's region and project from its usual variables, where the config names none.
+pub(super) fn fill_places(config: &mut Config) {
+    for (name, provider) in &mut config.providers {
+        let Some(cloud) = presets::named(provider.preset.as_ref().unwrap_or(name))
+            .and_then(|preset| preset.cloud)
+        else {
+            continue;
+        };
+        let first = |names: &[&str]| {
+            names
+                .iter()
+                .find_map(|name| variable(name))
+                .filter(|value| ocx_policy::clouds::is_label(value))
+        };
+        provider.region = provider.region.take().or_else(|| first(cloud.region_env));
+        provider.project = provider.project.take().or_else(|| first(cloud.project_env));
+    }
+}
+
 pub(super) fn lacks_key(provider: &Provider) -> bool {
     let is_unset = |name: &str| variable(name).is_none();
     match &provider.keys[..] {
@@ -86,6 +107,16 @@ pub fn deciding_variables(snapshot: &Snapshot) -> BTreeSet<String> {
             .and_then(env_reference)
             .map(str::to_owned),
     );
+    let search = &snapshot.config.web_search_sidecar;
+    if search.helper() == Some(ocx_policy::config::Helper::Exa) {
+        names.extend(
+            search
+                .exa_api_key
+                .as_deref()
+                .map_or(Some(EXA_KEY), env_reference)
+                .map(str::to_owned),
+        );
+    }
     for provider in snapshot.providers.values() {
         let values = provider
             .keys
@@ -104,6 +135,13 @@ pub fn deciding_variables(snapshot: &Snapshot) -> BTreeSet<String> {
                 .map(str::to_owned),
         );
         names.extend(provider.preset.into_iter().flat_map(Preset::url_variables));
+        let cloud = provider.preset.and_then(|preset| preset.cloud);
+        names.extend(
+            cloud
+                .into_iter()
+                .flat_map(|cloud| cloud.region_env.iter().chain(cloud.project_env))
+                .map(|name| (*name).to_owned()),
+        );
     }
     names
 }

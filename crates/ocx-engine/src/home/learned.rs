@@ -45,6 +45,8 @@ pub struct Learned {
     pub natives_fetched_ms: i64,
     /// A login that only Codex can see: whether it is a ChatGPT one.
     pub keyring_login: Option<bool>,
+    /// By model: when its provider refused its own search tool, and in what words.
+    pub refused_search: HashMap<String, (i64, String)>,
 }
 
 /// A file's size and time, which tell that it changed. None when it is missing.

@@ -1,6 +1,7 @@
 //! The current snapshot, rebuilt when the files behind it change. A bad edit leaves the last good
 //! one in place.
 
+use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 
 use ocx_codex::home::{CodexHome, Login};
@@ -17,6 +18,9 @@ use super::environment;
 use super::learned::{Learned, Stamp, Store, stamp};
 use super::paths::Paths;
 use crate::base::{Error, Result, offload, variable};
+
+/// How long a provider's search stays off after it was refused.
+const REFUSAL_LIFETIME_MS: i64 = 86_400_000;
 
 /// The snapshot that requests and commands read, and what was noticed while building it.
 pub struct State {
@@ -49,6 +53,8 @@ struct Inputs {
     accounts: Vec<String>,
     legacy_fallbacks: Vec<(String, Vec<String>)>,
     delegates: bool,
+    has_mcp: bool,
+    refused_search: HashMap<String, String>,
     learned: Arc<Learned>,
 }
 
@@ -65,6 +71,8 @@ impl PartialEq for Inputs {
             &other.accounts,
             &other.legacy_fallbacks,
         ) && self.delegates == other.delegates
+            && self.has_mcp == other.has_mcp
+            && self.refused_search == other.refused_search
             && Arc::ptr_eq(&self.learned, &other.learned)
     }
 }
@@ -137,10 +145,18 @@ impl Inputs {
             (login, _) => login,
         };
         let roles = roles::find(home, None);
+        let codex = home.config().ok();
         let delegates = !roles.is_empty()
-            || home
-                .config()
-                .is_ok_and(|config| config.item("agents").is_some() || wiring::v2_flag(&config));
+            || codex
+                .as_ref()
+                .is_some_and(|config| config.item("agents").is_some() || wiring::v2_flag(config));
+        let recent = learned
+            .refused_search
+            .iter()
+            .filter(|(_, (at_ms, _))| crate::base::now_ms() - at_ms < REFUSAL_LIFETIME_MS);
+        let refused_search = recent
+            .map(|(model, (_, words))| (model.clone(), words.clone()))
+            .collect();
         let roles = roles
             .into_iter()
             .filter(|role| !role.legacy_fallback.is_empty());
@@ -153,6 +169,8 @@ impl Inputs {
             accounts: account_names(paths),
             legacy_fallbacks,
             delegates,
+            has_mcp: codex.as_ref().is_some_and(wiring::has_mcp),
+            refused_search,
             learned,
         }
     }
@@ -164,6 +182,7 @@ impl Inputs {
         let mut config = loaded.config;
         let detected = detect(&mut config, &self.learned);
         warnings.extend(environment::follow_gateways(&mut config));
+        environment::fill_places(&mut config);
         let providers: Vec<_> = config
             .providers
             .iter()
@@ -194,13 +213,15 @@ impl Inputs {
             accounts: self.accounts.clone(),
             legacy_fallbacks: self.legacy_fallbacks.clone(),
             delegates: self.delegates,
+            has_mcp: self.has_mcp,
+            refused_search: self.refused_search.clone(),
             keyless: keyless.map(|provider| provider.name.clone()).collect(),
         };
         let snapshot = Snapshot::new(config, known).map_err(|error| in_config(paths, error))?;
         let entries = serde_json::to_string(&snapshot.entries).unwrap_or_default();
         let all = format!(
-            "{} {:?} {} {entries}",
-            self.text, self.login, self.learned.natives_digest
+            "{} {} {:?} {} {entries}",
+            self.text, self.has_mcp, self.login, self.learned.natives_digest
         );
         Ok(State {
             snapshot,

@@ -28,7 +28,8 @@ pub use self::messages::{Introduction, Message, Naming};
 pub use self::metrics::Metrics;
 pub use self::read::{Grouping, RequestFilter, UsageOrder, UsageQuery, UsageRow};
 pub use self::records::{
-    AttemptOutcome, AttemptRecord, Outcome, Request, Status, StepOutcome, Tokens, WarningKind,
+    AttemptOutcome, AttemptRecord, HELPING_KINDS, Outcome, Request, Status, StepOutcome, Tokens,
+    WarningKind,
 };
 pub use self::sessions::Kept;
 pub use self::spending::{Span, Spent};

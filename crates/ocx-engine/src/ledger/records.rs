@@ -7,6 +7,9 @@ use rusqlite::types::{FromSql, FromSqlError, FromSqlResult, ToSql, ToSqlOutput, 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+/// The kinds of request that ocx makes for an agent. They add to its cost, and are none of its own requests.
+pub const HELPING_KINDS: [&str; 2] = ["search", "vision"];
+
 /// Counts of tokens.
 #[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -233,6 +236,8 @@ stored_words! {
         Budget = "budget",
         SpawnRefused = "spawn_refused",
         DeniedTool = "denied_tool",
+        /// A search or the description of an image failed.
+        Sidecar = "sidecar",
         /// A setting cannot be held to for this agent.
         Unenforced = "unenforced",
     }

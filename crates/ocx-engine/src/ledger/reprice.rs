@@ -58,7 +58,10 @@ fn reprice_one(
     rows::save(transaction, Some(new.id), &new, None)?;
     rows::add_to_usage(transaction, &old, -1)?;
     rows::add_to_usage(transaction, &new, 1)?;
-    if new.is_agent || new.request_id.is_none() {
+    if new.is_agent
+        || super::records::HELPING_KINDS.contains(&&*new.kind)
+        || new.request_id.is_none()
+    {
         let agent = "UPDATE agents SET cost = coalesce(cost, 0) + ?, unpriced = max(unpriced - ?, 0) WHERE thread = ?";
         transaction
             .prepare_cached(agent)?

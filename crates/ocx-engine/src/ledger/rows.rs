@@ -6,7 +6,9 @@ use rusqlite::{Row, Transaction, params};
 use super::database::day_of;
 use super::masking::storable;
 use super::messages::{Introduction, Naming};
-use super::records::{AttemptOutcome, AttemptRecord, Outcome, Request, Status, Tokens};
+use super::records::{
+    AttemptOutcome, AttemptRecord, HELPING_KINDS, Outcome, Request, Status, Tokens,
+};
 
 const TASK_CHARS: usize = 200;
 
@@ -183,6 +185,26 @@ pub fn add_to_totals(
 ) -> rusqlite::Result<()> {
     if request.is_agent {
         add_to_agent(transaction, request, status)?;
+    } else if HELPING_KINDS.contains(&&*request.kind) {
+        let Tokens {
+            input_tokens,
+            cached_tokens,
+            cache_write_tokens,
+            output_tokens,
+            reasoning_tokens,
+        } = request.usage;
+        let update = format!("UPDATE agents SET {ADD} WHERE thread = ?9");
+        transaction.prepare_cached(&update)?.execute(params![
+            input_tokens,
+            cached_tokens,
+            cache_write_tokens,
+            output_tokens,
+            reasoning_tokens,
+            request.cost_usd,
+            request.unpriced,
+            0,
+            request.thread_id
+        ])?;
     }
     add_to_usage(transaction, request, 1)
 }

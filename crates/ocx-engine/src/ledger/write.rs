@@ -162,7 +162,7 @@ impl Writer {
                     message,
                 } => drop(steps::save_warning(&transaction, thread, *kind, message)?),
                 Message::Interrupted { parent, target } => {
-                    drop(rows::cancel_agent(&transaction, parent, target)?)
+                    rows::cancel_agent(&transaction, parent, target)?;
                 }
                 Message::Delivered(note) => drop(steering::save_note(&transaction, note)?),
                 Message::Session(id, kept) => drop(super::sessions::save(&transaction, id, kept)?),

@@ -47,13 +47,40 @@ pub struct Credential {
 }
 
 impl Credential {
-    /// `key` is none for a provider with no key in the config.
-    pub fn for_provider(provider: &Provider, key: Option<&KeySource>) -> Result<Self, Failure> {
+    /// `key` is none for a provider with no key in the config. `refused` is one that has just got a 401.
+    pub async fn for_provider(
+        provider: &Provider,
+        key: Option<&KeySource>,
+        refused: Option<&Self>,
+    ) -> Result<Self, Failure> {
         let add_key = format!("run `ocx account add-key {}`", provider.name);
         let usual = provider.usual_key_env();
         let named = key.map_or(usual.first().copied(), |key| env_reference(&key.source));
+        let command = key.and_then(|key| key.command.as_deref());
+        if let Some(cloud) = provider.cloud().filter(|_| {
+            provider
+                .base_url
+                .path()
+                .contains(ocx_policy::clouds::NO_PROJECT)
+        }) {
+            return Err(Failure::new(
+                Kind::Auth,
+                format!(
+                    "it has no project. Set {}, or run `ocx provider edit {} --project ID`.",
+                    cloud.project_env.join(" or "),
+                    provider.name
+                ),
+            ));
+        }
         let fix = match named {
+            _ if command.is_some() => {
+                "Run that command yourself to see why, and sign in again if it asks.".to_owned()
+            }
             Some(name) => format!("Set {name} to a valid key and restart ocx, or {add_key}."),
+            None if let Some(key) = key.filter(|_| provider.keys.len() > 1) => format!(
+                "Remove the key {} of {}, and add one that works.",
+                key.id, provider.name
+            ),
             None => format!(
                 "Correct `providers.{}.apiKey`, or {add_key}.",
                 provider.name
@@ -61,6 +88,20 @@ impl Credential {
         };
         let unusable = |cause: String| Failure::new(Kind::Auth, format!("{cause}. {fix}"));
         let secret = match key {
+            _ if let Some(words) = command => {
+                let is_refused = |token: &str| {
+                    refused.is_some_and(|old| old.secrets.iter().any(|secret| secret == token))
+                };
+                Some(
+                    super::key_commands::token(
+                        words,
+                        provider.config.api_key_command_ttl_sec,
+                        is_refused,
+                    )
+                    .await
+                    .map_err(unusable)?,
+                )
+            }
             Some(key) => Some(resolve(&key.source).map_err(unusable)?),
             None => usual.iter().find_map(|name| variable(name)),
         };
@@ -68,10 +109,11 @@ impl Credential {
             return Err(unusable("there is no key".to_owned()));
         }
         let mut credential = Self::default();
-        if provider.dialect() == Dialect::Anthropic {
-            credential
-                .headers
-                .insert("anthropic-version", HeaderValue::from_static("2023-06-01"));
+        if provider.dialect() == Dialect::Anthropic && !provider.caps().model_in_path {
+            credential.headers.insert(
+                "anthropic-version",
+                HeaderValue::from_static(ocx_wire::dialect::ANTHROPIC_VERSION),
+            );
         }
         if let Some(secret) = secret {
             let (name, prefix) = provider.key_header();
@@ -90,6 +132,13 @@ impl Credential {
             .secrets
             .extend(in_query.map(|(_, value)| value.into_owned()));
         Ok(Self { fix, ..credential })
+    }
+
+    /// For a service that takes its key in one header.
+    pub fn in_header(name: &str, source: &str) -> Result<Self, String> {
+        let mut credential = Self::default();
+        credential.add(name, "", resolve(source)?)?;
+        Ok(credential)
     }
 
     pub fn for_chatgpt(

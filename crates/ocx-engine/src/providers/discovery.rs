@@ -126,9 +126,7 @@ impl Discovery {
         let routed = async {
             self.probe_local_servers(freshness).await;
             let state = self.home.reload();
-            let live = |provider: &&Provider| {
-                !provider.config.disabled && provider.config.live_models != Some(false)
-            };
+            let live = |provider: &&Provider| !provider.config.disabled && provider.lists_models();
             let listings = state
                 .snapshot
                 .providers
@@ -169,6 +167,7 @@ impl Discovery {
                     0,
                     Duration::from_millis(500),
                 )
+                .await
                 .ok()?;
                 lister.has_models().await.then(|| provider.name.clone())
             });
@@ -178,9 +177,23 @@ impl Discovery {
         }
     }
 
+    /// Leaves a model's own search off for a day. With no `words`, lets all of a provider's be tried again.
+    pub async fn note_refused_search(self: &Arc<Self>, name: String, words: Option<String>) {
+        if words.is_none() && self.home.learned.get().refused_search.is_empty() {
+            return;
+        }
+        self.learn(move |learned| match words {
+            Some(words) => drop(learned.refused_search.insert(name, (now_ms(), words))),
+            None => learned
+                .refused_search
+                .retain(|model, _| model.split('/').next() != Some(&name)),
+        })
+        .await;
+    }
+
     /// Asks one provider now, whatever is known of it.
     pub async fn relist(self: &Arc<Self>, provider: &Provider) {
-        if !provider.config.disabled && provider.config.live_models != Some(false) {
+        if !provider.config.disabled && provider.lists_models() {
             self.list(self.home.state().config(), provider, Freshness::Now)
                 .await;
         }
@@ -213,7 +226,8 @@ impl Discovery {
             return;
         }
         let with_key = async |key| {
-            Lister::new(&self.http, config, provider, key, TIMEOUT)?
+            Lister::new(&self.http, config, provider, key, TIMEOUT)
+                .await?
                 .models()
                 .await
         };

@@ -36,14 +36,14 @@ fn no_list() -> Failure {
 }
 
 impl<'a> Lister<'a> {
-    pub fn new(
+    pub async fn new(
         http: &'a Clients,
         config: &'a Config,
         provider: &'a Provider,
         key: usize,
         timeout: Duration,
     ) -> Result<Self, Failure> {
-        let credential = Credential::for_provider(provider, provider.keys.get(key))?;
+        let credential = Credential::for_provider(provider, provider.keys.get(key), None).await?;
         Ok(Self {
             http,
             config,

@@ -5,9 +5,11 @@ mod all;
 pub(crate) mod credentials;
 mod discovery;
 pub mod health;
+mod key_commands;
 mod listings;
 pub(crate) mod permits;
 pub(crate) mod prices;
+pub(crate) mod search_services;
 pub(crate) mod upstream;
 
 pub use self::all::Providers;

@@ -66,6 +66,7 @@ impl Tariff {
                 usage.cache_write_1h.min(usage.cache_write) as f64,
             ),
             (UsageKey::OUTPUT_TOKENS, usage.output as f64),
+            (UsageKey::WEB_SEARCHES, usage.searches as f64),
         ]);
         let priced =
             genai_prices::calculate(&PriceRequest::new(model, &counted).with_provider_id(provider));

@@ -2,6 +2,7 @@
 
 mod error;
 mod price;
+mod sidecars;
 mod tools;
 mod words;
 
@@ -10,9 +11,10 @@ use indexmap::IndexMap;
 pub use price::{Price, Tier};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+pub use sidecars::{Helper, Sidecar};
 pub use tools::{ToolRules, flat_name, names_tool};
 pub use words::{
-    AccountMode, Adapter, AuthMode, BudgetScope, Effort, KeyTransport, Mode, PickerOrder,
+    AccountMode, Adapter, AuthMode, Backend, BudgetScope, Effort, KeyTransport, Mode, PickerOrder,
     PinnedEffort, Retention, Strategy, ToolProfile,
 };
 
@@ -78,6 +80,10 @@ pub struct Config {
     pub subagent_tools_by_role: IndexMap<String, ToolRules>,
     pub loop_detection: Option<bool>,
     pub cheap_waits: Option<bool>,
+    pub web_search_sidecar: Sidecar,
+    pub vision_sidecar: Sidecar,
+    /// Left out, it is on where Codex has MCP servers.
+    pub tool_search: Option<bool>,
     pub record_tasks: Option<bool>,
     pub ledger_retention_days: Option<u32>,
 }
@@ -211,6 +217,13 @@ pub struct ProviderConfig {
     pub responses_path: Option<String>,
     pub auth_mode: Option<AuthMode>,
     pub api_key: Option<String>,
+    pub api_key_command: Option<Vec<String>>,
+    pub api_key_command_ttl_sec: Option<u64>,
+    pub region: Option<String>,
+    pub project: Option<String>,
+    /// Whether its own search tool is used. Left out, that goes by its API and the model.
+    pub web_search: Option<bool>,
+    pub max_tools: Option<usize>,
     pub api_key_transport: Option<KeyTransport>,
     pub api_key_pool: Vec<PooledKey>,
     pub headers: IndexMap<String, String>,

@@ -8,6 +8,9 @@ use serde::{Deserialize, Serialize};
 /// write to it.
 const HOUR_WRITE_FACTOR: f64 = 2.0;
 
+/// What Anthropic and OpenAI both charge.
+const USUAL_SEARCH_PRICE: f64 = 0.01;
+
 /// US dollars per million tokens. A cache price that is left out is the input price.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -22,6 +25,9 @@ pub struct Price {
     pub cache_write_1h: Option<f64>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub tiers: Vec<Tier>,
+    /// Dollars for one of the provider's own web searches.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub per_search: Option<f64>,
 }
 
 /// The prices for the whole of a request whose input is above a size.
@@ -44,11 +50,19 @@ impl Price {
             .iter()
             .filter(|tier| usage.input > tier.above)
             .max_by_key(|tier| tier.above);
+        let usual = if self.input == 0.0 && self.output == 0.0 {
+            0.0
+        } else {
+            USUAL_SEARCH_PRICE
+        };
         reached.unwrap_or(&self.lowest_tier()).cost(usage)
+            + usage.searches as f64 * self.per_search.unwrap_or(usual)
     }
 
     pub fn is_sound(&self) -> bool {
-        self.lowest_tier().is_sound() && self.tiers.iter().all(Tier::is_sound)
+        self.per_search.is_none_or(|price| price >= 0.0)
+            && self.lowest_tier().is_sound()
+            && self.tiers.iter().all(Tier::is_sound)
     }
 
     pub(crate) fn from_tiers(lowest: Tier, tiers: Vec<Tier>) -> Self {
@@ -67,6 +81,7 @@ impl Price {
             cache_write,
             cache_write_1h,
             tiers,
+            per_search: None,
         }
     }
 

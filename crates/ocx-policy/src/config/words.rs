@@ -89,6 +89,8 @@ words! {
     PinnedEffort { None = "none", Minimal = "minimal", Low = "low", Medium = "medium", High = "high", XHigh = "xhigh", Max = "max", Ultra = "ultra" }
     /// How the picker orders the routed models that are not named in its order.
     PickerOrder { Alphabetical = "alphabetical", Provider = "provider", MostUsed = "most-used" }
+    /// Where a helper for search or vision runs.
+    Backend { Routed = "routed" | "model", Searxng = "searxng", Exa = "exa", OpenAi = "openai", Anthropic = "anthropic", Xai = "xai", Gemini = "gemini" }
     /// What a budget covers.
     BudgetScope { Child = "child", Session = "session", Day = "day" }
     /// How a combo orders its targets.

@@ -9,8 +9,9 @@ pub(crate) mod responses;
 
 use serde_json::{Value, json};
 
+pub use self::anthropic::request::VERSION as ANTHROPIC_VERSION;
 pub use self::decoder::{Decoder, Sink};
-pub use self::responses::stream::read_usage as read_responses_usage;
+pub use self::responses::stream::{cited_sources, read_usage as read_responses_usage};
 use crate::caps::{CacheKey, CacheRetention, Options};
 use crate::conversation::Conversation;
 use crate::ids::{digest, is_portable};
@@ -36,13 +37,19 @@ pub struct Encoded {
     pub headers: Vec<(&'static str, String)>,
     pub tools: ToolMap,
     pub size: PromptSize,
+    /// How many tools it declares.
+    pub tool_count: usize,
+    /// Found tools that did not fit beside them.
+    pub unloaded: Vec<String>,
 }
 
 impl Dialect {
     pub fn encode<'a>(self, turn: &Turn<'a>, options: &Options<'a>) -> Encoded {
         let plain_keys = matches!(self, Dialect::Anthropic | Dialect::Gemini);
-        let (conversation, tools) = Conversation::new(turn, options, plain_keys);
+        let (mut conversation, tools) = Conversation::new(turn, options, plain_keys);
         let size = conversation.size;
+        let tool_count = conversation.functions.len() + usize::from(conversation.search.is_some());
+        let unloaded = std::mem::take(&mut conversation.unloaded);
         let mut headers = Vec::new();
         let mut body = match self {
             Dialect::Chat => chat::request::encode(turn, conversation, options),
@@ -54,13 +61,15 @@ impl Dialect {
             Dialect::Ollama => ollama::request::encode(turn, conversation, options),
         };
         if matches!(self, Dialect::Chat | Dialect::Responses) {
-            headers.extend(ask_for_caching(&mut body, turn, options));
+            headers.extend(ask_for_caching(&mut body, turn, options, self));
         }
         Encoded {
             body: body.encoded(),
             headers,
             tools,
             size,
+            tool_count,
+            unloaded,
         }
     }
 
@@ -94,6 +103,7 @@ fn ask_for_caching(
     body: &mut Object<'_>,
     turn: &Turn<'_>,
     options: &Options<'_>,
+    dialect: Dialect,
 ) -> Option<(&'static str, String)> {
     const MAX_KEY_BYTES: usize = 64;
     if options.cache == CacheRetention::Long {
@@ -109,6 +119,8 @@ fn ask_for_caching(
     match options.caps.cache_key {
         CacheKey::Absent => {}
         CacheKey::Field(name) => body.set(name, key),
+        // Responses has a field of its own for it.
+        CacheKey::Header(_) if dialect == Dialect::Responses => body.set("prompt_cache_key", key),
         CacheKey::Header(name) => return Some((name, key)),
     }
     None

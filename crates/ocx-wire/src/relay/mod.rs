@@ -175,6 +175,7 @@ fn has_foreign_id(raw: &Object<'_>) -> bool {
         "message" => "msg",
         "function_call" => "fc",
         "custom_tool_call" => "ctc",
+        "web_search_call" => return raw.word("id").starts_with(crate::search::ID_PREFIX),
         _ => return false,
     };
     let valid = |id: &str| id.starts_with(prefix) && id.len() <= 64 && id.chars().all(is_portable);

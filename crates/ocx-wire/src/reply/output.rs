@@ -38,6 +38,8 @@ pub struct Output {
     reasoning_pairs: PairJoiner,
     pub sorted: Sorted,
     pub written_bytes: usize,
+    /// The answer must match a schema, so nothing may be added to it.
+    pub is_structured: bool,
 }
 
 /// The content once markup has been taken out of its text.
@@ -83,6 +85,7 @@ impl Output {
                 called: false,
             },
             written_bytes: 0,
+            is_structured: false,
         }
     }
 
@@ -102,6 +105,16 @@ impl Output {
                 self.sorted.thought = true;
                 self.sorted
                     .pass(Event::Reasoning(self.reasoning_pairs.pass(text)), outlet);
+            }
+            Event::Sources(list) => {
+                self.flush(inline, outlet);
+                if self.sorted.spoke && !self.is_structured {
+                    self.sorted.pass(Event::Text(Text::new(&list)), outlet);
+                }
+            }
+            Event::Search(query) => {
+                self.flush(inline, outlet);
+                self.sorted.pass(Event::Search(query), outlet);
             }
             Event::State(state) => {
                 self.flush(inline, outlet);
@@ -191,7 +204,8 @@ impl Sorted {
             Event::State(state) => outlet
                 .emitter
                 .state(envelope::seal_state(&self.issuer, &state)),
-            Event::Call(_) => {}
+            Event::Search(query) => outlet.show_search(&query),
+            Event::Call(_) | Event::Sources(_) => {}
         }
     }
 

@@ -61,6 +61,7 @@ pub struct Translated {
     decoder: Box<dyn Decoder>,
     output: Output,
     silence: Silence,
+    may_resume: bool,
     estimated_input: u64,
     /// The bytes that earlier streams of a paused reply were billed for.
     billed_bytes: usize,
@@ -73,6 +74,8 @@ impl Translated {
             decoder: dialect.decoder(options.model),
             output: Output::new(tools, options.issuer, shape),
             silence: Silence::Fault,
+            may_resume: dialect == Dialect::Anthropic
+                && options.search == crate::search::Offered::Hosted,
             estimated_input: 0,
             billed_bytes: 0,
         }
@@ -80,6 +83,11 @@ impl Translated {
 
     pub fn taking_silence_as(self, silence: Silence) -> Self {
         Self { silence, ..self }
+    }
+
+    pub fn structured(mut self, is_structured: bool) -> Self {
+        self.output.is_structured = is_structured;
+        self
     }
 
     /// `tokens` stands in for a count that the provider does not give.
@@ -110,6 +118,9 @@ impl Translated {
             ));
         }
         match self.silence {
+            _ if finish == Finish::Continue && self.may_resume => {
+                Ok(Ending::Unfinished(Sequel::Resumption))
+            }
             _ if finish == Finish::Continue => Ok(Ending::Working),
             _ if sorted.spoke => Ok(Ending::Answered),
             Silence::Fault if sorted.thought => Err(Failure::new(
@@ -216,6 +227,6 @@ impl Writer for Translated {
         let sorted = &self.output.sorted;
         let may_stay_silent =
             self.silence != Silence::Fault && !sorted.has_calls() && !sorted.spoke;
-        may_stay_silent || self.decoder.may_pause()
+        may_stay_silent || self.may_resume || self.decoder.may_pause()
     }
 }

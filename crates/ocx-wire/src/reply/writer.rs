@@ -29,6 +29,8 @@ pub enum Sequel {
     Nudge,
     /// The provider paused, and gave this token.
     Continuation(String),
+    /// The provider paused among its searches, and wants its reply so far sent back.
+    Resumption,
     /// The model made calls that ocx answers itself. They are in [`Outlet::intercepted`].
     Intercepted,
 }
@@ -44,6 +46,8 @@ pub struct Outlet {
     pub spawns: Vec<Spawn>,
     /// The calls that the client is to run.
     pub actions: Vec<Action>,
+    /// The queries of the searches that were shown.
+    pub searches: Vec<String>,
     pub interceptor: Option<Interceptor>,
     /// The calls that are waiting for an answer from ocx.
     pub intercepted: Vec<Object<'static>>,
@@ -57,6 +61,7 @@ impl Outlet {
             spawns: Vec::new(),
             actions: Vec::new(),
             interceptor: None,
+            searches: Vec::new(),
             intercepted: Vec::new(),
         }
     }
@@ -75,6 +80,11 @@ impl Outlet {
             self.note_call(&call);
         }
         self.emitter.item(item);
+    }
+
+    pub fn show_search(&mut self, query: &str) {
+        self.emitter.item(crate::search::shown(query));
+        self.searches.push(query.to_owned());
     }
 
     pub(super) fn note_call(&mut self, call: &Call<'_>) {

@@ -80,12 +80,12 @@ impl Lean {
     fn keeps(self, tool: &Tool<'_>) -> bool {
         let owner = tool.namespace.as_deref().unwrap_or(&tool.name);
         match owner {
-            V1_NAMESPACE | V2_NAMESPACE => self.delegation,
-            "apply_patch" | "write_stdin" => true,
+            V1_NAMESPACE | V2_NAMESPACE => self.delegation || tool.is_found,
+            "apply_patch" | "write_stdin" | "tool_search" => true,
             _ if owner.starts_with("mcp__") => {
                 !BUILT_IN_SERVERS.iter().any(|own| owner.starts_with(own))
             }
-            _ => SHELLS.contains(&owner),
+            _ => tool.is_found || SHELLS.contains(&owner),
         }
     }
 }

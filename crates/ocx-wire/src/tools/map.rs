@@ -22,6 +22,8 @@ pub(crate) struct Function<'a> {
     pub name: String,
     pub description: Text<'a>,
     pub parameters: Json<'a>,
+    /// A tool search brought it in.
+    pub is_found: bool,
 }
 
 impl<'a> Function<'a> {
@@ -103,6 +105,7 @@ impl ToolMap {
                 name: wire_name.clone(),
                 description,
                 parameters,
+                is_found: tool.is_found,
             });
             map.by_name
                 .entry(name.clone())

@@ -3,6 +3,7 @@
 pub(crate) mod arguments;
 pub(crate) mod lean;
 mod map;
+pub(crate) mod offer;
 mod patch;
 pub(crate) mod schema;
 

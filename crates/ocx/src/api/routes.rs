@@ -15,7 +15,7 @@ use ocx_engine::control::{
     BrakesPatch, BudgetPatch, ComboPatch, ContextCapPatch, Control, Depth, EffortPatch,
     FallbackPatch, Fingerprints, InjectionPatch, Marked, ModelPatch, NewKey, Nothing,
     ProviderPatch, Removal, RequestSettingsPatch, RolePatch, RosterPatch, Saved, SettingsPatch,
-    SpawnQuery, SurfacePatch, TeamOrder, Trust,
+    SidecarsPatch, SpawnQuery, SurfacePatch, TeamOrder, Trust,
 };
 use ocx_engine::home::runtime;
 use ocx_engine::ledger::{RequestFilter, UsageQuery};
@@ -153,6 +153,12 @@ fn delegation(table: &mut Table) {
         "waits, caching and what is recorded",
         |control| Ok(control.request_settings()),
         |control, patch: RequestSettingsPatch| control.set_request_settings(&patch),
+    );
+    table.setting(
+        "/api/sidecar-settings",
+        "the helpers for search and vision",
+        |control| Ok(control.sidecars()),
+        |control, patch: SidecarsPatch| control.set_sidecars(&patch, Trust::Route),
     );
     table.setting(
         "/api/agent-brakes",

@@ -69,6 +69,8 @@ enum Action {
         #[arg(value_parser = switch, action = clap::ArgAction::Set, value_name = "on|off")]
         enabled: Option<bool>,
     },
+    /// Web search and vision for models that lack them
+    Sidecar(super::sidecar::Args),
     /// Custom agents
     Role(role::Args),
     /// Ready teams of custom agents
@@ -304,11 +306,12 @@ fn status(control: &Control, out: Output) -> Result<()> {
         caps_text(&caps),
         budget_text(&budget),
         brakes_text(&brakes),
+        super::sidecar::text(&control.sidecars()),
     ];
     let all = json!({
         "v2": v2, "injection": injection, "caps": caps, "subagents": subagents, "fallback": fallback,
         "budget": budget,
-        "brakes": brakes, "sidecars": {}, "warnings": warnings,
+        "brakes": brakes, "sidecars": control.sidecars(), "warnings": warnings,
         "note": limit_note,
     });
     out.show(&all, || parts.join("\n"));
@@ -377,6 +380,7 @@ pub async fn run(args: Args, out: Output) -> Result<i32> {
     };
     let (view, text): (Value, fn(&Value) -> String) = match action {
         Action::Status => return status(&control, out).map(|()| 0),
+        Action::Sidecar(args) => return super::sidecar::run(&control, args, out).map(|()| 0),
         Action::Role(args) => return role::run(&control, args, out),
         Action::Team(args) => return role::team(&control, args, out).map(|()| 0),
         Action::Explain(args) => return role::explain(&control, args, out).map(|()| 0),

@@ -22,6 +22,7 @@ mod records;
 mod role;
 mod service;
 mod setup;
+mod sidecar;
 mod status;
 mod steering;
 mod tree;

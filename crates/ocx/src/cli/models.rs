@@ -81,6 +81,9 @@ enum Action {
         /// The same, for a write that is kept for an hour
         #[arg(long)]
         cache_write_1h: Option<f64>,
+        /// Dollars for one of its own web searches
+        #[arg(long)]
+        per_search: Option<f64>,
     },
     /// Cap the context window that routed models advertise
     Context {
@@ -264,6 +267,7 @@ pub async fn run(args: Args, out: Output) -> Result<()> {
             cache_read,
             cache_write,
             cache_write_1h,
+            per_search,
         } => (
             "Priced",
             ModelPatch {
@@ -275,6 +279,7 @@ pub async fn run(args: Args, out: Output) -> Result<()> {
                     cache_write,
                     cache_write_1h,
                     tiers: Vec::new(),
+                    per_search,
                 }),
                 ..Default::default()
             },

@@ -86,6 +86,21 @@ pub struct Settings {
     /// A key, '${NAME}' for a variable, or - to be asked
     #[arg(long)]
     pub api_key: Option<String>,
+    /// A command that prints a short-lived token, such as "gcloud auth print-access-token"; - removes it
+    #[arg(long, value_parser = command_words)]
+    api_key_command: Option<Field<Vec<String>>>,
+    /// For Bedrock and Vertex, in place of their variables
+    #[arg(long, value_parser = clearable::<String>)]
+    region: Option<Field<String>>,
+    /// For Vertex, in place of its variable
+    #[arg(long, value_parser = clearable::<String>)]
+    project: Option<Field<String>>,
+    /// Whether to use its own web search; - goes by its API and the model
+    #[arg(long, value_parser = super::values::clearable_switch, value_name = "on|off")]
+    web_search: Option<Field<bool>>,
+    /// The most tools that it takes in a request; - is its preset's limit
+    #[arg(long, value_parser = clearable::<u32>)]
+    max_tools: Option<Field<u32>>,
     /// The model to use where none is named
     #[arg(long)]
     pub default_model: Option<String>,
@@ -109,6 +124,19 @@ pub struct Settings {
     allow_private_network: bool,
     #[arg(long, hide = true)]
     sync: bool,
+}
+
+/// Split as a shell would, or written as a JSON list. No shell runs it.
+fn command_words(text: &str) -> Result<Field<Vec<String>>, String> {
+    match text {
+        "-" => Ok(Field::Clear),
+        _ if text.starts_with('[') => serde_json::from_str(text)
+            .map(Field::Set)
+            .map_err(|error| error.to_string()),
+        _ => shell_words::split(text)
+            .map(Field::Set)
+            .map_err(|error| error.to_string()),
+    }
 }
 
 impl Settings {
@@ -140,6 +168,11 @@ impl Settings {
                 .filter(|key| !key.is_empty())
                 .into(),
             default_model: self.default_model.into(),
+            api_key_command: self.api_key_command.unwrap_or_default(),
+            region: self.region.unwrap_or_default(),
+            project: self.project.unwrap_or_default(),
+            web_search: self.web_search.unwrap_or_default(),
+            max_tools: self.max_tools.unwrap_or_default(),
             models: self.models.into(),
             live_models: self.live_models.into(),
             tool_profile: self.tool_profile.unwrap_or_default(),

@@ -124,7 +124,7 @@ pub fn render(control: &Control, Search { q, model, all }: Search) -> Result<Str
 }
 
 /// Each price's key, its label, and what the user has stated for it.
-fn price_fields(price: &Option<Price>) -> [(&'static str, &'static str, String); 5] {
+fn price_fields(price: &Option<Price>) -> [(&'static str, &'static str, String); 6] {
     let stated = serde_json::json!(price);
     let labels = [
         ("input", "Input"),
@@ -132,6 +132,7 @@ fn price_fields(price: &Option<Price>) -> [(&'static str, &'static str, String);
         ("cacheRead", "Read from cache"),
         ("cacheWrite", "Written to cache"),
         ("cacheWrite1h", "Cached for an hour"),
+        ("perSearch", "One search"),
     ];
     labels.map(|(key, label)| (key, label, field(&stated[key].as_f64())))
 }

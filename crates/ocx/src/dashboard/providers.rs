@@ -12,6 +12,7 @@ use crate::format;
 struct Card {
     provider: ProviderView,
     own: ProviderConfig,
+    is_cloud: bool,
     /// The questions that come before a removal and before the full test.
     removal: String,
     full_test: String,
@@ -43,6 +44,11 @@ pub fn render(control: &Control) -> Result<String> {
                 .get(name)
                 .cloned()
                 .unwrap_or_default(),
+            is_cloud: state
+                .snapshot
+                .providers
+                .get(name)
+                .is_some_and(|own| own.cloud().is_some()),
             removal: format!("Remove {name} and its keys?{users}"),
             full_test: estimate.map_or(
                 "This sends about a dozen requests.".to_owned(),

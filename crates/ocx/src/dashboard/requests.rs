@@ -20,7 +20,7 @@ const OUTCOMES: [&str; 8] = [
     "running",
     "interrupted",
 ];
-const KINDS: [&str; 8] = [
+const KINDS: [&str; 10] = [
     "main",
     "subagent",
     "compaction",
@@ -29,6 +29,8 @@ const KINDS: [&str; 8] = [
     "title",
     "memory",
     "recovery",
+    "search",
+    "vision",
 ];
 
 #[derive(Template)]

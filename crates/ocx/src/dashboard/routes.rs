@@ -133,7 +133,12 @@ fn page<Q: DeserializeOwned + Send + 'static>(
 ) -> MethodRouter<Arc<App>> {
     get(
         async move |State(app): Shared, query: std::result::Result<Query<Q>, QueryRejection>| {
-            let query = query.map_err(|rejection| Error::Invalid(rejection.body_text()));
+            let query = query.map_err(|rejection| {
+                Error::Invalid(rejection.body_text().replace(
+                    "Failed to deserialize query string",
+                    "This address cannot be read",
+                ))
+            });
             blocking(move || render(&app.control, query?.0))
                 .await
                 .map(respond)

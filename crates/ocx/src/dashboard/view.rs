@@ -69,6 +69,11 @@ impl Seen {
         }))
     }
 
+    pub fn provider(&self, name: &str, keys: &str) -> String {
+        let own = keys.split(' ').map(|key| pointer(["providers", name, key]));
+        self.at(own.chain([pointer(["keys", name]), pointer(["defaultProvider"])]))
+    }
+
     pub fn role(&self, role: &Role) -> String {
         let chain = role
             .model

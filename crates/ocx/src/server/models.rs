@@ -25,6 +25,9 @@ pub struct Wanted {
     native: Option<bool>,
     /// Models that need an entry though their provider does not list them, separated by commas.
     include: Option<String>,
+    /// The caller has MCP servers that Codex's own config does not show.
+    #[serde(default)]
+    mcp: bool,
 }
 
 pub async fn list(
@@ -79,7 +82,14 @@ pub async fn list(
         .collect();
     (
         [(ETAG, etag), (CONTENT_TYPE, "application/json".to_owned())],
-        control.catalog(&offer, &also, version.is_none()),
+        control.catalog(
+            &offer,
+            &ocx_policy::catalog::Needs {
+                also,
+                has_mcp: wanted.mcp,
+            },
+            version.is_none(),
+        ),
     )
         .into_response()
 }

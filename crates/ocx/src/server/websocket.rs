@@ -305,7 +305,7 @@ impl Connection {
                     body,
                     compressed: None,
                     local: self.local,
-                    only_key: None,
+                    errand: None,
                 },
                 &mut collected,
             )

@@ -109,7 +109,7 @@ pub async fn incoming(
         body,
         compressed,
         local,
-        only_key: None,
+        errand: None,
     })
 }
 

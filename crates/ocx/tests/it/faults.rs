@@ -160,10 +160,10 @@ fn a_client_that_hangs_up_cancels_the_upstream_call() {
 
 #[test]
 fn a_reader_slower_than_the_stall_limit_gets_everything() {
-    everywhere(json!({"stallTimeoutSec": 2}), |case| {
+    everywhere(json!({"stallTimeoutSec": 6}), |case| {
         let text = format!("{} ", "x".repeat(20_000)).repeat(50);
         case.provider.say(Reply::text(&text));
-        let pause = || std::thread::sleep(std::time::Duration::from_secs(3));
+        let pause = || std::thread::sleep(std::time::Duration::from_secs(7));
         let answer = if case.over_socket {
             let mut socket = Socket::open(&case.proxy.url, &case.ask);
             block_on(socket.start(&case.ask));

@@ -1,6 +1,7 @@
 //! Tests of the built binary, against scripted providers and the real Codex.
 #![allow(clippy::unwrap_used)]
 
+mod abilities;
 mod accounts;
 mod attachment;
 mod billing;
@@ -34,6 +35,7 @@ mod native_journeys;
 mod real_model;
 mod released;
 mod roles;
+mod search;
 mod setup;
 mod soak;
 mod steering;

@@ -96,8 +96,17 @@ fn a_child_is_shown_told_refused_a_tool_and_ended_in_its_loop() {
         let (rig, model) = team(mode, &provider, is_signed_in);
         rig.ocx("agent role set worker --deny-tools view_image")
             .ok();
+        // Gemini's search tool has to go for a last report, which changes the prompt's start.
         let run = rig
-            .ocx_command(&["codex", "exec", "-m", &model, "LEAD-THEM"])
+            .ocx_command(&[
+                "codex",
+                "exec",
+                "-m",
+                &model,
+                "-c",
+                "web_search=disabled",
+                "LEAD-THEM",
+            ])
             .spawn()
             .unwrap();
         eventually("the child is in its command", || {

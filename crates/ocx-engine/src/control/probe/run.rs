@@ -86,6 +86,10 @@ impl Control {
     ) -> Result<Probe> {
         let provider = self.provider_named(&self.reload(), name)?.clone();
         self.providers.health.reset(&provider.name);
+        self.providers
+            .discovery
+            .note_refused_search(provider.name.clone(), None)
+            .await;
         self.providers.discovery.relist(&provider).await;
         let mut probe = Probe {
             provider: provider.name.clone(),
@@ -130,11 +134,19 @@ impl Control {
         };
         let mut checks = Vec::new();
         let mut working = None;
+        let mut refused_keys = Vec::new();
         for key in keys {
             self.providers
                 .health
                 .end_cooldown(&health::Subject::Model(provider.name.clone(), slug.clone()));
             let subject = subject(key.clone());
+            let failures = || {
+                self.providers
+                    .health
+                    .record(&provider.name)
+                    .failures_in_a_row
+            };
+            let failures_before = failures();
             let tried = subject.round_trip().await;
             let message = tried
                 .as_ref()
@@ -148,12 +160,16 @@ impl Control {
             match tried {
                 Ok(first) => working = working.or(Some((subject, first))),
                 Err(failed) => {
-                    probe.mend = probe.mend.or(self
+                    // A model that answers wrongly is no fault of its key.
+                    let kind = self
                         .providers
                         .health
                         .record(&provider.name)
                         .last_kind
-                        .and_then(Mend::of));
+                        .filter(|_| failures() > failures_before);
+                    let mend = kind.and_then(Mend::of);
+                    refused_keys.extend(key.clone().filter(|_| mend == Some(Mend::Key)));
+                    probe.mend = probe.mend.or(mend);
                     checks.push(Check {
                         detail: key.map_or(failed.detail.clone(), |id| {
                             format!("With the key {id}: {}", failed.detail)
@@ -166,7 +182,20 @@ impl Control {
         if let Some((subject, first)) = working.filter(|_| depth == Depth::Full) {
             checks.extend(subject.further_checks(&first).await);
         }
-        let failed = checks.iter().find(|check| check.result == Verdict::Failed);
+        let is_about_key = |check: &&Check| {
+            refused_keys
+                .first()
+                .is_some_and(|id| check.detail.contains(id))
+        };
+        let failed = checks
+            .iter()
+            .find(is_about_key)
+            .or(checks.iter().find(|check| check.result == Verdict::Failed));
+        if !refused_keys.is_empty() && refused_keys.len() < provider.keys.len() {
+            self.providers
+                .health
+                .end_cooldown(&health::Subject::Model(provider.name.clone(), slug.clone()));
+        }
         probe.ok = failed.is_none();
         probe.fix = probe.mend.map(Mend::advice);
         probe.failed_step = failed.map(|check| check.name);

@@ -74,7 +74,7 @@ impl Talk {
             body: self.request.to_string().into(),
             compressed: None,
             local: true,
-            only_key: self.only_key.clone(),
+            errand: self.only_key.clone().map(crate::gateway::Errand::Key),
         };
         let whole = async { Collected::whole(self.gateway.respond(incoming).await).await };
         let Ok(answer) = tokio::time::timeout(self.timeout, whole).await else {

@@ -124,17 +124,18 @@ impl Emitter {
     }
 
     /// Codex keeps a message that arrives in a reply, and replays it at that place.
-    pub fn set_preface(&mut self, messages: Vec<Object<'static>>) {
+    pub fn extend_preface(&mut self, items: Vec<Object<'static>>) {
+        self.discard();
+        items.into_iter().for_each(|item| self.item(item));
+        self.preface.items = self.output.len();
+        self.preface.event_count = self.sequence - 1;
+        self.preface.unsent_events += &std::mem::take(&mut self.out);
+    }
+
+    /// Forgets the preface too.
+    pub fn discard_all(&mut self) {
         self.preface = Preface::default();
         self.discard();
-        for message in messages {
-            self.item(message);
-        }
-        self.preface = Preface {
-            items: self.output.len(),
-            event_count: self.sequence - 1,
-            unsent_events: std::mem::take(&mut self.out),
-        };
     }
 
     /// The finished items after the preface.

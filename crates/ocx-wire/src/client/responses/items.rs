@@ -149,6 +149,7 @@ fn read_tool<'a>(declared: &Object<'a>, namespace: Option<String>) -> Option<Too
         _ => return None,
     };
     Some(Tool {
+        is_found: false,
         kind,
         namespace,
         name,

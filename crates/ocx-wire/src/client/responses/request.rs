@@ -45,9 +45,7 @@ pub fn parse(body: &[u8]) -> Result<Turn<'_>, Failure> {
         stream: flag("stream") == Some(true),
         instructions: fields.text("instructions"),
         tools: callable_tools(&declared, &input),
-        web_search: declared
-            .into_iter()
-            .find(|tool| tool.word("type") == "web_search"),
+        web_search: web_search(declared),
         tool_choice: tool_choice(&fields),
         parallel_calls: flag("parallel_tool_calls"),
         // A `configuration_update` outranks the stale top-level field.
@@ -74,8 +72,12 @@ pub fn declared_tools<'t>(turn: &'t Turn<'_>) -> Option<&'t str> {
 
 /// `turn` with the tools that [`declared_tools`] gave for an earlier request.
 pub fn with_tools<'a>(turn: Turn<'a>, declared: &'a str) -> Turn<'a> {
-    let tools = callable_tools(&Json::Raw(declared.into()).objects(), &turn.input);
-    Turn { tools, ..turn }
+    let declared = Json::Raw(declared.into()).objects();
+    Turn {
+        tools: callable_tools(&declared, &turn.input),
+        web_search: web_search(declared),
+        ..turn
+    }
 }
 
 /// The body of `turn` around other items.
@@ -100,11 +102,20 @@ fn callable_tools<'a>(declared: &[Object<'a>], input: &[Entry<'a>]) -> Vec<Tool<
             Item::AdditionalTools if !inherited => {
                 tools.extend(read_tools(&entry.raw.objects("tools")))
             }
-            Item::ToolSearchOutput { found, .. } => tools.extend_from_slice(found),
+            Item::ToolSearchOutput { found, .. } => tools.extend(found.iter().map(|tool| Tool {
+                is_found: true,
+                ..tool.clone()
+            })),
             _ => {}
         }
     }
     tools
+}
+
+fn web_search(declared: Vec<Object<'_>>) -> Option<Object<'_>> {
+    declared
+        .into_iter()
+        .find(|tool| tool.word("type").starts_with("web_search"))
 }
 
 fn tool_choice(fields: &Object<'_>) -> ToolChoice {

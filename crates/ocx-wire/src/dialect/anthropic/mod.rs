@@ -1,4 +1,5 @@
 //! Anthropic's Messages API.
 
 pub mod request;
+mod search;
 pub mod stream;

@@ -7,9 +7,11 @@ use crate::conversation::{Block, Content, Conversation, Step};
 use crate::image::{ImageCache, Inline};
 use crate::json::{Json, Object};
 use crate::object;
+use crate::tools::Function;
 use crate::tools::schema;
 use crate::turn::{ToolChoice, Turn};
 
+pub const VERSION: &str = "2023-06-01";
 const DEFAULT_MAX_TOKENS: u64 = 32_000;
 const MIN_BUDGET: u64 = 1024;
 
@@ -21,6 +23,10 @@ pub fn encode<'a>(
 ) -> Object<'a> {
     let max_tokens = conversation.max_output.unwrap_or(DEFAULT_MAX_TOKENS);
     let mut body = object! {"model": options.model, "max_tokens": max_tokens, "stream": true};
+    if options.caps.model_in_path {
+        body.remove("model");
+        body.set("anthropic_version", VERSION);
+    }
     let mut output_config = Object::default();
     let forced = matches!(
         conversation.choice,
@@ -67,21 +73,16 @@ pub fn encode<'a>(
 
     let Conversation {
         system,
-        steps,
+        mut steps,
         functions,
         choice,
         size,
+        search,
         ..
     } = conversation;
-    let mut tools: Vec<_> = functions
-        .into_iter()
-        .map(|function| function.declare("input_schema"))
-        .collect();
+    super::search::drop_unanswered(&mut steps);
+    let tools = tools(functions, search.as_ref(), options);
     if !tools.is_empty() {
-        for tool in tools.iter_mut().filter(|_| options.caps.eager_tools) {
-            tool.set("eager_input_streaming", true);
-        }
-        mark_last(&mut tools, options.cache);
         body.set("tools", tools);
         body.set("tool_choice", tool_choice(choice, turn));
     }
@@ -93,6 +94,32 @@ pub fn encode<'a>(
     body.set_some("system", Some(system).filter(|system| !system.is_empty()));
     body.set("messages", messages(steps, size.images, options));
     body
+}
+
+/// Deferred tools come last and are no part of the prompt, so finding one costs no cache.
+fn tools<'a>(
+    functions: Vec<Function<'a>>,
+    search: Option<&Object<'a>>,
+    options: &Options<'a>,
+) -> Vec<Object<'a>> {
+    let declare = |function: Function<'a>| {
+        let is_deferred = function.is_found && options.caps.deferred_tools;
+        let mut tool = function.declare("input_schema");
+        tool.set_some(
+            "eager_input_streaming",
+            options.caps.eager_tools.then_some(true),
+        );
+        tool.set_some("defer_loading", is_deferred.then_some(true));
+        tool
+    };
+    let (deferred, mut tools): (Vec<_>, Vec<_>) = functions
+        .into_iter()
+        .map(declare)
+        .partition(|tool| tool.get("defer_loading").is_some());
+    tools.extend(search.map(super::search::tool));
+    mark_last(&mut tools, options.cache);
+    tools.extend(deferred);
+    tools
 }
 
 /// With a thinking budget, a tool loop must have opened with a thinking block; one begun by another
@@ -145,10 +172,7 @@ fn messages<'a>(steps: Vec<Step<'a>>, images: usize, options: &Options<'a>) -> V
                 _ => messages.push(("user", content(said).collect())),
             },
             Step::Assistant { blocks, results } => {
-                messages.push((
-                    "assistant",
-                    blocks.into_iter().filter_map(assistant_block).collect(),
-                ));
+                messages.push(("assistant", assistant_blocks(blocks)));
                 let results = results.into_iter().map(|result| {
                     let output: Vec<_> = content(result.content).collect();
                     object! {"type": "tool_result", "tool_use_id": result.id, "content": output}
@@ -177,6 +201,25 @@ fn messages<'a>(steps: Vec<Step<'a>>, images: usize, options: &Options<'a>) -> V
         .collect()
 }
 
+fn assistant_blocks(said: Vec<Block<'_>>) -> Vec<Object<'_>> {
+    let mut blocks: Vec<Object<'_>> = Vec::with_capacity(said.len());
+    for block in said {
+        match &block {
+            Block::State(state) if let Some(ends) = state["ends"].as_array() => {
+                let message = blocks
+                    .pop_if(|last| last.word("type") == "text")
+                    .and_then(|last| last.string("text"));
+                blocks.extend(super::search::cited_blocks(
+                    &message.unwrap_or_default(),
+                    ends,
+                ));
+            }
+            _ => blocks.extend(assistant_block(block)),
+        }
+    }
+    blocks
+}
+
 fn assistant_block(block: Block<'_>) -> Option<Object<'_>> {
     match block {
         Block::Text(text) => Some(object! {"type": "text", "text": text}),
@@ -196,6 +239,7 @@ fn block<'a>(content: Content<'a>, max_side: u32, cache: Option<&ImageCache>) ->
     let url = match content {
         Content::Text(text) => return object! {"type": "text", "text": text},
         Content::Image(url) => url,
+        Content::Tool(name) => return object! {"type": "tool_reference", "tool_name": name},
     };
     let source = match Inline::from_url(&url).map(|image| image.fit(max_side, cache)) {
         None => object! {"type": "url", "url": url},

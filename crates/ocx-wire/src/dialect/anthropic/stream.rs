@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
+use super::search::Citations;
 use crate::classify::classify;
 use crate::dialect::decoder::{Decoder, Sink};
 use crate::event::{Event, Finish, ToolCall, Usage, count, stated_cost};
@@ -28,6 +29,9 @@ struct Frame<'a> {
 }
 
 enum Open {
+    Text,
+    /// The block, and the input that has streamed.
+    Search(Value, Text<'static>),
     Thinking {
         text: Text<'static>,
         signature: String,
@@ -44,13 +48,29 @@ pub struct Stream {
     stop_reason: Option<String>,
     explanation: Option<String>,
     done: bool,
+    citations: Citations,
 }
 
 impl Stream {
     fn start(&mut self, index: u64, block: &Object<'_>, sink: &mut Sink<'_>) {
         let field = |key| block.string(key).unwrap_or_default();
+        if block.word("type") != "text" {
+            self.citations.end_message(false, sink);
+        }
+        let whole = || Json::from(block.clone()).to_value();
         match block.word("type") {
-            "text" => sink(Event::Text(block.text("text").unwrap_or_default())),
+            "text" => {
+                self.open.insert(index, Open::Text);
+                self.say(block.text("text").unwrap_or_default(), sink);
+            }
+            "server_tool_use" => {
+                self.open
+                    .insert(index, Open::Search(whole(), Text::default()));
+            }
+            "web_search_tool_result" => {
+                self.citations.note_results(&whole());
+                sink(Event::State(whole()));
+            }
             "thinking" => {
                 let text = block.text("thinking").unwrap_or_default().into_owned();
                 sink(Event::Reasoning(text.borrowed()));
@@ -84,7 +104,13 @@ impl Stream {
     fn delta(&mut self, index: u64, delta: &Object<'_>, sink: &mut Sink<'_>) {
         let text = |key| delta.text(key).unwrap_or_default();
         match (delta.word("type"), self.open.get_mut(&index)) {
-            ("text_delta", _) => sink(Event::Text(text("text"))),
+            ("text_delta", _) => self.say(text("text"), sink),
+            ("citations_delta", _) => self.citations.note_citation(
+                delta
+                    .get("citation")
+                    .map(Json::to_value)
+                    .unwrap_or_default(),
+            ),
             ("thinking_delta", open) => {
                 if let Some(Open::Thinking { text: all, .. }) = open {
                     all.push(&text("thinking"));
@@ -94,11 +120,16 @@ impl Stream {
             ("signature_delta", Some(Open::Thinking { signature, .. })) => {
                 signature.push_str(&text("signature").decode())
             }
-            ("input_json_delta", Some(Open::Call(_, streamed))) => {
+            ("input_json_delta", Some(Open::Call(_, streamed) | Open::Search(_, streamed))) => {
                 streamed.push(&text("partial_json"))
             }
             _ => {}
         }
+    }
+
+    fn say(&mut self, text: Text<'_>, sink: &mut Sink<'_>) {
+        self.citations.note_text(&text);
+        sink(Event::Text(text));
     }
 
     /// Later figures are cumulative, and a null keeps the earlier one.
@@ -110,8 +141,21 @@ impl Stream {
     }
 }
 
-fn close(open: Open, sink: &mut Sink<'_>) {
+fn close(open: Open, citations: &mut Citations, sink: &mut Sink<'_>) {
     match open {
+        Open::Text => citations.end_block(),
+        Open::Search(mut block, streamed) => {
+            if let Ok(input) = serde_json::from_str(&streamed.decode()) {
+                block["input"] = input;
+            }
+            sink(Event::Search(
+                block["input"]["query"]
+                    .as_str()
+                    .unwrap_or_default()
+                    .to_owned(),
+            ));
+            sink(Event::State(block));
+        }
         Open::Thinking { text, signature } => {
             sink(Event::State(
                 json!({"type": "thinking", "thinking": text.decode(), "signature": signature}),
@@ -141,7 +185,7 @@ impl Decoder for Stream {
                 .open
                 .remove(&frame.index)
                 .into_iter()
-                .for_each(|open| close(open, sink)),
+                .for_each(|open| close(open, &mut self.citations, sink)),
             "message_start" => self.note_usage(
                 frame
                     .message
@@ -168,12 +212,16 @@ impl Decoder for Stream {
     }
 
     fn finish(&mut self, sink: &mut Sink<'_>) -> Result<Finish, Failure> {
-        if !self.done || self.stop_reason.is_none() && !self.open.is_empty() {
+        if !self.done
+            || self.stop_reason.is_none()
+                && self.open.values().any(|open| !matches!(open, Open::Text))
+        {
             return Err(Failure::cut());
         }
         std::mem::take(&mut self.open)
             .into_values()
-            .for_each(|open| close(open, sink));
+            .for_each(|open| close(open, &mut self.citations, sink));
+        self.citations.end_message(true, sink);
         match self.stop_reason.as_deref().unwrap_or_default() {
             "max_tokens" => Ok(Finish::OutputLimit),
             "pause_turn" | "server_timeout" => Ok(Finish::Continue),
@@ -211,6 +259,7 @@ impl Decoder for Stream {
             reasoning: count(&usage, &["/output_tokens_details/thinking_tokens"]),
             cache_write_1h: count(&usage, &["/cache_creation/ephemeral_1h_input_tokens"]),
             estimated: false,
+            searches: count(&usage, &["/server_tool_use/web_search_requests"]),
             cost_usd: stated_cost(&usage),
         })
     }

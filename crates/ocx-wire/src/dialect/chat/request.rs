@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::caps::{CacheRetention, EffortField, Options, StructuredOutput};
+use crate::caps::{CacheRetention, EffortField, Options, SearchForm, StructuredOutput};
 use crate::conversation::{Block, Content, Conversation, Step, split};
 use crate::json::{Json, Object, Text};
 use crate::object;
@@ -48,6 +48,7 @@ pub fn encode<'a>(
         steps,
         functions,
         choice,
+        search,
         ..
     } = conversation;
     push_steps(&mut messages, steps, options);
@@ -59,11 +60,16 @@ pub fn encode<'a>(
     }
     body.set("messages", messages);
 
-    if !functions.is_empty() {
+    if !functions.is_empty() || search.is_some() {
         let tools = functions
             .into_iter()
             .map(|f| object! {"type": "function", "function": f.declare("parameters")});
-        body.set("tools", tools.collect::<Vec<_>>());
+        body.set(
+            "tools",
+            tools
+                .chain(search.and_then(|settings| search_tool(&settings, options)))
+                .collect::<Vec<_>>(),
+        );
         body.merge(caps.streams_calls);
         let choice: Option<Json<'a>> = match choice {
             ToolChoice::Auto => None,
@@ -80,6 +86,18 @@ pub fn encode<'a>(
         );
     }
     body
+}
+
+fn search_tool(settings: &Object<'_>, options: &Options<'_>) -> Option<Object<'static>> {
+    let SearchForm::Gateway(kind) = options.caps.search else {
+        return None;
+    };
+    let mut tool = object! {"type": kind};
+    tool.set_some(
+        "parameters",
+        crate::search::domain_list(settings).map(|list| object! {"allowed_domains": list}),
+    );
+    Some(tool)
 }
 
 fn set_thinking<'a>(body: &mut Object<'a>, options: &Options<'a>) {
@@ -161,6 +179,7 @@ fn user(content: Vec<Content<'_>>) -> Object<'_> {
     }
     let parts = content.into_iter().map(|content| match content {
         Content::Text(text) => object! {"type": "text", "text": text},
+        Content::Tool(name) => object! {"type": "text", "text": name},
         Content::Image(url) => object! {"type": "image_url", "image_url": object! {"url": url}},
     });
     object! {"role": "user", "content": parts.collect::<Vec<_>>()}

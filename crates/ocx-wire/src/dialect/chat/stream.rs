@@ -11,6 +11,10 @@ use crate::event::{Event, Finish, Usage, count, stated_cost};
 use crate::failure::{Failure, Kind};
 use crate::json::{Json, Object, Text};
 
+use crate::search::Sources;
+
+const MAX_SEARCHES_SHOWN: u64 = 10;
+
 #[derive(Deserialize)]
 struct Chunk<'a> {
     #[serde(borrow)]
@@ -45,6 +49,7 @@ pub struct Stream {
     reasoning: Option<(&'static str, Text<'static>)>,
     details: Vec<Value>,
     calls: Calls,
+    sources: Sources,
     usage: Option<Value>,
     finish_reason: Option<String>,
     done: bool,
@@ -92,6 +97,11 @@ impl Stream {
                 }
             }
             None => {}
+        }
+        for annotation in delta.objects("annotations") {
+            annotation
+                .get("url_citation")
+                .inspect(|page| self.sources.add(&page.to_value()));
         }
         for fragment in delta.objects("tool_calls") {
             self.calls.merge(&fragment)?;
@@ -236,6 +246,13 @@ impl Decoder for Stream {
             }
             _ => Finish::Stop,
         };
+        // A gateway searches out of sight, and tells only that it did.
+        let searches = self
+            .usage()
+            .map_or(0, |usage| usage.searches)
+            .max(u64::from(!self.sources.is_empty()));
+        self.sources.flush(sink);
+        (0..searches.min(MAX_SEARCHES_SHOWN)).for_each(|_| sink(Event::Search(String::new())));
         let calls = self.calls.take();
         self.seal(
             calls.iter().map(|partial| partial.extra.clone()).collect(),
@@ -281,6 +298,13 @@ impl Decoder for Stream {
             output: completion + if outside { reasoning } else { 0 },
             reasoning,
             cost_usd: stated_cost(usage),
+            searches: count(
+                usage,
+                &[
+                    "/server_tool_use_details/web_search_requests",
+                    "/server_tool_use/web_search_requests",
+                ],
+            ),
             ..Usage::default()
         })
     }

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::caps::{Options, Thinking, thinking_budget};
+use crate::caps::{Options, SearchForm, Thinking, thinking_budget};
 use crate::conversation::{Block, Content, Conversation, Step, ToolResult, split};
 use crate::image::{Inline, media_type_by_name};
 use crate::json::{Json, Object, Text};
@@ -56,18 +56,30 @@ pub fn encode<'a>(
         steps,
         functions,
         choice,
+        search,
         ..
     } = conversation;
-    if !functions.is_empty() {
+    // Mode `NONE` does not stop a search, so the tool itself has to go.
+    let search = search
+        .filter(|_| choice != ToolChoice::None)
+        .map(|_| object! {"googleSearch": Object::default()});
+    if functions.is_empty() {
+        body.set_some("tools", search.map(|tool| vec![tool]));
+    } else {
+        let shows_searches = search.is_some() && options.caps.search == SearchForm::Usual;
         let declarations: Vec<_> = functions
             .into_iter()
             .map(|f| f.declare("parametersJsonSchema"))
             .collect();
         body.set(
             "tools",
-            vec![object! {"functionDeclarations": declarations}],
+            [object! {"functionDeclarations": declarations}]
+                .into_iter()
+                .chain(search)
+                .collect::<Vec<_>>(),
         );
         let calling = match choice {
+            ToolChoice::Auto if shows_searches => object! {"mode": "VALIDATED"},
             ToolChoice::Auto => object! {"mode": "AUTO"},
             ToolChoice::None => object! {"mode": "NONE"},
             ToolChoice::Required => object! {"mode": "ANY"},
@@ -75,7 +87,12 @@ pub fn encode<'a>(
                 object! {"mode": "ANY", "allowedFunctionNames": Json::Array(vec![name.into()])}
             }
         };
-        body.set("toolConfig", object! {"functionCallingConfig": calling});
+        let mut tool_config = object! {"functionCallingConfig": calling};
+        tool_config.set_some(
+            "includeServerSideToolInvocations",
+            shows_searches.then_some(true),
+        );
+        body.set("toolConfig", tool_config);
     }
     let mut contents = Vec::new();
     let mut push = |role: &'a str, parts: Vec<Object<'a>>| {
@@ -111,6 +128,7 @@ pub fn encode<'a>(
 fn part(content: Content<'_>) -> Object<'_> {
     match content {
         Content::Text(text) => object! {"text": text},
+        Content::Tool(name) => object! {"text": name},
         Content::Image(url) => match Inline::from_url(&url) {
             Some(image) => {
                 object! {"inlineData": object! {"mimeType": image.media_type, "data": image.data}}

@@ -8,6 +8,8 @@ use crate::event::{Event, Finish, ToolCall, Usage, count};
 use crate::failure::{Failure, Kind};
 use crate::json::{Json, Object, PairJoiner};
 
+use crate::search::Sources;
+
 /// The state of one reply.
 #[derive(Default)]
 pub struct Stream {
@@ -19,6 +21,10 @@ pub struct Stream {
     finish_reason: Option<String>,
     finish_message: String,
     pairs: PairJoiner,
+    sources: Sources,
+    queries: indexmap::IndexSet<String>,
+    /// How many of the queries have been shown.
+    shown: usize,
     /// The latest token for going on, and the one that was last used.
     continuation: Option<String>,
     continued_with: Option<String>,
@@ -47,6 +53,12 @@ impl Stream {
                     .unwrap_or_default()
                     .to_string(),
             }));
+        } else if part.get("toolCall").or(part.get("toolResponse")).is_some() {
+            self.end_message(sink);
+            let whole = Json::from(part.clone()).to_value();
+            self.note_queries(&whole["toolCall"]["args"]["queries"]);
+            self.show_searches(sink);
+            sink(Event::State(json!({"part": whole})));
         } else if part.get("thought").is_some_and(|flag| flag.is("true")) {
             self.end_message(sink);
             sink(Event::Reasoning(text));
@@ -64,8 +76,29 @@ impl Stream {
         }
     }
 
+    fn note_queries(&mut self, queries: &Value) {
+        self.queries.extend(
+            queries
+                .as_array()
+                .into_iter()
+                .flatten()
+                .filter_map(Value::as_str)
+                .map(str::to_owned),
+        );
+    }
+
+    fn show_searches(&mut self, sink: &mut Sink<'_>) {
+        let shown = std::mem::replace(&mut self.shown, self.queries.len());
+        self.queries
+            .iter()
+            .skip(shown)
+            .for_each(|query| sink(Event::Search(query.clone())));
+    }
+
     fn end_message(&mut self, sink: &mut Sink<'_>) {
-        self.said = 0;
+        if std::mem::take(&mut self.said) > 0 {
+            self.sources.flush(sink);
+        }
         if !self.spans.is_empty() {
             sink(Event::State(
                 json!({"spans": std::mem::take(&mut self.spans)}),
@@ -113,6 +146,14 @@ impl Decoder for Stream {
         {
             self.part(&part, sink);
         }
+        if let Some(grounding) = candidate.get("groundingMetadata").map(Json::to_value) {
+            self.note_queries(&grounding["webSearchQueries"]);
+            grounding["groundingChunks"]
+                .as_array()
+                .into_iter()
+                .flatten()
+                .for_each(|chunk| self.sources.add(&chunk["web"]));
+        }
         self.continuation = candidate
             .string("continuationToken")
             .or(self.continuation.take());
@@ -150,7 +191,7 @@ impl Decoder for Stream {
                 return Err(Failure::new(Kind::StaleState, message.trim()));
             }
             "SAFETY" | "RECITATION" | "LANGUAGE" | "BLOCKLIST" | "PROHIBITED_CONTENT" | "SPII"
-            | "ESCALATION" => {
+            | "ESCALATION" | "MODEL_ARMOR" => {
                 return Err(Failure::new(Kind::Refusal, message.trim()));
             }
             other if other.starts_with("IMAGE_") => {
@@ -159,6 +200,7 @@ impl Decoder for Stream {
             _ => return Err(Failure::new(Kind::Unavailable, message.trim())),
         };
         self.end_message(sink);
+        self.show_searches(sink);
         Ok(finish)
     }
 
@@ -186,6 +228,7 @@ impl Decoder for Stream {
                 + count(usage, &["/toolUsePromptTokenCount"]),
             cached: count(usage, &["/cachedContentTokenCount"]),
             output: count(usage, &["/candidatesTokenCount"]) + reasoning,
+            searches: self.queries.len() as u64,
             reasoning,
             ..Usage::default()
         })

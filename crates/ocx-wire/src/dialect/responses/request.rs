@@ -1,7 +1,7 @@
 //! Requests to Responses servers other than Codex's own backend, in the portable form: plain
 //! functions only.
 
-use crate::caps::Options;
+use crate::caps::{Options, SearchForm};
 use crate::client::responses::message;
 use crate::conversation::{Block, Content, Conversation, Step, split};
 use crate::json::{Json, Object};
@@ -35,6 +35,7 @@ pub fn encode<'a>(
         steps,
         functions,
         choice,
+        search,
         ..
     } = conversation;
     let functions = functions.into_iter().map(|function| {
@@ -43,7 +44,12 @@ pub fn encode<'a>(
         tool.set("strict", false);
         tool
     });
-    let search = turn.web_search.clone().filter(|_| options.caps.web_search);
+    let search = search.map(|mut tool| {
+        tool.0.retain(|(key, _)| {
+            options.caps.search != SearchForm::Bare || matches!(&**key, "type" | "filters")
+        });
+        tool
+    });
     let tools: Vec<_> = functions.chain(search).collect();
     if !tools.is_empty() {
         body.set("tools", tools);
@@ -130,6 +136,7 @@ fn items(step: Step<'_>, with_phase: bool) -> Vec<Object<'_>> {
 fn user(content: Vec<Content<'_>>) -> Object<'_> {
     let parts = content.into_iter().map(|content| match content {
         Content::Text(text) => object! {"type": "input_text", "text": text},
+        Content::Tool(name) => object! {"type": "input_text", "text": name},
         Content::Image(url) => object! {"type": "input_image", "image_url": url, "detail": "auto"},
     });
     object! {"type": "message", "role": "user", "content": parts.collect::<Vec<_>>()}

@@ -52,6 +52,7 @@ pub struct Stream {
     items: usize,
     open_calls: Vec<OpenCall>,
     called: bool,
+    searches: u64,
     usage: Option<Usage>,
     finish: Option<Finish>,
 }
@@ -67,8 +68,30 @@ impl Stream {
         };
         self.items += 1;
         match item["type"].as_str().unwrap_or_default() {
-            "message" if !std::mem::take(&mut self.text_streamed) => {
-                sink(Event::Text(texts("content").as_str().into()))
+            "message" => {
+                if !std::mem::take(&mut self.text_streamed) {
+                    sink(Event::Text(texts("content").as_str().into()));
+                }
+                cited_sources(item).flush(sink);
+            }
+            "web_search_call" => {
+                let action = &item["action"];
+                self.searches += 1;
+                sink(Event::Search(
+                    action["query"]
+                        .as_str()
+                        .or(action["queries"][0].as_str())
+                        .or(action["url"].as_str())
+                        .unwrap_or_default()
+                        .to_owned(),
+                ));
+                let mut state =
+                    json!({"type": "web_search_call", "status": item["status"], "action": action});
+                state
+                    .as_object_mut()
+                    .into_iter()
+                    .for_each(|fields| fields.retain(|_, value| !value.is_null()));
+                sink(Event::State(state));
             }
             "reasoning" => {
                 if !std::mem::take(&mut self.reasoning_streamed) {
@@ -164,6 +187,17 @@ impl Stream {
     }
 }
 
+/// The pages that a message item cites.
+pub fn cited_sources(message: &Value) -> crate::search::Sources {
+    let mut sources = crate::search::Sources::default();
+    let parts = message["content"].as_array().into_iter().flatten();
+    parts
+        .filter_map(|part| part["annotations"].as_array())
+        .flatten()
+        .for_each(|page| sources.add(page));
+    sources
+}
+
 pub fn read_usage(usage: &Value) -> Option<Usage> {
     usage.is_object().then(|| Usage {
         input: count(usage, &["/input_tokens"]),
@@ -251,6 +285,9 @@ impl Decoder for Stream {
     }
 
     fn usage(&self) -> Option<Usage> {
-        self.usage
+        self.usage.map(|usage| Usage {
+            searches: self.searches,
+            ..usage
+        })
     }
 }

@@ -180,7 +180,8 @@ async fn wire(
     arguments: &Arguments<'_>,
     launch: &Launch<'_>,
 ) -> Result<Option<RunCatalog>> {
-    let catalog = write_catalog(control, proxy, launch).await?;
+    let catalog =
+        write_catalog(control, proxy, launch, has_mcp(control, arguments, launch)).await?;
     let overrides = control.overrides(
         &proxy.running,
         launch,
@@ -250,11 +251,27 @@ fn explain_lean(control: &Control, model: &str) {
     }
 }
 
+fn has_mcp(control: &Control, arguments: &Arguments<'_>, launch: &Launch<'_>) -> bool {
+    let home = &control.home.codex;
+    let profile = launch
+        .profile
+        .and_then(|name| ocx_codex::document::Document::open(&home.profile_path(name)).ok());
+    let mut configs = home
+        .config_in(std::env::current_dir().ok().as_deref())
+        .into_iter()
+        .chain(profile);
+    arguments
+        .options()
+        .any(|option| option.contains("mcp_servers"))
+        || configs.any(|config| ocx_codex::wiring::has_mcp(&config))
+}
+
 /// The proxy's own catalog goes into a file, which every version of Codex reads and none caches.
 async fn write_catalog(
     control: &Control,
     proxy: &Proxy,
     launch: &Launch<'_>,
+    has_mcp: bool,
 ) -> Result<Option<RunCatalog>> {
     let Launch {
         model, signed_in, ..
@@ -281,6 +298,7 @@ async fn write_catalog(
                 .unwrap_or_default(),
         ),
         ("native", signed_in.to_string()),
+        ("mcp", has_mcp.to_string()),
         ("include", include.join(",")),
     ];
     let query = url::form_urlencoded::Serializer::new(String::new())

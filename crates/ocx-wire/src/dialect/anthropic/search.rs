@@ -1,0 +1,121 @@
+//! Anthropic's own search: its tool, and the blocks that have to come back as they were.
+
+use std::collections::HashSet;
+
+use serde_json::{Value, json};
+
+use crate::conversation::{Block, Step};
+use crate::dialect::Sink;
+use crate::event::Event;
+use crate::json::{Json, Object, Text};
+use crate::object;
+use crate::search::{self, Sources};
+
+const MAX_USES: u64 = 8;
+
+pub fn tool<'a>(settings: &Object<'a>) -> Object<'a> {
+    let mut tool =
+        object! {"type": "web_search_20250305", "name": search::FUNCTION, "max_uses": MAX_USES};
+    tool.set_some("allowed_domains", search::domain_list(settings));
+    tool.set_some("user_location", settings.get("user_location").cloned());
+    tool
+}
+
+/// The text blocks of a message. Codex gets them as one, and a state remembers where each ended.
+#[derive(Default)]
+pub struct Citations {
+    said: usize,
+    /// Each is `[end, citations]`, in bytes.
+    ends: Vec<Value>,
+    of_open_block: Vec<Value>,
+    cited: Sources,
+    /// Listed when nothing at all is cited.
+    found: Sources,
+}
+
+impl Citations {
+    pub fn note_text(&mut self, text: &Text<'_>) {
+        self.said += text.decode().len();
+    }
+
+    pub fn note_citation(&mut self, citation: Value) {
+        self.cited.add(&citation);
+        self.found = Sources::default();
+        self.of_open_block.push(citation);
+    }
+
+    pub fn note_results(&mut self, block: &Value) {
+        block["content"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .for_each(|page| self.found.add(page));
+    }
+
+    pub fn end_block(&mut self) {
+        if self.said > 0 {
+            self.ends
+                .push(json!([self.said, std::mem::take(&mut self.of_open_block)]));
+        }
+    }
+
+    pub fn end_message(&mut self, is_answer: bool, sink: &mut Sink<'_>) {
+        if is_answer && self.said > 0 && self.cited.is_empty() {
+            self.found.keep_first_few();
+            self.cited = std::mem::take(&mut self.found);
+        }
+        let ends = std::mem::take(&mut self.ends);
+        self.said = 0;
+        if !self.cited.is_empty() {
+            self.cited.flush(sink);
+            sink(Event::State(json!({"ends": ends})));
+        }
+    }
+}
+
+/// Cuts a message back into its blocks, without the list of sources that ocx added.
+pub fn cited_blocks(text: &str, ends: &[Value]) -> Vec<Object<'static>> {
+    let mut blocks = Vec::new();
+    let mut start = 0;
+    for own in ends {
+        let end = text
+            .floor_char_boundary(own[0].as_u64().unwrap_or(0) as usize)
+            .max(start);
+        // A blank block is refused, so it joins the next.
+        if text[start..end].trim().is_empty() {
+            continue;
+        }
+        let mut block = object! {"type": "text", "text": text[start..end].to_owned()};
+        block.set_some(
+            "citations",
+            Some(&own[1])
+                .filter(|list| list[0].is_object())
+                .map(Json::from),
+        );
+        blocks.push(block);
+        start = end;
+    }
+    blocks
+}
+
+/// A search that was cut off before its result is refused, unless it is about to go on.
+pub fn drop_unanswered(steps: &mut [Step<'_>]) {
+    let states = steps.iter().flat_map(|step| match step {
+        Step::Assistant { blocks, .. } => blocks.as_slice(),
+        _ => &[],
+    });
+    let answered: HashSet<_> = states
+        .filter_map(|block| match block {
+            Block::State(state) => state["tool_use_id"].as_str().map(str::to_owned),
+            _ => None,
+        })
+        .collect();
+    let Some((_, earlier)) = steps.split_last_mut() else {
+        return;
+    };
+    for step in earlier {
+        if let Step::Assistant { blocks, .. } = step {
+            blocks.retain(|block| !matches!(block, Block::State(state) if state["type"] == "server_tool_use" && !answered.contains(state["id"].as_str().unwrap_or_default())));
+        }
+    }
+}

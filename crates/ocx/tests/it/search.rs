@@ -1,0 +1,269 @@
+//! Web search on routed models: the provider's own, and the function that ocx answers.
+
+use crate::world::{
+    CLAUDE, DEEPSEEK, World, alone, assert_costs, assert_each_extends_the_last, column, rig, show,
+};
+use ocx_testkit::client::{Ask, message};
+use ocx_testkit::searching::{PAGE, PAGE_CONTENT, is_offered};
+use ocx_testkit::{Provider, Reply, Seen, Wire, assert_has, assert_lacks, each};
+use serde_json::json;
+
+fn with_search(model: &str) -> Ask {
+    let mut ask = Ask::new(model).thread("t");
+    ask.body["tools"]
+        .as_array_mut()
+        .unwrap()
+        .push(json!({"type": "web_search", "external_web_access": true}));
+    ask
+}
+
+fn searches_once(seen: &Seen) -> Reply {
+    if seen.results().is_empty() {
+        Reply::call("web_search", json!({"query": "tides & moons"}))
+    } else {
+        Reply::text("Found.")
+    }
+}
+
+/// SearXNG and Exa answer in nearly one shape.
+fn service() -> Provider {
+    let service = Provider::saying(Wire::Chat, Reply::text(""));
+    service.listing(|seen| {
+        let is_exa =
+            seen.body["query"] == "tides & moons" && seen.header("x-api-key") == "exa-secret";
+        if !is_exa && seen.path != "/search?q=tides+%26+moons&format=json" {
+            return Reply::error(403, "forbidden");
+        }
+        let page = json!({"url": PAGE, "title": "Tides", "content": "Twice a day."});
+        Reply::raw(
+            200,
+            json!({"results": [page], "costDollars": {"total": 0.005}}).to_string(),
+        )
+    });
+    service
+}
+
+#[test]
+fn codex_shows_each_providers_own_search_and_replays_it_after_a_restart() {
+    for (wire, preset, model, replayed) in [
+        (
+            Wire::Anthropic,
+            "anthropic",
+            "claude-sonnet-5",
+            "opaque-index",
+        ),
+        (Wire::Gemini, "google", "gemini-3.5-flash", PAGE_CONTENT),
+        (Wire::Responses, "xai", "grok-4", "web_search_call"),
+        (Wire::Chat, "openrouter", "lab/m", PAGE),
+    ] {
+        let provider = Provider::saying(
+            wire,
+            Reply::text("Twice a day.")
+                .thinking("Hm.")
+                .searching("tides"),
+        );
+        let rig = rig(&[("p", &provider)])
+            .with_codex("codex")
+            .with(json!({"providers": {"p": {"preset": preset, "models": [model]}}}));
+        let run = rig.ocx(&format!("codex exec --json -m p/{model} go")).ok();
+        assert_has(&run.stdout, r#""type":"web_search""#);
+        assert_has(&run.stdout, &format!("Sources:\\n- Tides: {PAGE}"));
+        assert!(is_offered(&provider.last().body), "{preset}");
+
+        rig.ocx("stop");
+        rig.ocx(&format!("codex exec -m p/{model} resume --last more"))
+            .ok();
+        assert_has(provider.last().text, replayed);
+        assert_each_extends_the_last(&provider.seen());
+        assert_eq!(
+            column(&show(&rig, "main")["steps"], "tool"),
+            json!(["web_search", "web_search"])
+        );
+
+        rig.ocx(&format!(
+            "codex exec -m p/{model} -c web_search=disabled go"
+        ))
+        .ok();
+        assert!(!is_offered(&provider.last().body), "{preset}");
+    }
+}
+
+#[test]
+#[ignore = "needs OCX_RECORDINGS"]
+fn recordings_of_a_search_come_back_to_anthropic_block_for_block() {
+    let stream = std::fs::read_to_string(
+        ocx_testkit::recordings("provider-streams").join("anthropic/web-search.sse"),
+    )
+    .unwrap();
+    let provider = Provider::saying(Wire::Anthropic, Reply::raw(200, &stream));
+    let (proxy, _rig) = alone(&provider, json!({}));
+    let ask = with_search("p/claude-sonnet-5");
+    let answer = proxy.ask(&ask);
+    assert_has(answer.text(), "Sources:");
+    proxy.ask(&ask.after(&answer).item(message("user", "More.")));
+    // The scripted provider did not issue these results.
+    assert_eq!(provider.refusals(), ["invalid encrypted_content"]);
+
+    let events = stream.lines().filter_map(|line| {
+        serde_json::from_str::<serde_json::Value>(line.strip_prefix("data: ")?).ok()
+    });
+    let (mut text, mut opaque) = (String::new(), Vec::new());
+    for event in events {
+        text += event["delta"]["text"].as_str().unwrap_or_default();
+        opaque.extend(event["delta"]["citation"].get("encrypted_index").cloned());
+        opaque.extend(
+            each(&event["content_block"]["content"])
+                .iter()
+                .map(|page| page["encrypted_content"].clone()),
+        );
+    }
+    let replayed = provider.last().body["messages"][1]["content"].clone();
+    assert_eq!(
+        each(&replayed)
+            .iter()
+            .filter_map(|block| block["text"].as_str())
+            .collect::<String>(),
+        text
+    );
+    assert!(
+        opaque.len() > 2
+            && opaque
+                .iter()
+                .all(|own| replayed.to_string().contains(&own.to_string()))
+    );
+}
+
+#[test]
+fn a_paused_search_goes_on_in_the_same_request_and_is_billed() {
+    let provider = Provider::saying(Wire::Anthropic, Reply::text(""));
+    provider.say_in_turn([
+        Reply::silent().searching("tides").paused(),
+        Reply::text("Twice.").searching("moons"),
+    ]);
+    let (proxy, rig) = alone(&provider, json!({}));
+    rig.ocx("models set-price p/claude-sonnet-5 --input 0 --output 1")
+        .ok();
+    assert_has(
+        proxy.ask(&with_search("p/claude-sonnet-5")).text(),
+        "Twice.",
+    );
+    assert_eq!(
+        provider.last().body["messages"][1]["content"][1]["type"],
+        "web_search_tool_result"
+    );
+    assert_costs(&proxy.last_request(), 0.0201);
+}
+
+#[test]
+fn a_turn_goes_on_where_search_is_switched_off_and_doctor_says_so() {
+    let provider = Provider::new(Wire::Anthropic, |seen| {
+        if is_offered(&seen.body) {
+            Reply::error(400, "Web search is not enabled for this organization")
+        } else {
+            Reply::text("ok")
+        }
+    });
+    let (proxy, rig) = alone(&provider, json!({}));
+    assert_eq!(
+        [0, 1].map(|_| proxy.ask(&with_search("p/claude-sonnet-5")).text()),
+        ["ok", "ok"]
+    );
+    assert_eq!(provider.seen().len(), 3);
+    assert_has(
+        rig.ocx("doctor"),
+        "Web search is switched off for p/claude-sonnet-5",
+    );
+}
+
+#[test]
+fn a_helper_model_searches_for_codex_and_its_results_stay_in_the_thread() {
+    let helper = Provider::saying(
+        Wire::Anthropic,
+        Reply::text("Twice a day.").searching("tides"),
+    );
+    let model = Provider::new(Wire::Chat, searches_once);
+    let rig = rig(&[("a", &helper), ("d", &model)]).with_codex("codex");
+    rig.ocx(&format!("agent sidecar web --model {CLAUDE}")).ok();
+    assert_has(
+        rig.ocx(&format!("codex exec --json -m {DEEPSEEK} go"))
+            .ok()
+            .stdout,
+        "tides & moons",
+    );
+    assert_has(&model.last().results()[0], PAGE);
+
+    rig.ocx("stop");
+    rig.ocx(&format!("codex exec -m {DEEPSEEK} resume --last more"))
+        .ok();
+    assert_each_extends_the_last(&model.seen());
+    assert_eq!((model.seen().len(), helper.seen().len()), (3, 1));
+    assert_eq!(
+        column(&show(&rig, "main")["steps"], "tool"),
+        json!(["web_search"])
+    );
+    assert_has(rig.ocx("usage --json").stdout, CLAUDE);
+}
+
+#[test]
+fn a_service_searches_and_its_cost_counts_toward_a_budget() {
+    let service = service();
+    let world = World::new(json!({"sessionBudget": {"usd": 0.004}}));
+    world
+        .rig
+        .ocx(&format!("models set-price {DEEPSEEK} --input 0 --output 0"))
+        .ok();
+    world.deepseek.script(searches_once);
+    world
+        .rig
+        .ocx(&format!(
+            "agent sidecar web --backend searxng --url {}",
+            service.url
+        ))
+        .ok();
+    assert_eq!(world.who(with_search(DEEPSEEK)), "Found.");
+    assert_has(&world.deepseek.last().results()[0], "Twice a day.");
+
+    let saved = world
+        .rig
+        .ocx(&format!(
+            "agent sidecar web --backend exa --url {} --api-key exa-secret --json",
+            service.url
+        ))
+        .ok();
+    assert_has(world.who(with_search(DEEPSEEK)), "Stopped by the budget");
+    assert_lacks(
+        format!(
+            "{saved} {} {}",
+            world.proxy.get("/api/revisions"),
+            world.proxy.get("/api/logs")
+        ),
+        "exa-secret",
+    );
+}
+
+#[test]
+fn searches_are_bounded_and_a_failed_one_is_a_result() {
+    let service = service();
+    let world = World::new(json!({"webSearchSidecar": {"backend": "searxng", "url": service.url}}));
+    world.deepseek.script(|seen| {
+        if seen.forbids_calls() {
+            Reply::text("Enough.")
+        } else {
+            Reply::call("web_search", json!({"query": "refused"}))
+        }
+    });
+    assert_eq!(world.who(with_search(DEEPSEEK)), "Enough.");
+    let results = world.deepseek.last().results();
+    assert_eq!(
+        results
+            .iter()
+            .filter(|result| result.contains("HTTP 403"))
+            .count(),
+        5
+    );
+    assert_has(&results[5], "the limit of 5 searches");
+
+    world.deepseek.say(Reply::text("ok"));
+    world.who(Ask::new(DEEPSEEK));
+    assert_lacks(world.deepseek.last().text, "web_search");
+}
