@@ -139,6 +139,29 @@ pub fn openai_models(offer: &Offer<'_>) -> Vec<Object<'static>> {
     listed.map(row).collect()
 }
 
+/// The list as Anthropic's API gives it, on one page.
+pub fn anthropic_models(offer: &Offer<'_>) -> Object<'static> {
+    let listed: Vec<_> = offer
+        .entries()
+        .filter(|entry| entry.visibility == Visibility::Listed)
+        .collect();
+    let row = |entry: &&Entry| {
+        let mut row = object! {
+            "type": "model",
+            "lifecycle": "active",
+            "id": entry.slug.clone(),
+            "display_name": entry.display_name.clone(),
+            "created_at": "1970-01-01T00:00:00Z",
+        };
+        row.set_some("max_input_tokens", entry.context_window);
+        row
+    };
+    let mut page = object! {"data": listed.iter().map(row).collect::<Vec<_>>(), "has_more": false};
+    page.set_some("first_id", listed.first().map(|entry| entry.slug.clone()));
+    page.set_some("last_id", listed.last().map(|entry| entry.slug.clone()));
+    page
+}
+
 /// Names under which old threads and role files may know a listed model.
 fn other_spellings(offer: &Offer<'_>) -> Vec<String> {
     let spell = |entry: &Entry| {

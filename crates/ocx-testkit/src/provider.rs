@@ -237,7 +237,14 @@ impl Inner {
             "/token" => return self.refresh(seen),
             _ if seen.headers.contains_key("upgrade") => return Reply::error(426, "HTTP only"),
             _ if path.ends_with("/models")
-                || ["/api/tags", "/api/show", "/props", "/search"].contains(&path) =>
+                || [
+                    "/api/tags",
+                    "/api/show",
+                    "/props",
+                    "/search",
+                    "/v1/messages/count_tokens",
+                ]
+                .contains(&path) =>
             {
                 return self.listing.lock().clone()(seen);
             }

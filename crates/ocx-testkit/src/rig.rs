@@ -150,6 +150,12 @@ impl Rig {
         self
     }
 
+    /// Puts the real Claude Code on the `PATH`, and keeps it from reaching outside.
+    pub fn with_claude(mut self) -> Self {
+        self.set_env("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1");
+        self.with_codex("claude")
+    }
+
     /// Merges settings into the config; a null removes one.
     pub fn with(self, settings: Value) -> Self {
         self.configure(settings);

@@ -51,6 +51,8 @@ pub struct Reply {
     pub search: Option<String>,
     /// Anthropic pauses the turn after its search.
     pub pauses: bool,
+    /// Chat calls come one after the other, as OpenAI sends them.
+    pub calls_in_order: bool,
     pub delay: Duration,
     pub fault: Fault,
 }
@@ -123,6 +125,13 @@ impl Reply {
         }
     }
 
+    pub fn in_order(self) -> Self {
+        Self {
+            calls_in_order: true,
+            ..self
+        }
+    }
+
     pub fn paused(self) -> Self {
         Self {
             pauses: true,
@@ -191,7 +200,17 @@ impl Reply {
     }
 
     fn chat(&self) -> Vec<Value> {
-        let delta = |delta: Value| json!({"choices": [{"index": 0, "delta": delta}]});
+        let reply = id("chatcmpl");
+        let chunk = |choices: Value| {
+            json!({
+                "id": reply,
+                "object": "chat.completion.chunk",
+                "created": 1,
+                "model": "scripted",
+                "choices": choices,
+            })
+        };
+        let delta = |delta: Value| chunk(json!([{"index": 0, "delta": delta}]));
         let mut events = vec![delta(json!({"role": "assistant", "content": ""}))];
         events.extend(
             self.thought
@@ -208,21 +227,29 @@ impl Reply {
             events.push(delta(json!({"annotations": [annotation]})));
         }
         // The fragments of parallel calls alternate.
+        let first_fragment = events.len();
         for half in 0..2 {
             for (index, (name, arguments)) in self.calls.iter().enumerate() {
                 let mut call =
                     json!({"index": index, "function": {"arguments": halves(arguments)[half]}});
                 if half == 0 {
                     call["id"] = id("call").into();
+                    call["type"] = "function".into();
                     call["function"]["name"] = name.as_str().into();
                 }
                 events.push(delta(json!({"tool_calls": [call]})));
             }
         }
+        if self.calls_in_order {
+            events[first_fragment..].sort_by_key(|event| {
+                event["choices"][0]["delta"]["tool_calls"][0]["index"].as_u64()
+            });
+        }
         let (input, cached, output) = self.usage;
         let usage = json!({
             "prompt_tokens": input,
             "completion_tokens": output,
+            "total_tokens": input + output,
             "prompt_tokens_details": {"cached_tokens": cached},
             "server_tool_use": {"web_search_requests": self.search.iter().len()},
         });
@@ -231,10 +258,9 @@ impl Reply {
         } else {
             "tool_calls"
         };
-        events.extend([
-            json!({"choices": [{"delta": {}, "finish_reason": reason}], "usage": usage}),
-            json!("[DONE]"),
-        ]);
+        let mut last = chunk(json!([{"index": 0, "delta": {}, "finish_reason": reason}]));
+        last["usage"] = usage;
+        events.extend([last, json!("[DONE]")]);
         events
     }
 
@@ -283,7 +309,10 @@ impl Reply {
                 json!({"type": "thinking_delta", "thinking": thought}),
                 json!({"type": "signature_delta", "signature": signature}),
             ];
-            blocks.push((json!({"type": "thinking", "thinking": ""}), deltas));
+            blocks.push((
+                json!({"type": "thinking", "thinking": "", "signature": ""}),
+                deltas,
+            ));
         }
         blocks.extend(
             self.search
@@ -314,9 +343,20 @@ impl Reply {
             "input_tokens": input - cached,
             "cache_read_input_tokens": cached,
             "output_tokens": 1,
-            "server_tool_use": {"web_search_requests": self.search.iter().len()},
+            "server_tool_use": {
+                "web_search_requests": self.search.iter().len(),
+                "web_fetch_requests": 0,
+            },
         });
-        let mut events = vec![json!({"type": "message_start", "message": {"usage": usage}})];
+        let message = json!({
+            "id": id("msg"),
+            "type": "message",
+            "role": "assistant",
+            "model": seen.model(),
+            "content": [],
+            "usage": usage,
+        });
+        let mut events = vec![json!({"type": "message_start", "message": message})];
         for (index, (block, deltas)) in blocks.into_iter().enumerate() {
             events.push(
                 json!({"type": "content_block_start", "index": index, "content_block": block}),

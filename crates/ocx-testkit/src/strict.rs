@@ -43,6 +43,17 @@ pub fn without_cache_marks(value: &Value) -> Value {
     }
 }
 
+/// To Anthropic a text is the same as one block of it.
+fn in_blocks(body: &Value) -> Value {
+    let mut body = body.clone();
+    for message in body["messages"].as_array_mut().into_iter().flatten() {
+        if message["content"].is_string() {
+            message["content"] = json!([{"type": "text", "text": message["content"]}]);
+        }
+    }
+    body
+}
+
 /// A deferred tool is no part of the prompt.
 pub fn loaded_tools(body: &Value) -> Vec<&Value> {
     each(&body["tools"])
@@ -53,6 +64,7 @@ pub fn loaded_tools(body: &Value) -> Vec<&Value> {
 
 /// Binds a thinking block to the system text, the tools and the first `messages` messages.
 pub fn signature(body: &Value, messages: usize, thought: &str) -> String {
+    let body = &in_blocks(body);
     let mut hasher = DefaultHasher::new();
     without_cache_marks(&json!([
         body["system"],
@@ -68,7 +80,7 @@ pub fn signature(body: &Value, messages: usize, thought: &str) -> String {
 pub fn check(wire: Wire, body: &Value) -> Verdict {
     match wire {
         Wire::Chat => chat(body),
-        Wire::Anthropic => anthropic(body),
+        Wire::Anthropic => anthropic(&in_blocks(body)),
         Wire::Gemini => gemini(body),
         Wire::Ollama => ollama(body),
         Wire::Responses | Wire::Native => responses(wire, body),
@@ -219,7 +231,7 @@ fn ollama(body: &Value) -> Verdict {
 fn chat(body: &Value) -> Verdict {
     let usual = "model stream stream_options messages tools tool_choice parallel_tool_calls \
                  max_tokens max_completion_tokens reasoning_effort reasoning thinking \
-                 response_format";
+                 response_format temperature top_p stop seed";
     only(body, &format!("{usual} {}", family(body)?))?;
     let has_calls = each(&body["messages"])
         .iter()
@@ -346,7 +358,7 @@ fn anthropic(body: &Value) -> Verdict {
     only(
         body,
         "model anthropic_version max_tokens stream system messages tools tool_choice thinking \
-         output_config",
+         output_config temperature top_p top_k stop_sequences metadata context_management",
     )?;
     require!(
         body["model"].is_string() != body["anthropic_version"].is_string(),
@@ -382,14 +394,26 @@ fn anthropic(body: &Value) -> Verdict {
             .first()
             .zip(messages.last())
             .is_some_and(|(a, z)| a["role"] == "user"
-                && (z["role"] == "user" || z.to_string().contains("server_tool_use"))),
+                && (z["role"] != "assistant" || z.to_string().contains("server_tool_use"))),
         "does not support assistant message prefill"
     );
     for (index, message) in messages.iter().enumerate() {
         let blocks = each(&message["content"]);
         require!(
-            !blocks.is_empty() && (message["role"] == "user" || message["role"] == "assistant"),
+            !blocks.is_empty()
+                && ["user", "assistant", "system"]
+                    .iter()
+                    .any(|role| message["role"] == *role),
             "an empty message, or a bad role"
+        );
+        let is_before_a_turn = || {
+            messages
+                .get(index + 1)
+                .is_none_or(|next| next["role"] == "assistant")
+        };
+        require!(
+            message["role"] != "system" || is_before_a_turn(),
+            "a system message must come just before the model's turn"
         );
         let answers: Vec<_> = blocks
             .iter()
@@ -526,7 +550,8 @@ fn responses(wire: Wire, body: &Value) -> Verdict {
         only(
             body,
             "model stream store instructions input tools tool_choice parallel_tool_calls \
-             reasoning include text max_output_tokens prompt_cache_key prompt_cache_retention",
+             reasoning include text max_output_tokens prompt_cache_key prompt_cache_retention \
+             temperature top_p",
         )?;
         let own_tools = || {
             each(&body["tools"])

@@ -105,6 +105,11 @@ fn summary(call: &Call<'_>) -> String {
 
 /// The files that a call has changed, as far as its result shows.
 pub fn changed_files(call: &Call<'_>, result: &str) -> Vec<String> {
+    if matches!(call.name.escaped(), "Edit" | "Write") {
+        return Vec::from_iter(
+            Object::parse(&call.arguments.decode()).and_then(|fields| fields.string("file_path")),
+        );
+    }
     let files = patched_files(call);
     if files.is_empty() || call.name.escaped() == "apply_patch" {
         return files;
@@ -187,6 +192,14 @@ impl Effect {
         };
         let exit_code = figure("Process exited with code ")
             .or_else(|| figure("Exit code: "))
+            .or_else(|| {
+                result
+                    .strip_prefix("Error: Exit code ")?
+                    .split('\\')
+                    .next()?
+                    .parse()
+                    .ok()
+            })
             .map(|code| code as i64);
         let running = figure("Process running with session ID ").map(|id| id as i64);
         let written_to = || {

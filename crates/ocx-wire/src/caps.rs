@@ -211,6 +211,8 @@ pub struct Options<'a> {
     /// The history ends in a reply that the provider paused, and is sent as it is.
     pub resumes: bool,
     pub images: bool,
+    /// Sampling settings that this model has refused.
+    pub refused_sampling: &'a [&'static str],
     pub image_cache: Option<&'a ImageCache>,
     /// The model caches only what is marked.
     pub needs_cache_marks: bool,
@@ -246,6 +248,7 @@ impl<'a> Options<'a> {
             search: Default::default(),
             resumes: false,
             images: true,
+            refused_sampling: &[],
             image_cache: None,
             needs_cache_marks: false,
             cache: CacheRetention::default(),

@@ -113,7 +113,12 @@ pub fn task_text(turn: &Turn<'_>) -> Option<String> {
     let (Item::AgentMessage { parts, .. } | Item::Message { parts, .. }) = item else {
         return None;
     };
-    let text = Text::join(parts.iter().filter_map(Part::text).cloned(), "");
+    // Claude Code puts its own reminders before the task.
+    let is_task = |text: &&Text<'_>| !text.escaped().starts_with("<system-reminder>");
+    let text = Text::join(
+        parts.iter().filter_map(Part::text).filter(is_task).cloned(),
+        "",
+    );
     let text = text.decode();
     let payload = text
         .split_once("Payload:\n")

@@ -114,6 +114,7 @@ impl<'a> Conversation<'a> {
         let mut builder = Builder {
             options,
             tools: &tools,
+            unloaded: &unloaded,
             ids: CallIds::new(options.caps.call_ids, count),
             steps: Vec::with_capacity(count),
             calls: HashMap::with_capacity(count),
@@ -246,6 +247,7 @@ pub fn split<'a>(content: Vec<Content<'a>>) -> (Text<'a>, Vec<Text<'a>>) {
 struct Builder<'b, 'a> {
     options: &'b Options<'a>,
     tools: &'b ToolMap,
+    unloaded: &'b [String],
     ids: CallIds<'a>,
     steps: Vec<Step<'a>>,
     /// Codex's call id to the step and result slot of each call that used it.
@@ -345,7 +347,9 @@ impl<'a> Builder<'_, 'a> {
                 self.answer(call_id, loaded.collect());
             }
             Item::ToolSearchOutput { call_id, found } => {
-                let names = self.tools.names_of(found).join(", ");
+                let mut names = self.tools.names_of(found);
+                names.retain(|name| self.unloaded.iter().all(|gone| gone != name));
+                let names = names.join(", ");
                 let found = if names.is_empty() {
                     "No tools found.".into()
                 } else {

@@ -12,6 +12,10 @@ const OURS: &str = "ocx1:";
 const OPENCODEX_STATE: &str = "ocxr1:";
 const STATE: &str = "ocx1:state:";
 const SUMMARY: &str = "ocx1:summary:";
+/// Marks OpenAI's own reasoning blob for a client that could hand it to another provider.
+const NATIVE: &str = "ocx1:state:native:";
+/// The signature of reasoning that needs nothing back.
+pub(crate) const NO_STATE: &str = "ocx1:state:none:{}";
 const DESCRIBER: &str = "image";
 /// A call that ocx answered itself, or its result. Codex would run a call that it could see.
 const ITEM: &str = "ocx1:state:item:";
@@ -32,6 +36,23 @@ pub fn is_ours(opaque: &Text<'_>) -> bool {
     [OURS, OPENCODEX_STATE]
         .iter()
         .any(|prefix| opaque.escaped().starts_with(prefix))
+}
+
+/// A state as Messages and Chat clients are given it.
+pub(crate) fn export(opaque: Text<'_>) -> Text<'_> {
+    if is_ours(&opaque) {
+        opaque
+    } else {
+        Text::join([NATIVE.into(), opaque], "")
+    }
+}
+
+/// The state that [`export`] was given. None for a signature that a provider gave to the client itself.
+pub(crate) fn import(signature: Text<'_>) -> Option<Text<'_>> {
+    if signature.escaped().starts_with(NATIVE) {
+        return Some(Text::new(&signature.decode()[NATIVE.len()..]));
+    }
+    (is_ours(&signature) && signature.escaped() != NO_STATE).then_some(signature)
 }
 
 pub fn seal_state(issuer: &str, state: &Value) -> String {

@@ -16,6 +16,8 @@ pub enum Event<'a> {
     Call(ToolCall),
     /// The provider has searched for this.
     Search(String),
+    /// Its latest search has failed, for this cause.
+    SearchFailed(String),
     /// A list to end the open message with.
     Sources(String),
 }
@@ -28,6 +30,7 @@ impl Event<'_> {
             Event::State(state) => Event::State(state),
             Event::Call(call) => Event::Call(call),
             Event::Search(query) => Event::Search(query),
+            Event::SearchFailed(cause) => Event::SearchFailed(cause),
             Event::Sources(list) => Event::Sources(list),
         }
     }

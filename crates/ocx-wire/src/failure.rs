@@ -103,6 +103,16 @@ impl Kind {
     }
 }
 
+/// An error as OpenAI's APIs give it.
+pub fn error_object<'a>(status: u16, code: &'a str, message: &'a str) -> Object<'a> {
+    let class = if status < 500 {
+        "invalid_request_error"
+    } else {
+        "server_error"
+    };
+    object! {"error": object! {"type": class, "code": code, "message": message}}
+}
+
 /// What a provider said about a failure, in the parts that decide its kind.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Complaint {
@@ -170,13 +180,7 @@ impl Failure {
 
     pub fn http_body(&self) -> String {
         let (status, code) = self.kind.http();
-        let class = if status < 500 {
-            "invalid_request_error"
-        } else {
-            "server_error"
-        };
-        object! {"error": object! {"type": class, "code": code, "message": self.message.as_str()}}
-            .encoded()
+        error_object(status, code, &self.message).encoded()
     }
 
     pub(crate) fn stream_error(&self) -> Object<'_> {
@@ -196,17 +200,23 @@ impl Failure {
 
     /// Reads back what `stream_error` wrote, for a client that asked for no stream.
     pub fn status_of(error: &Object<'_>) -> u16 {
+        Self::status_of_code(error.word("ocx_code"))
+    }
+
+    pub(crate) fn status_of_code(wanted: &str) -> u16 {
         let kinds = [
             Kind::Overflow,
             Kind::Refusal,
             Kind::Rejected,
             Kind::RateLimit,
             Kind::Stall,
+            Kind::Auth,
+            Kind::Quota,
         ];
         let known = kinds
             .map(Kind::http)
             .into_iter()
-            .find(|(_, code)| *code == error.word("ocx_code"));
+            .find(|(_, code)| *code == wanted);
         known.map_or(502, |(status, _)| status)
     }
 }

@@ -3,7 +3,13 @@
 use crate::json::Object;
 use crate::turn::Turn;
 
-/// The part of Codex that makes a request.
+pub const CLAUDE_CODE: &str = "claude-code";
+
+fn bounded(id: Option<String>) -> Option<String> {
+    id.filter(|id| (1..=256).contains(&id.len()))
+}
+
+/// The part of a client that makes a request.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Source {
     #[default]
@@ -14,6 +20,8 @@ pub enum Source {
     Approval,
     Title,
     Memory,
+    /// Claude Code's small calls beside its agents.
+    Background,
     /// ocx itself, for an agent whose model cannot.
     Search,
     Vision,
@@ -32,16 +40,23 @@ pub struct Identity {
     pub compaction: bool,
     /// What the user picked. `ultra` appears here and never on the wire.
     pub selected_effort: Option<String>,
+    /// The program that asks.
+    pub client: &'static str,
+    /// A child's role, where its client says it.
+    pub role: Option<String>,
 }
 
 impl Identity {
     /// The body's metadata comes first, because a WebSocket's headers are frozen at the handshake.
     pub fn read(turn: &Turn<'_>, header: impl Fn(&str) -> Option<String>) -> Self {
+        if let Some(session) = bounded(header("x-claude-code-session-id")) {
+            return Self::of_claude_code(session, turn, header);
+        }
         let client = turn.original.object("client_metadata").unwrap_or_default();
         let carried = |name: &str| client.string(name).or_else(|| header(name));
         let encoded = carried("x-codex-turn-metadata").unwrap_or_default();
         let metadata = Object::parse(&encoded).unwrap_or_default();
-        let bounded = |id: Option<String>| id.filter(|id| (1..=256).contains(&id.len()));
+
         let id = |key: &str, name: &str| {
             bounded(
                 metadata
@@ -76,6 +91,52 @@ impl Identity {
             source,
             compaction: metadata.word("request_kind") == "compaction" || turn.asks_for_compaction(),
             selected_effort: metadata.string("reasoning_effort"),
+            client: if turn.written.is_some() {
+                "api"
+            } else {
+                "codex"
+            },
+            role: None,
+        }
+    }
+
+    /// Without its optional hints, a background call shows only in having no tools.
+    fn of_claude_code(
+        session: String,
+        turn: &Turn<'_>,
+        header: impl Fn(&str) -> Option<String>,
+    ) -> Self {
+        let hint = |name: &str| bounded(header(&format!("x-claude-code-{name}")));
+        let class = hint("request-class");
+        let base = Self {
+            session: Some(session.clone()),
+            client: CLAUDE_CODE,
+            ..Self::default()
+        };
+        if class
+            .as_ref()
+            .map_or(turn.tools.is_empty(), |class| class == "auxiliary")
+        {
+            return Self {
+                source: Source::Background,
+                ..base
+            };
+        }
+        let compaction = class.is_some_and(|class| class == "compaction");
+        match hint("agent-id") {
+            Some(agent) => Self {
+                thread: Some(agent),
+                parent: hint("parent-agent-id").or(Some(session)),
+                source: Source::Child,
+                role: hint("agent-type"),
+                compaction,
+                ..base
+            },
+            None => Self {
+                thread: Some(session),
+                compaction,
+                ..base
+            },
         }
     }
 
@@ -83,7 +144,7 @@ impl Identity {
         self.source == Source::Child
     }
 
-    /// Whether Codex makes this request for its own purposes, beside the agents.
+    /// Whether the client makes this request for its own purposes, beside the agents.
     pub fn is_helper(&self) -> bool {
         !matches!(self.source, Source::Main | Source::Child)
     }
@@ -97,6 +158,7 @@ impl Identity {
             Source::Approval => "approval",
             Source::Title => "title",
             Source::Memory => "memory",
+            Source::Background => "background",
             Source::Search => "search",
             Source::Vision => "vision",
         }

@@ -62,6 +62,13 @@ pub fn shown(query: &str) -> Object<'static> {
     object! {"type": "web_search_call", "id": mint(ID_PREFIX), "status": "completed", "action": object! {"type": "search", "query": query.to_owned()}}
 }
 
+/// Follows the item of a search that has failed.
+pub(crate) fn shown_failed(cause: &str) -> Object<'static> {
+    let mut item = shown(&format!("(failed: {cause:.100})"));
+    item.set("status", "failed");
+    item
+}
+
 /// The pages behind an answer, by address. Codex shows no annotations, so they are listed in its text.
 #[derive(Default)]
 pub struct Sources(IndexMap<String, String>);

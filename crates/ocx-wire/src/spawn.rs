@@ -33,6 +33,16 @@ impl Spawn {
                         .or_else(|| (key == "message").then(listed))
                 })
             })),
+            // Claude Code's tool, by its present name and its former one.
+            "Agent" | "Task" => Vec::from_iter(Object::parse(&decoded()).map(|arguments| {
+                Self::new(call, |key| {
+                    arguments.string(match key {
+                        "agent_type" => "subagent_type",
+                        "task_name" => "description",
+                        _ => "prompt",
+                    })
+                })
+            })),
             "exec" => decoded()
                 .split("spawn_agent(")
                 .skip(1)

@@ -5,13 +5,16 @@ use std::borrow::Cow;
 
 use crate::item::{Item, Part, Tool};
 use crate::json::{Json, Object, Text};
+use crate::protocol::Written;
 use crate::size::PromptSize;
 
-/// An item of the history, beside its form in the client's protocol.
+/// An item of the history, beside its form in the Responses API.
 #[derive(Clone)]
 pub struct Entry<'a> {
     pub raw: Object<'a>,
     pub item: Item<'a>,
+    /// Which of [`Written::messages`] it comes from. None for one that ocx added.
+    pub origin: Option<u32>,
 }
 
 impl<'a> Entry<'a> {
@@ -72,11 +75,14 @@ pub struct Turn<'a> {
     /// For structured output: `schema`, with its `name` and `strict`.
     pub output_format: Option<Object<'a>>,
     pub max_output: Option<u64>,
+    /// Those of [`crate::sampling::SETTINGS`] that are given.
+    pub sampling: Object<'a>,
     /// Names the thread to a provider's prompt cache.
     pub cache_key: Option<Text<'a>>,
-    /// The client's own fields, less the history. Only a relay in the same protocol may send them
-    /// on.
+    /// Its fields in the Responses API, less the history. Only a relay may send them on.
     pub original: Object<'a>,
+    /// None for a Responses client, whose own words `original` holds.
+    pub written: Option<Written<'a>>,
 }
 
 impl<'a> Turn<'a> {
@@ -123,6 +129,17 @@ impl<'a> Turn<'a> {
             .filter(|part| matches!(part, Part::Image(_)))
             .zip(texts)
             .for_each(|(part, text)| *part = Part::note(text));
+    }
+
+    /// The type of the first content that no dialect carries.
+    pub fn unsupported_content(&self) -> Option<&str> {
+        self.input
+            .iter()
+            .flat_map(Entry::parts)
+            .find_map(|part| match part {
+                Part::Unsupported(kind) => Some(kind.as_str()),
+                _ => None,
+            })
     }
 
     pub fn has_images(&self) -> bool {

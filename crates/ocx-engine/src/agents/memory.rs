@@ -44,6 +44,8 @@ pub struct Thread {
     pub sticky: Option<Sticky>,
     /// The provider refused the opaque state before this position of the history.
     pub state_from: usize,
+    /// A provider refused its requests as they were written, and took them translated.
+    pub needs_translation: bool,
     pub spent: Spent,
     /// It has given its last report under a budget.
     pub reported: bool,

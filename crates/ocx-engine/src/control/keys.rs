@@ -91,11 +91,13 @@ impl Control {
             } else {
                 "config"
             };
+            let program = key.command.as_ref().and_then(|words| words.first());
             KeyView {
                 id: key.id.clone(),
                 label: key.label.clone(),
                 source: env_reference(&key.source).unwrap_or(place).to_owned(),
-                resolves: env_reference(&key.source).is_none_or(|name| variable(name).is_some()),
+                resolves: program.is_none_or(|name| which::which(name).is_ok())
+                    && env_reference(&key.source).is_none_or(|name| variable(name).is_some()),
                 cooldown_seconds: self
                     .providers
                     .health

@@ -177,7 +177,11 @@ impl Control {
         let wants_key = provider.needs_key() || !keys.is_empty();
         if wants_key && keys.iter().all(|key| !key.resolves) {
             let problem = keys.first().map_or("it has no key".into(), |key| {
-                format!("{} is not set", key.source)
+                if key.source == "command" {
+                    "the program that prints its key is not installed".to_owned()
+                } else {
+                    format!("{} is not set", key.source)
+                }
             });
             return (ProviderState::NoKey, Some(problem));
         }

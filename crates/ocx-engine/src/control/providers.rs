@@ -140,6 +140,10 @@ impl ProviderPatch {
                 "apiKeyCommand can be set only in the config file or with the CLI",
             ));
         }
+        // A command would outrank the new key.
+        if self.api_key.value().is_some() {
+            put(own, "apiKeyCommand", ());
+        }
         self.api_key_command.write(own, "apiKeyCommand");
         self.api_key.write(own, "apiKey");
         self.headers.write(own, "headers");

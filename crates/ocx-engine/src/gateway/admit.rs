@@ -89,7 +89,7 @@ pub async fn admit<'r>(
     introduction
         .task
         .take_if(|_| state.config().record_tasks == Some(false));
-    if !is_native && !identity.is_helper() {
+    if !is_native && !identity.is_helper() && turn.written.is_none() {
         remember_tools(gateway, &identity, turn);
     }
     let thread = update_thread(gateway, &identity, turn);
@@ -264,6 +264,7 @@ fn introduce(gateway: &Gateway, identity: &Identity, turn: &Turn<'_>) -> Introdu
             .agents
             .thread(Some(id), |thread| thread.notes = told);
     }
+    let mut given_name = None;
     let task = collaboration::task_text(turn).filter(|_| !identity.is_helper());
     if identity.is_child() {
         if turn.items().any(Item::is_model_output) {
@@ -275,10 +276,12 @@ fn introduce(gateway: &Gateway, identity: &Identity, turn: &Turn<'_>) -> Introdu
                 .drain(..parent.children.len().saturating_sub(MAX_CHILDREN));
             parent.children.extend(identity.thread.clone());
         });
-        let role = gateway
+        let spawn = gateway
             .agents
             .claim_spawn(identity, task.as_deref())
-            .and_then(|spawn| spawn.role);
+            .unwrap_or_default();
+        let role = spawn.role.or(identity.role.clone());
+        given_name = spawn.task_name.filter(|_| identity.agent_path.is_none());
         gateway
             .agents
             .thread(id, |thread| thread.role = role.or(thread.role.take()));
@@ -290,7 +293,8 @@ fn introduce(gateway: &Gateway, identity: &Identity, turn: &Turn<'_>) -> Introdu
         .and_then(|path| path.strip_prefix("/root/"));
     let name = path
         .or((identity.source == Source::Main).then_some("main"))
-        .map(str::to_owned);
+        .map(str::to_owned)
+        .or(given_name);
     gateway.agents.thread(id, |thread| {
         thread.name = name.clone().or(thread.name.take());
         thread.parent.clone_from(&identity.parent);
@@ -298,6 +302,7 @@ fn introduce(gateway: &Gateway, identity: &Identity, turn: &Turn<'_>) -> Introdu
     Introduction {
         name,
         witness: None,
+        client: Some(identity.client),
         task: match task {
             Some(task) => Some(task.chars().take(TASK_CHARS).collect()),
             None => identity.is_child().then(|| ENCRYPTED_TASK.to_owned()),

@@ -69,6 +69,11 @@ impl<'a> Attempt<'a> {
         loop {
             match self.round(exchange).await {
                 Ok(None) => {
+                    if self.remedies.translates {
+                        self.call
+                            .request
+                            .with_thread(|thread| thread.needs_translation = true);
+                    }
                     // Only a request that passes without the tool shows that the tool was the cause.
                     if let Some(words) = self.remedies.search_refusal.take() {
                         self.call
@@ -169,7 +174,9 @@ impl<'a> Attempt<'a> {
             exchange.client.outlet.emitter.extend_preface(seen.items);
         }
         self.remedies.descriptions = Some(seen.texts);
-        Ok(())
+        let spent =
+            limit::budget_notice(request, &exchange.bounds).filter(|_| !briefing.is_last_report());
+        spent.map_or(Ok(()), |notice| Err(Halt::OverBudget(notice)))
     }
 
     /// Rounds that fail spend the budget too, and a child that is past it gets no more of them.
@@ -334,6 +341,10 @@ impl<'a> Attempt<'a> {
         self.credential = client.wait(self.find_credential()).await??;
         let outbound = self.call.encode(&self.remedies, &self.credential)?;
         self.remedies.offered_search = outbound.offers_search;
+        self.remedies.mirrored = outbound.mirrored;
+        if let Some(warning) = &outbound.warning {
+            exchange.recorder.warn(warning.clone());
+        }
         let mut tape = self.reel.map(|reel| {
             reel.tape(
                 request.id,

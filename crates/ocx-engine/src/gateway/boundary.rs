@@ -6,6 +6,7 @@ use http::header::RETRY_AFTER;
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 use ocx_wire::failure::Failure;
 use ocx_wire::identity::Source;
+use ocx_wire::protocol::Protocol;
 
 /// Tells Codex that input counts include replayed reasoning. Without it Codex adds its own
 /// estimate, and compacts early.
@@ -19,6 +20,7 @@ pub(super) const SLOW_BYTES: usize = 1 << 20;
 
 /// A client's request, whole and decompressed.
 pub struct Incoming {
+    pub protocol: Protocol,
     pub headers: HeaderMap,
     pub body: Bytes,
     /// The zstd body as it arrived, which a native request forwards when nothing in it changes.
@@ -26,6 +28,13 @@ pub struct Incoming {
     /// The client is on this machine.
     pub local: bool,
     pub errand: Option<Errand>,
+}
+
+impl Incoming {
+    /// Whether an official SDK asks. Those check each event, and act on an HTTP status where Codex acts on an event.
+    pub(super) fn is_from_sdk(&self) -> bool {
+        self.protocol != Protocol::Responses || self.headers.contains_key("x-stainless-lang")
+    }
 }
 
 /// Why ocx makes a request of its own.
@@ -60,6 +69,29 @@ impl From<&Failure> for Rejection {
             status,
             headers,
             body: failure.http_body().into(),
+        }
+    }
+}
+
+impl Rejection {
+    /// In the shape that `protocol` gives to errors.
+    pub fn for_client(self, protocol: Protocol) -> Self {
+        if protocol != Protocol::Messages {
+            return self;
+        }
+        let body: serde_json::Value = serde_json::from_slice(&self.body).unwrap_or_default();
+        let message = body["error"]["message"]
+            .as_str()
+            .map_or_else(|| String::from_utf8_lossy(&self.body), Into::into);
+        let shaped = ocx_wire::client::error_body(
+            protocol,
+            self.status.as_u16(),
+            body["error"]["code"].as_str().unwrap_or_default(),
+            &message,
+        );
+        Self {
+            body: shaped.into(),
+            ..self
         }
     }
 }

@@ -11,9 +11,10 @@ use ocx_wire::reply::Outlet;
 use tokio::time::{Instant, Interval, MissedTickBehavior};
 
 use super::admit::Request;
-use super::boundary::{Halt, REASONING_INCLUDED, Rejection};
+use super::boundary::{Halt, REASONING_INCLUDED, Rejection, SLOW_BYTES};
 use super::shared::Gateway;
 use super::steer::Delivery;
+use crate::base::offload;
 
 /// How often a waiting request looks up: to send a heartbeat, or to notice a stall, a stop or a
 /// shutdown.
@@ -36,6 +37,10 @@ pub struct Client {
     /// For the head, from the round that serves.
     pub headers: HeaderMap,
     pub streamed: bool,
+    pub protocol: ocx_wire::protocol::Protocol,
+    /// The head waits for the first content, so that a failure can still be a status.
+    pub is_sdk: bool,
+    rendering: Option<ocx_wire::client::Rendering>,
     gateway: Arc<Gateway>,
     thread: Option<String>,
     sender: StreamEmitter<Output>,
@@ -52,9 +57,19 @@ impl Client {
     pub fn new(request: &Request<'_>, sender: StreamEmitter<Output>) -> Self {
         let mut ticks = tokio::time::interval_at(Instant::now() + TICK, TICK);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
-        let is_plainly_routed = request.is_directly_routed() && !request.is_sealed();
+        let is_sdk = request.incoming.is_from_sdk();
+        let is_plainly_routed = request.is_directly_routed() && !request.is_sealed() && !is_sdk;
+        let rendering = ocx_wire::client::rendering(request.turn);
+        let mut outlet = Outlet::new(&request.turn.model);
+        outlet.needs_unique_ids = rendering.is_some();
+        if is_sdk && rendering.is_none() {
+            outlet.emitter.echo(&request.turn.original);
+        }
         Self {
-            outlet: Outlet::new(&request.turn.model),
+            outlet,
+            is_sdk,
+            rendering,
+            protocol: request.incoming.protocol,
             headers: HeaderMap::new(),
             streamed: request.turn.stream,
             gateway: request.gateway.clone(),
@@ -84,7 +99,9 @@ impl Client {
 
     /// Lets heartbeats start at once, even though that rules out an HTTP error.
     pub fn expect_long_wait(&mut self) {
-        self.head_due = HEARTBEAT_AFTER;
+        if !self.is_sdk {
+            self.head_due = HEARTBEAT_AFTER;
+        }
     }
 
     pub async fn wait<T>(&mut self, work: impl Future<Output = T>) -> Result<T, Halt> {
@@ -122,7 +139,11 @@ impl Client {
             if self.streamed && may_begin && self.waited - self.last_output >= HEARTBEAT_AFTER {
                 // No provider's own headers can follow now.
                 self.headers.extend([REASONING_INCLUDED]);
-                let heartbeat = self.outlet.emitter.heartbeat();
+                let heartbeat = if self.is_sdk && self.rendering.is_none() {
+                    self.outlet.emitter.comment()
+                } else {
+                    self.outlet.emitter.heartbeat()
+                };
                 self.send(heartbeat).await;
             }
         }
@@ -174,8 +195,14 @@ impl Client {
 
     pub async fn send(&mut self, events: String) {
         self.begin().await;
-        self.last_output = self.waited;
-        self.sender.emit(Output::Events(events)).await;
+        let events = match &mut self.rendering {
+            Some(rendering) => offload(events.len() > SLOW_BYTES, || rendering.render(&events)),
+            None => events,
+        };
+        if !events.is_empty() {
+            self.last_output = self.waited;
+            self.sender.emit(Output::Events(events)).await;
+        }
     }
 
     pub async fn reject(&mut self, rejection: Rejection) {

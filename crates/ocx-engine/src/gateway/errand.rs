@@ -51,6 +51,7 @@ pub fn ask(
         .iter()
         .filter(|(name, _)| LOGIN_HEADERS.contains(&name.as_str()));
     let incoming = Incoming {
+        protocol: ocx_wire::protocol::Protocol::Responses,
         headers: headers
             .map(|(name, value)| (name.clone(), value.clone()))
             .collect(),
@@ -65,6 +66,8 @@ pub fn ask(
         }),
     };
     let gateway = request.gateway.clone();
+    let agent = request.agent().map(str::to_owned);
+    let must_search = question.source == Source::Search;
     let timeout = question.settings.timeout();
     async move {
         let whole = async { Collected::whole(gateway.respond(incoming).await).await };
@@ -85,12 +88,36 @@ pub fn ask(
             .filter(|item| item["type"] == "message");
         let text = messages.map(text_of).collect::<Vec<_>>().join("\n\n");
         if text.trim().is_empty() {
-            Err("its answer was empty".to_owned())
-        } else {
-            Ok(text)
+            return Err("its answer was empty".to_owned());
         }
+        if must_search && !has_searched(&response) {
+            return Err("the helper's own search failed, or it made none".to_owned());
+        }
+        if response["status"] != "incomplete" {
+            return Ok(text);
+        }
+        agent.inspect(|thread| {
+            gateway.warn(
+                thread,
+                crate::ledger::WarningKind::Sidecar,
+                "cut helper",
+                || "A helper's answer was cut off at its output limit.".to_owned(),
+            )
+        });
+        Ok(format!("[This was cut off before its end.]\n{text}"))
     }
     .boxed()
+}
+
+/// A search that fails is shown twice: as it was made, and as failed.
+fn has_searched(response: &Value) -> bool {
+    let searches = response["output"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .filter(|item| item["type"] == "web_search_call");
+    let (failed, made): (Vec<_>, Vec<_>) = searches.partition(|item| item["status"] == "failed");
+    made.len() > failed.len()
 }
 
 fn text_of(message: &Value) -> String {

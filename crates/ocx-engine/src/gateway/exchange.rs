@@ -51,7 +51,8 @@ impl Exchange {
             gateway: request.gateway.clone(),
             thread: request.identity.thread.clone(),
             is_compaction: request.identity.compaction,
-            paces_retries: request.config().busy_wait_seconds() > 0,
+            paces_retries: request.config().busy_wait_seconds() > 0
+                && !request.incoming.is_from_sdk(),
             usage: Usage::default(),
         }
     }
@@ -198,12 +199,23 @@ impl Exchange {
     /// Closes the record of a reply that was written whole.
     fn close(&mut self, outcome: Outcome, status: Status) {
         let outlet = &mut self.client.outlet;
-        self.recorder.work.actions.extend(
-            outlet
-                .searches
-                .drain(..)
-                .map(|query| (Action::search(query), StepOutcome::Done)),
-        );
+        for (query, failure) in outlet.searches.drain(..) {
+            let outcome = if failure.is_some() {
+                StepOutcome::Failed
+            } else {
+                StepOutcome::Done
+            };
+            self.recorder
+                .work
+                .actions
+                .push((Action::search(query), outcome));
+            if let Some((thread, cause)) = self.thread.as_deref().zip(failure) {
+                self.gateway
+                    .warn(thread, crate::ledger::WarningKind::Sidecar, &cause, || {
+                        format!("A search failed: {cause}")
+                    });
+            }
+        }
         self.recorder.work.actions.extend(
             outlet
                 .actions
@@ -286,8 +298,15 @@ impl Exchange {
         self.client.start_over();
         if !self.client.outlet.committed
             && !self.client.has_begun()
-            && let Some(rejection) = fault.as_http_error(self.client.streamed)
+            && let Some(mut rejection) =
+                fault.as_http_error(self.client.streamed && !self.client.is_sdk)
         {
+            // Anthropic's own status, on which Claude Code turns to its fallback model.
+            if fault.failure.kind == Kind::Overloaded
+                && self.client.protocol == ocx_wire::protocol::Protocol::Messages
+            {
+                rejection.status = http::StatusCode::from_u16(529).unwrap_or(rejection.status);
+            }
             return self.client.reject(rejection).await;
         }
         self.client.outlet.emitter.fail(&fault.failure);

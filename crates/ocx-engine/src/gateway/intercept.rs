@@ -113,6 +113,9 @@ async fn answer_search(
             "the limit of {limit} searches in a row is reached. Go on with what you have."
         )));
     }
+    if super::limit::budget_notice(request, &exchange.bounds).is_some() {
+        return Ok(Err("the budget is spent.".to_owned()));
+    }
     exchange
         .client
         .outlet

@@ -217,7 +217,7 @@ fn is_bound(request: &Request<'_>) -> bool {
     !request.identity.compaction
         && matches!(
             request.identity.source,
-            Source::Main | Source::Child | Source::Review
+            Source::Main | Source::Child | Source::Review | Source::Search | Source::Vision
         )
 }
 

@@ -10,6 +10,7 @@ mod busy;
 pub mod capture;
 mod client;
 mod collected;
+mod count;
 mod errand;
 mod exchange;
 mod explain;

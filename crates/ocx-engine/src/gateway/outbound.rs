@@ -14,8 +14,9 @@ use ocx_wire::client::responses;
 use ocx_wire::dialect::Dialect;
 use ocx_wire::envelope::NUDGE;
 use ocx_wire::failure::{Failure, Kind};
+use ocx_wire::protocol::Written;
 use ocx_wire::relay::{self, Rules};
-use ocx_wire::reply::{Relayed, Reply, Sequel, Shape, Silence, Translated};
+use ocx_wire::reply::{Mirrored, Relayed, Reply, Sequel, Shape, Silence, Translated};
 use ocx_wire::search::Offered;
 use ocx_wire::size::PromptSize;
 use ocx_wire::turn::Turn;
@@ -45,6 +46,29 @@ pub struct Outbound {
     /// The provider's events pass through as they are.
     pub relayed: bool,
     pub offers_search: bool,
+    /// It is the client's own Messages or Chat request.
+    pub mirrored: bool,
+    /// What of the request is not in it.
+    pub warning: Option<String>,
+}
+
+fn left_out(turn: &Turn<'_>, settings: &[&str]) -> Option<String> {
+    let content = turn
+        .written
+        .as_ref()
+        .and_then(|_| turn.unsupported_content())
+        .map(|kind| format!("content of type {kind:.64}"));
+    let all: Vec<_> = settings
+        .iter()
+        .map(ToString::to_string)
+        .chain(content)
+        .collect();
+    (!all.is_empty()).then(|| {
+        format!(
+            "left out, since this model cannot take it: {}",
+            all.join(", ")
+        )
+    })
 }
 
 /// Everything that decides what one round sends.
@@ -85,7 +109,11 @@ impl Call<'_> {
         credential: &Credential,
     ) -> Result<Outbound, Failure> {
         let urls = &self.request.state.snapshot.native_urls;
+        self.check_carried(remedies)?;
         let mut outbound = offload(self.is_slow(), || match self.bearer {
+            Bearer::Key(provider, _) if let Some(written) = self.mirrorable(provider, remedies) => {
+                Ok(self.mirror(provider, written, remedies, credential))
+            }
             Bearer::Key(provider, _) => self.translate(provider, remedies, credential),
             Bearer::Caller(caller) => Ok(self.relay(caller.base(urls), remedies, credential)),
             Bearer::Account(_) => Ok(self.relay(&urls.chatgpt, remedies, credential)),
@@ -97,6 +125,43 @@ impl Call<'_> {
             .headers
             .insert(ACCEPT, HeaderValue::from_static("text/event-stream"));
         Ok(outbound)
+    }
+
+    /// Refuses what only a provider of the client's own protocol could give.
+    fn check_carried(&self, remedies: &Remedies) -> Result<(), Failure> {
+        let turn = self.request.turn;
+        let routed = match self.bearer {
+            Bearer::Key(provider, _) => Some(provider),
+            _ => None,
+        };
+        if let Some(key) = ["previous_response_id", "conversation"]
+            .into_iter()
+            .find(|key| routed.is_some() && turn.original.get(key).is_some())
+        {
+            return Err(Failure::new(
+                Kind::Malformed,
+                format!(
+                    "`{key}` names a history that neither ocx nor this provider holds. Send the whole history in `input`"
+                ),
+            ));
+        }
+        match turn
+            .written
+            .as_ref()
+            .and_then(|written| written.untranslatable.as_ref())
+        {
+            Some(what)
+                if routed.is_none_or(|provider| self.mirrorable(provider, remedies).is_none()) =>
+            {
+                Err(Failure::new(
+                    Kind::Malformed,
+                    format!(
+                        "{what} cannot be translated for it. Leave that out, or pick a provider that speaks this API"
+                    ),
+                ))
+            }
+            _ => Ok(()),
+        }
     }
 
     fn is_slow(&self) -> bool {
@@ -206,7 +271,84 @@ impl Call<'_> {
             size: Some(encoded.size),
             relayed: false,
             offers_search,
+            mirrored: false,
+            warning: left_out(turn, &encoded.unsent),
         })
+    }
+
+    /// The client's own request, unless ocx has to answer calls in it or change its tools or images.
+    fn mirrorable(&self, provider: &Provider, remedies: &Remedies) -> Option<&Written<'_>> {
+        let request = self.request;
+        let written = request
+            .turn
+            .written
+            .as_ref()
+            .filter(|written| provider.dialect().mirrors(written.protocol))?;
+        let is_reshaped = remedies.translates
+            || remedies.descriptions.is_some()
+            || request.tool_rules().is_some()
+            || super::search::has_function(request, request.turn);
+        (!is_reshaped).then_some(written)
+    }
+
+    fn mirror(
+        &self,
+        provider: &Provider,
+        written: &Written<'_>,
+        remedies: &Remedies,
+        credential: &Credential,
+    ) -> Outbound {
+        let Call {
+            request,
+            briefing,
+            candidate,
+            ..
+        } = self;
+        let turn = request.turn;
+        let model = request
+            .state
+            .snapshot
+            .model(provider, &candidate.target.model);
+        let is_overruled =
+            self.effort_cap().is_some() || self.asked_effort() != turn.effort.as_deref();
+        let overruling =
+            effort::for_routed(self.asked_effort(), self.effort_cap(), &model).filter(|effort| {
+                is_overruled && effort != "none" && Some(effort) != turn.effort.as_ref()
+            });
+        let options = Options {
+            effort: overruling.as_deref(),
+            forbids_calls: briefing.is_last_report(),
+            ..self.options(provider, &model, &model.caps, remedies)
+        };
+        let mut headers = credential.headers.clone();
+        for beta in request.incoming.headers.get_all("anthropic-beta") {
+            headers.append("anthropic-beta", beta.clone());
+        }
+        let dialect = provider.dialect();
+        let reply = if briefing.is_last_report() {
+            let writer = Translated::new(
+                dialect,
+                &options,
+                Default::default(),
+                briefing.shape.clone(),
+            );
+            Reply::new(writer.estimating_input(turn.estimated_tokens()))
+        } else {
+            Reply::new(Mirrored::new(dialect, turn.estimated_tokens()))
+        };
+        Outbound {
+            url: provider.generate_url(&candidate.target.model),
+            headers,
+            body: relay::mirror::encode(turn, written, &options).into(),
+            dialect,
+            reply,
+            effort: overruling.or(turn.effort.clone()),
+            size: None,
+            relayed: false,
+            offers_search: false,
+            mirrored: true,
+            warning: None,
+        }
     }
 
     /// No tool is left out without a word.
@@ -293,6 +435,7 @@ impl Call<'_> {
                 ToolProfile::Lean => Toolset::Lean { delegation },
             },
             images: model.images,
+            refused_sampling: &remedies.refused_sampling,
             image_cache: Some(&request.gateway.images),
             needs_cache_marks: model.needs_cache_marks,
             cache: match request.config().cache_retention {
@@ -353,6 +496,7 @@ impl Call<'_> {
             closing: briefing.closing.filter(|_| briefing.is_last_report()),
             forbids_calls: briefing.is_last_report() || remedies.forbids_calls(),
             state_from: remedies.state_from,
+            takes_limits: matches!(self.bearer, Bearer::Caller(caller) if !caller.chatgpt),
             plaintext_messages,
             stream: true,
         };
@@ -390,6 +534,8 @@ impl Call<'_> {
             size: None,
             relayed: !briefing.is_last_report(),
             offers_search: false,
+            mirrored: false,
+            warning: None,
         }
     }
 }

@@ -26,6 +26,10 @@ pub struct Remedies {
     /// An unusable reply has been asked for again.
     pub resampled: bool,
     pub connection: Connection,
+    /// The last round relayed a Messages or Chat request; and no further round is to.
+    pub mirrored: bool,
+    pub translates: bool,
+    pub refused_sampling: Vec<&'static str>,
     pub sequel: Option<Sequel>,
     /// The last round offered the provider's own search; and the words in which it was refused.
     pub offered_search: bool,
@@ -51,6 +55,7 @@ impl Remedies {
     pub fn new(request: &Request<'_>) -> Self {
         Self {
             state_from: request.thread.state_from,
+            translates: request.thread.needs_translation,
             ..Self::default()
         }
     }
@@ -98,11 +103,22 @@ impl Remedies {
             }
             (Kind::Auth, Bearer::Key(_, Some(key)))
                 if key.command.is_some()
-                    && setback.failure.status == Some(401)
+                    && matches!(setback.failure.status, Some(401 | 403))
                     && self.rejected.is_none() =>
             {
                 self.rejected = Some(setback.credential.clone());
                 Some("a new token")
+            }
+            // Claude Code asks every model for what only the newest Claude takes.
+            (Kind::Rejected, _)
+                if self.mirrored && request.identity.client == ocx_wire::identity::CLAUDE_CODE =>
+            {
+                self.translates = true;
+                Some("a translated request")
+            }
+            (Kind::Rejected, _) if self.mirrored => None,
+            (Kind::Rejected, Bearer::Key(..)) if self.refuse_sampling(request, setback.failure) => {
+                Some("fewer sampling settings")
             }
             (Kind::Rejected, Bearer::Key(provider, _)) => {
                 let health = &request.gateway.providers.health;
@@ -126,6 +142,14 @@ impl Remedies {
             }
             _ => None,
         }
+    }
+
+    /// True if the failure names a setting that was still sent.
+    fn refuse_sampling(&mut self, request: &Request<'_>, failure: &Failure) -> bool {
+        let mut blamed = ocx_wire::sampling::blamed(&request.turn.sampling, &failure.message);
+        blamed.retain(|name| !self.refused_sampling.contains(name));
+        self.refused_sampling.extend(&blamed);
+        !blamed.is_empty()
     }
 
     /// Leaves out the oldest third of what a summary may do without.

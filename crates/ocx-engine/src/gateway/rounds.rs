@@ -119,8 +119,8 @@ impl<'a> Rounds<'a> {
             .last_fault
             .as_ref()
             .is_some_and(|fault| fault.asks_for_refresh());
-        // Without a stream there are no heartbeats, and such a client has retries of its own.
-        if !self.request.turn.stream || needs_new_login {
+        // Without a stream there are no heartbeats, and an SDK has retries of its own.
+        if !self.request.turn.stream || self.request.incoming.is_from_sdk() || needs_new_login {
             return Ok(false);
         }
         let patience = Duration::from_secs(self.request.config().busy_wait_seconds());

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use async_fn_stream::{StreamEmitter, fn_stream};
 use futures_util::StreamExt;
 use http::HeaderValue;
-use ocx_wire::client::responses;
 use ocx_wire::failure::{Failure, Kind};
 
 use super::admit::{Request, admit};
@@ -27,7 +26,7 @@ async fn serve(
     sender: StreamEmitter<Output>,
 ) {
     let turn = match offload(incoming.body.len() > SLOW_BYTES, || {
-        responses::parse(&incoming.body)
+        ocx_wire::client::parse(incoming.protocol, &incoming.body)
     }) {
         Ok(turn) => turn,
         Err(failure) => {
@@ -74,6 +73,7 @@ impl Gateway {
     /// Returns once the reply's head is settled.
     pub async fn respond(self: &Arc<Self>, incoming: Incoming) -> Answer {
         let id = new_request_id();
+        let protocol = incoming.protocol;
         let mut outputs = Box::pin(fn_stream(|sender| {
             serve(self.clone(), id.clone(), incoming, sender)
         }));
@@ -100,7 +100,7 @@ impl Gateway {
                     events: events.boxed(),
                 }
             }
-            Some(Output::Reject(rejection)) => Answer::Rejected(rejection),
+            Some(Output::Reject(rejection)) => Answer::Rejected(rejection.for_client(protocol)),
             _ => Answer::Rejected(
                 (&Failure::new(Kind::Unavailable, "The request ended without a reply.")).into(),
             ),

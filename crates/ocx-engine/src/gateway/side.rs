@@ -131,6 +131,7 @@ impl Gateway {
         );
         request.remove("stream");
         let triggered = Incoming {
+            protocol: ocx_wire::protocol::Protocol::Responses,
             headers: incoming.headers.clone(),
             body: request.encoded().into(),
             compressed: None,

@@ -79,6 +79,9 @@ pub async fn describe(request: &Request<'_>) -> Seen {
         .take(settings.max_descriptions() as usize)
         .map(|(digest, url)| describe_one(request, &model, digest, url))
         .collect();
+    if let Some(thread) = request.agent().filter(|_| asked.len() < new.len()) {
+        request.gateway.warn(thread, WarningKind::Sidecar, "many images", || format!("Only {} of {} new images were described at once. `ocx agent sidecar vision --max-descriptions N` raises that.", asked.len(), new.len()));
+    }
     let described: Vec<_> = stream::iter(asked).buffered(AT_ONCE).collect().await;
     let items = described
         .iter()
@@ -103,10 +106,14 @@ async fn describe_one(
     url: &Text<'_>,
 ) -> (String, Result<String, String>) {
     let cache = &request.gateway.descriptions.0;
-    let cached = cache
-        .lock()
-        .get(digest)
-        .cloned()
+    // A failure holds for this thread alone, so that any other tries again and is warned.
+    let failure_key = format!(
+        "{digest} {}",
+        request.payer().map_or(request.id, String::as_str)
+    );
+    let cached = [digest, &failure_key]
+        .into_iter()
+        .find_map(|key| cache.lock().get(key).cloned())
         .filter(|(at, text)| text.is_ok() || at.elapsed() < RETRY_AFTER);
     if let Some((_, text)) = cached {
         return (digest.to_owned(), text);
@@ -119,9 +126,12 @@ async fn describe_one(
                 format!("An image could not be described: {cause}")
             });
     }
-    cache
-        .lock()
-        .put(digest.to_owned(), (Instant::now(), text.clone()));
+    let key = if text.is_ok() {
+        digest.to_owned()
+    } else {
+        failure_key
+    };
+    cache.lock().put(key, (Instant::now(), text.clone()));
     (digest.to_owned(), text)
 }
 

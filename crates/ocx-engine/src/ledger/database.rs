@@ -14,6 +14,7 @@ const MIGRATIONS: &[M<'static>] = &[
     M::up(include_str!("002-rounds.sql")),
     M::up(include_str!("003-sessions.sql")),
     M::up(include_str!("004-steps.sql")),
+    M::up(include_str!("005-clients.sql")),
 ];
 
 pub(super) fn open(path: &Path) -> Result<Connection, rusqlite_migration::Error> {

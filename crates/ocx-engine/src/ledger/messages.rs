@@ -15,6 +15,7 @@ pub struct Introduction {
     pub task: Option<String>,
     /// A file that is locked for as long as its client lives. Empty where there is none.
     pub witness: Option<String>,
+    pub client: Option<&'static str>,
 }
 
 /// What a v1 parent's history says about one of its children.

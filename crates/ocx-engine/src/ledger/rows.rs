@@ -75,8 +75,9 @@ pub fn begin_agent(
 ) -> rusqlite::Result<usize> {
     let mut upsert = transaction.prepare_cached(
         "INSERT INTO agents (thread, session, parent, name, role, task, status, requested_model, served_model, reason,
-                             effort, started_ms, updated_ms, witness)
-         VALUES (?1, coalesce(?2, ?1), ?3, ?4, ?5, ?6, 'active', ?7, ?8, ?9, ?10, ?11, ?11, ?12)
+                             effort, started_ms, updated_ms, witness, client)
+         VALUES (?1, coalesce(?2, ?1), ?3, ?4, ?5, ?6, 'active', ?7, ?8, ?9, ?10, ?11, ?11, ?12,
+             coalesce(?13, 'codex'))
          ON CONFLICT DO UPDATE SET
              status = 'active', updated_ms = ?11, requested_model = ?7, name = coalesce(name, ?4),
              task = coalesce(task, ?6), role = iif(?5 = 'default', role, ?5), served_model = coalesce(?8, served_model),
@@ -110,7 +111,8 @@ pub fn begin_agent(
         reason,
         served_effort,
         request.started_ms,
-        introduction.witness
+        introduction.witness,
+        introduction.client
     ])
 }
 

@@ -46,6 +46,8 @@ pub struct Agent {
     pub name: String,
     pub role: String,
     pub task: Option<String>,
+    /// `codex`, `claude-code` or `api`.
+    pub client: String,
     pub status: Status,
     pub state: AgentState,
     /// What it is doing now.
@@ -294,6 +296,7 @@ pub(super) fn read_agent(database: &Connection, row: &Row<'_>) -> rusqlite::Resu
             .unwrap_or_else(|| role.clone()),
         role,
         task: row.get("task")?,
+        client: row.get("client")?,
         status,
         requested_model: row.get("requested_model")?,
         served_model: row.get("served_model")?,

@@ -47,7 +47,7 @@ pub struct Credential {
 }
 
 impl Credential {
-    /// `key` is none for a provider with no key in the config. `refused` is one that has just got a 401.
+    /// `key` is none for a provider with no key in the config. `refused` is one that has just been turned down.
     pub async fn for_provider(
         provider: &Provider,
         key: Option<&KeySource>,
@@ -73,9 +73,9 @@ impl Credential {
             ));
         }
         let fix = match named {
-            _ if command.is_some() => {
-                "Run that command yourself to see why, and sign in again if it asks.".to_owned()
-            }
+            _ if let Some([program, ..]) = command => format!(
+                "Run the `{program}` command that gives its key to see why, and sign in again if it asks."
+            ),
             Some(name) => format!("Set {name} to a valid key and restart ocx, or {add_key}."),
             None if let Some(key) = key.filter(|_| provider.keys.len() > 1) => format!(
                 "Remove the key {} of {}, and add one that works.",

@@ -95,6 +95,15 @@ pub async fn search(
     let results = reply["results"]
         .as_array()
         .ok_or_else(|| Failure::new(Kind::Rejected, "its reply is no list of results"))?;
+    if results.is_empty() && reply["unresponsive_engines"][0].is_array() {
+        return Err(Failure::new(
+            Kind::Unavailable,
+            format!(
+                "its engines did not answer: {:.300}",
+                reply["unresponsive_engines"].to_string()
+            ),
+        ));
+    }
     let pages = results.iter().filter(|page| {
         page["url"]
             .as_str()

@@ -84,6 +84,7 @@ pub struct Config {
     pub vision_sidecar: Sidecar,
     /// Left out, it is on where Codex has MCP servers.
     pub tool_search: Option<bool>,
+    pub claude_code: ClaudeCode,
     pub record_tasks: Option<bool>,
     pub ledger_retention_days: Option<u32>,
 }
@@ -360,4 +361,13 @@ impl Budget {
         };
         tokens.or_else(usd).or_else(requests)
     }
+}
+
+/// The models that `ocx claude` runs on.
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ClaudeCode {
+    pub model: Option<String>,
+    /// For its background calls.
+    pub small_fast_model: Option<String>,
 }

@@ -41,6 +41,8 @@ pub struct Encoded {
     pub tool_count: usize,
     /// Found tools that did not fit beside them.
     pub unloaded: Vec<String>,
+    /// Sampling settings that were given, and are not in it.
+    pub unsent: Vec<&'static str>,
 }
 
 impl Dialect {
@@ -63,14 +65,65 @@ impl Dialect {
         if matches!(self, Dialect::Chat | Dialect::Responses) {
             headers.extend(ask_for_caching(&mut body, turn, options, self));
         }
+        let unsent = self.add_sampling(&mut body, &turn.sampling, options.refused_sampling);
         Encoded {
             body: body.encoded(),
+            unsent,
             headers,
             tools,
             size,
             tool_count,
             unloaded,
         }
+    }
+
+    /// Returns the settings that it had to leave out.
+    fn add_sampling<'a>(
+        self,
+        body: &mut Object<'a>,
+        sampling: &Object<'a>,
+        refused: &[&str],
+    ) -> Vec<&'static str> {
+        let mut sent = Object::default();
+        let mut unsent = Vec::new();
+        for setting in &crate::sampling::SETTINGS {
+            let Some(value) = sampling.get(setting.name) else {
+                continue;
+            };
+            let name = match self {
+                _ if refused.contains(&setting.name) => None,
+                Dialect::Chat | Dialect::Ollama => Some(setting.name),
+                Dialect::Anthropic => setting.anthropic,
+                Dialect::Gemini => Some(setting.gemini),
+                Dialect::Responses => setting.in_responses.then_some(setting.name),
+            };
+            match name {
+                Some(name) => sent.set(name, value.clone()),
+                None => unsent.push(setting.name),
+            }
+        }
+        let holder = match self {
+            Dialect::Gemini => Some("generationConfig"),
+            Dialect::Ollama => Some("options"),
+            _ => None,
+        };
+        match holder.filter(|_| !sent.0.is_empty()) {
+            Some(key) => {
+                sent.0.extend(body.object(key).unwrap_or_default().0);
+                body.set(key, sent);
+            }
+            None => body.0.extend(sent.0),
+        }
+        unsent
+    }
+
+    /// Whether a request in `protocol` can be relayed, other than to OpenAI's own backend.
+    pub fn mirrors(self, protocol: crate::protocol::Protocol) -> bool {
+        use crate::protocol::Protocol;
+        matches!(
+            (self, protocol),
+            (Dialect::Anthropic, Protocol::Messages) | (Dialect::Chat, Protocol::Chat)
+        )
     }
 
     /// The state that replays reasoning which a model wrote into its text, where the dialect has

@@ -1,5 +1,6 @@
 //! Requests for native models. Bytes change only where a rule needs it.
 
+pub mod mirror;
 pub mod plaintext;
 
 use std::collections::HashMap;
@@ -26,6 +27,8 @@ pub struct Rules<'a> {
     /// Reasoning before this input position is void and is left out.
     pub state_from: usize,
     pub plaintext_messages: bool,
+    /// The backend takes an output limit and sampling settings, which ChatGPT's does not.
+    pub takes_limits: bool,
     /// The reply will be read as a stream, whatever the client asked for.
     pub stream: bool,
 }
@@ -42,6 +45,7 @@ impl<'a> Rules<'a> {
             forbids_calls: false,
             state_from: 0,
             plaintext_messages: false,
+            takes_limits: false,
             stream: false,
         }
     }
@@ -72,6 +76,15 @@ pub fn rewrite<'a>(turn: &Turn<'a>, rules: &Rules<'a>) -> Option<String> {
     }
     body.set_some("stream", rules.stream.then_some(true));
     body.set_some("tool_choice", rules.forbids_calls.then_some("none"));
+    if rules.takes_limits && turn.written.is_some() {
+        body.set_some("max_output_tokens", turn.max_output);
+        for setting in crate::sampling::SETTINGS
+            .iter()
+            .filter(|own| own.in_responses)
+        {
+            body.set_some(setting.name, turn.sampling.get(setting.name).cloned());
+        }
+    }
     lower_effort(&mut body, rules);
     if let Some(effort) = rules.default_effort {
         let mut reasoning = body.object("reasoning").unwrap_or_default();

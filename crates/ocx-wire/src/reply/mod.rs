@@ -1,11 +1,13 @@
 //! One provider reply on its way to the client: bytes in, events out.
 
+mod mirrored;
 mod output;
 mod reader;
 mod relayed;
 mod translated;
 mod writer;
 
+pub use self::mirrored::Mirrored;
 pub use self::output::Shape;
 pub use self::reader::Reply;
 pub use self::relayed::Relayed;

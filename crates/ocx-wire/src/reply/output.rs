@@ -112,9 +112,9 @@ impl Output {
                     self.sorted.pass(Event::Text(Text::new(&list)), outlet);
                 }
             }
-            Event::Search(query) => {
+            Event::Search(_) | Event::SearchFailed(_) => {
                 self.flush(inline, outlet);
-                self.sorted.pass(Event::Search(query), outlet);
+                self.sorted.pass(event, outlet);
             }
             Event::State(state) => {
                 self.flush(inline, outlet);
@@ -205,6 +205,10 @@ impl Sorted {
                 .emitter
                 .state(envelope::seal_state(&self.issuer, &state)),
             Event::Search(query) => outlet.show_search(&query),
+            Event::SearchFailed(cause) => {
+                outlet.emitter.item(crate::search::shown_failed(&cause));
+                outlet.note_failed_search(cause);
+            }
             Event::Call(_) | Event::Sources(_) => {}
         }
     }

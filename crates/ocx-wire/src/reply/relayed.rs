@@ -70,11 +70,14 @@ impl Relayed {
                         self.called = true;
                         outlet.note_call(&call);
                     }
-                    Item::Hosted if item.word("type") == "web_search_call" => outlet.searches.push(
-                        item.object("action")
-                            .and_then(|action| action.string("query"))
-                            .unwrap_or_default(),
-                    ),
+                    Item::Hosted if item.word("type") == "web_search_call" => {
+                        outlet.searches.push((
+                            item.object("action")
+                                .and_then(|action| action.string("query"))
+                                .unwrap_or_default(),
+                            None,
+                        ))
+                    }
                     Item::Message { parts, .. } => {
                         outlet.emitter.last_message =
                             Text::join(parts.iter().filter_map(Part::text).cloned(), "")

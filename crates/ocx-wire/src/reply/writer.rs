@@ -43,11 +43,13 @@ pub struct Outlet {
     pub emitter: Emitter,
     /// There is content for the client, so no other model may take over.
     pub committed: bool,
+    /// The client hands call ids on as they are, so each must suit any provider and never repeat.
+    pub needs_unique_ids: bool,
     pub spawns: Vec<Spawn>,
     /// The calls that the client is to run.
     pub actions: Vec<Action>,
-    /// The queries of the searches that were shown.
-    pub searches: Vec<String>,
+    /// The queries of the searches that were shown, each with its cause if it failed.
+    pub searches: Vec<(String, Option<String>)>,
     pub interceptor: Option<Interceptor>,
     /// The calls that are waiting for an answer from ocx.
     pub intercepted: Vec<Object<'static>>,
@@ -58,6 +60,7 @@ impl Outlet {
         Self {
             emitter: Emitter::new(model),
             committed: false,
+            needs_unique_ids: false,
             spawns: Vec::new(),
             actions: Vec::new(),
             interceptor: None,
@@ -67,7 +70,12 @@ impl Outlet {
     }
 
     /// Writes a whole call, unless it is intercepted.
-    pub fn call(&mut self, item: Object<'static>) {
+    pub fn call(&mut self, mut item: Object<'static>) {
+        let is_sound =
+            |id: &str| (16..=40).contains(&id.len()) && id.chars().all(crate::ids::is_portable);
+        if self.needs_unique_ids && !is_sound(item.word("call_id")) {
+            item.set("call_id", crate::mint("call"));
+        }
         if let Item::Call(call) = read_item(&item) {
             if self
                 .interceptor
@@ -84,7 +92,13 @@ impl Outlet {
 
     pub fn show_search(&mut self, query: &str) {
         self.emitter.item(crate::search::shown(query));
-        self.searches.push(query.to_owned());
+        self.searches.push((query.to_owned(), None));
+    }
+
+    pub(super) fn note_failed_search(&mut self, cause: String) {
+        if let Some((_, failure)) = self.searches.last_mut() {
+            *failure = Some(cause.chars().take(100).collect());
+        }
     }
 
     pub(super) fn note_call(&mut self, call: &Call<'_>) {

@@ -37,6 +37,8 @@ struct Cli {
 enum Command {
     /// Run Codex through ocx, editing none of its files; all arguments but --budget-usd N are Codex's
     Codex,
+    /// Run Claude Code through ocx; all arguments but --model NAME and --budget-usd N are its own
+    Claude,
     /// Set up a provider, step by step
     #[command(alias = "setup")]
     Init(setup::Init),
@@ -186,10 +188,14 @@ pub async fn run() -> Result<i32> {
     if first == "codex" {
         return codex::run(&arguments[1..]).await;
     }
+    if first == "claude" {
+        return super::launcher::claude::run(&arguments[1..]).await;
+    }
     let cli = Cli::parse();
     let out = Output { json: cli.json };
     match cli.command {
         Command::Codex => return codex::run(&[]).await,
+        Command::Claude => return super::launcher::claude::run(&[]).await,
         Command::Init(args) => setup::init(args, out).await?,
         Command::Start(args) => lifecycle::start(args, out).await?,
         Command::Serve(args) => lifecycle::serve(args).await?,

@@ -126,12 +126,23 @@ pub fn run(control: &Control, args: Args, out: Output) -> Result<()> {
         }
         Action::Web(Settings { list: true, .. }) => return list(&all.web_search_models),
         Action::Vision(Settings { list: true, .. }) => return list(&all.vision_models),
+        Action::Web(Settings {
+            max_descriptions: Some(_),
+            ..
+        }) => usage_error("--max-descriptions belongs to `sidecar vision`"),
+        Action::Web(Settings {
+            model: Some(Field::Set(_)),
+            backend: Some(Field::Set(Backend::Exa | Backend::Searxng)),
+            ..
+        }) => usage_error("give either --model or a search service"),
         Action::Web(given) => SidecarsPatch {
             web_search: given.patch()?,
             ..SidecarsPatch::default()
         },
-        Action::Vision(given) if given.url.is_some() || given.api_key.is_some() => {
-            usage_error("--url and --api-key belong to `sidecar web`")
+        Action::Vision(given)
+            if given.url.is_some() || given.api_key.is_some() || given.max_searches.is_some() =>
+        {
+            usage_error("--url, --api-key and --max-searches belong to `sidecar web`")
         }
         Action::Vision(given) => SidecarsPatch {
             vision: given.patch()?,

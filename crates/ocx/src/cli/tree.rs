@@ -87,14 +87,23 @@ impl Branch<'_> {
 
     fn details(&self, width: usize) -> Vec<String> {
         let Branch { agent, indent, .. } = self;
-        let brief = [("task", &agent.task), ("now", &agent.activity)]
-            .into_iter()
-            .filter_map(|(label, text)| {
-                Some(clipped(
-                    &format!("{indent}{label}: {}", text.as_ref()?),
-                    width,
-                ))
-            });
+        let client = agent
+            .parent
+            .is_none()
+            .then(|| agent.client.clone())
+            .filter(|client| !matches!(client.as_str(), "codex" | ""));
+        let brief = [
+            ("client", &client),
+            ("task", &agent.task),
+            ("now", &agent.activity),
+        ]
+        .into_iter()
+        .filter_map(|(label, text)| {
+            Some(clipped(
+                &format!("{indent}{label}: {}", text.as_ref()?),
+                width,
+            ))
+        });
         let reason = agent.reason.iter().map(|reason| {
             format!(
                 "{} asked for {}; {reason}",

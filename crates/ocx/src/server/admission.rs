@@ -23,8 +23,10 @@ impl App {
     /// forwarded.
     fn take_token(&self, headers: &mut HeaderMap) -> Option<Token> {
         let as_bearer = bearer(headers).and_then(|token| self.access.rank(token));
-        let in_header = text(headers, HeaderName::from_static(TOKEN_HEADER))
-            .and_then(|token| self.access.rank(token));
+        let in_header = [TOKEN_HEADER, "x-api-key"].into_iter().find_map(|name| {
+            self.access
+                .rank(text(headers, HeaderName::from_static(name))?)
+        });
         let mut cookies = text(headers, COOKIE)
             .unwrap_or_default()
             .split(';')
@@ -117,7 +119,7 @@ fn check(app: &App, peer: Peer, request: &mut Request) -> Result<(), (StatusCode
         let needs_token = app.access.exposed || app.control.state().config().require_token;
         if needs_token && !(for_use && peer.local && app.is_own_login(headers)) {
             let needed = if for_use {
-                "This route needs a token, as a bearer token or in x-opencodex-api-key."
+                "This route needs a token, as a bearer token or in x-api-key or x-opencodex-api-key."
             } else {
                 "This route needs the admin token."
             };

@@ -1,5 +1,5 @@
 //! `GET /v1/models`: Codex's catalog when it gives its version, and otherwise the plain OpenAI list
-//! beside it.
+//! beside it. A Messages client gets Anthropic's shape.
 
 use std::time::Duration;
 
@@ -52,6 +52,17 @@ pub async fn list(
         live
     );
     let state = ocx_engine::offload(true, || control.reload());
+    if headers.contains_key("anthropic-version") {
+        return (
+            [(CONTENT_TYPE, "application/json")],
+            ocx_policy::catalog::anthropic_models(&Offer {
+                snapshot: &state.snapshot,
+                signed_in: false,
+            })
+            .encoded(),
+        )
+            .into_response();
+    }
     let brings_login = version.is_some() && headers.contains_key(AUTHORIZATION);
     if headers.contains_key("chatgpt-account-id") && state.snapshot.known.natives.is_empty() {
         // Codex then keeps its bundled list, which is better than ours without its own models.

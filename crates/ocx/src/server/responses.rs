@@ -9,6 +9,7 @@ use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
 use futures_util::StreamExt;
 use ocx_engine::gateway::{Answer, Collected, Incoming, Rejection};
+use ocx_wire::protocol::Protocol;
 
 use super::peer::Peer;
 use crate::app::{App, Shared};
@@ -35,12 +36,75 @@ pub async fn create(
     headers: HeaderMap,
     body: Body,
 ) -> Result<Response, Response> {
-    match app
+    respond(&app, read(&app, headers, body, peer).await?).await
+}
+
+/// A Messages client's own key is for Anthropic or for nobody, and must reach no provider.
+async fn read_messages(
+    app: &App,
+    mut headers: HeaderMap,
+    body: Body,
+    peer: Peer,
+) -> Result<Incoming, Response> {
+    headers.remove(axum::http::header::AUTHORIZATION);
+    let incoming = body::incoming(&app.room, headers, body, peer.local)
+        .await
+        .map_err(|(status, message)| refuse("/v1/messages", status, &message))?;
+    Ok(Incoming {
+        protocol: Protocol::Messages,
+        ..incoming
+    })
+}
+
+pub async fn create_message(
+    State(app): Shared,
+    Extension(peer): Extension<Peer>,
+    headers: HeaderMap,
+    body: Body,
+) -> Result<Response, Response> {
+    respond(&app, read_messages(&app, headers, body, peer).await?).await
+}
+
+pub async fn count_tokens(
+    State(app): Shared,
+    Extension(peer): Extension<Peer>,
+    headers: HeaderMap,
+    body: Body,
+) -> Result<Response, Response> {
+    let incoming = read_messages(&app, headers, body, peer).await?;
+    let (count, is_estimate) = app
         .control
         .gateway
-        .respond(read(&app, headers, body, peer).await?)
+        .count_tokens(&incoming)
         .await
-    {
+        .map_err(|failure| rejected(Rejection::from(&failure).for_client(Protocol::Messages)))?;
+    Ok((
+        [("x-ocx-estimated", is_estimate.to_string())],
+        axum::Json(serde_json::json!({"input_tokens": count})),
+    )
+        .into_response())
+}
+
+pub async fn create_completion(
+    State(app): Shared,
+    Extension(peer): Extension<Peer>,
+    headers: HeaderMap,
+    body: Body,
+) -> Result<Response, Response> {
+    let incoming = read(&app, headers, body, peer).await?;
+    respond(
+        &app,
+        Incoming {
+            protocol: Protocol::Chat,
+            ..incoming
+        },
+    )
+    .await
+}
+
+async fn respond(app: &App, incoming: Incoming) -> Result<Response, Response> {
+    let protocol = incoming.protocol;
+    match app.control.gateway.respond(incoming).await {
         Answer::Events {
             headers,
             streamed: true,
@@ -55,6 +119,21 @@ pub async fn create(
                 stream,
                 headers,
                 Body::from_stream(events.map(Ok::<_, Infallible>)),
+            )
+                .into_response())
+        }
+        Answer::Events {
+            headers, events, ..
+        } if protocol != Protocol::Responses => {
+            let events: String = events.collect().await;
+            let (status, body) = ocx_engine::offload(events.len() > 1 << 20, || {
+                ocx_wire::client::assemble(protocol, &events)
+            });
+            Ok((
+                StatusCode::from_u16(status).unwrap_or(StatusCode::BAD_GATEWAY),
+                JSON,
+                headers,
+                body,
             )
                 .into_response())
         }
@@ -95,7 +174,7 @@ pub async fn side(
         return Err(refuse(
             "/v1",
             StatusCode::NOT_FOUND,
-            "ocx serves the Responses API, at /v1/responses.",
+            "ocx serves /v1/responses, /v1/messages and /v1/chat/completions.",
         ));
     }
     let incoming = read(&app, headers, body, peer).await?;

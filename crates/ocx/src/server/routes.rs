@@ -25,6 +25,9 @@ pub fn router(app: Arc<App>) -> Router {
             post(responses::create).get(websocket::upgrade),
         )
         .route("/v1/responses/compact", post(responses::compact))
+        .route("/v1/messages", post(responses::create_message))
+        .route("/v1/messages/count_tokens", post(responses::count_tokens))
+        .route("/v1/chat/completions", post(responses::create_completion))
         .route("/v1/{family}/{*rest}", post(responses::side))
         .merge(crate::api::router())
         .merge(crate::dashboard::router())

@@ -301,6 +301,7 @@ impl Connection {
             let body = body.into();
             self.stream(
                 Incoming {
+                    protocol: ocx_wire::protocol::Protocol::Responses,
                     headers,
                     body,
                     compressed: None,

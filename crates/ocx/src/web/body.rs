@@ -105,6 +105,7 @@ pub async fn incoming(
         }
     };
     Ok(Incoming {
+        protocol: ocx_wire::protocol::Protocol::Responses,
         headers,
         body,
         compressed,

@@ -10,6 +10,15 @@ use serde_json::json;
 pub type Refusal = (StatusCode, String);
 
 pub fn refuse(path: &str, status: StatusCode, message: &str) -> Response {
+    if path.starts_with("/v1/messages") {
+        let body = ocx_wire::client::error_body(
+            ocx_wire::protocol::Protocol::Messages,
+            status.as_u16(),
+            "refused_by_ocx",
+            message,
+        );
+        return (status, [("content-type", "application/json")], body).into_response();
+    }
     let error = if !path.starts_with("/v1") {
         json!(message)
     } else if status == StatusCode::SERVICE_UNAVAILABLE {

@@ -267,3 +267,48 @@ fn searches_are_bounded_and_a_failed_one_is_a_result() {
     world.who(Ask::new(DEEPSEEK));
     assert_lacks(world.deepseek.last().text, "web_search");
 }
+
+#[test]
+fn a_search_that_fails_at_the_provider_is_never_taken_for_results() {
+    let result = json!({"type": "web_search_tool_result_error", "error_code": "unavailable"});
+    let blocks = [
+        json!({"type": "server_tool_use", "id": "s", "input": {"query": "tides"}}),
+        json!({"type": "web_search_tool_result", "tool_use_id": "s", "content": result}),
+        json!({"type": "text", "text": "FROM-MEMORY"}),
+    ];
+    let mut events = Vec::new();
+    for block in blocks {
+        events.extend([
+            json!({"type": "content_block_start", "content_block": block}),
+            json!({"type": "content_block_stop"}),
+        ]);
+    }
+    events.push(json!({"type": "message_stop"}));
+    let world = World::new(json!({"webSearchSidecar": {"model": CLAUDE}}));
+    world.claude.say(Reply::stream(&events));
+    world.who(with_search(CLAUDE));
+    assert_eq!(show(&world.rig, "t")["steps"][0]["outcome"], "failed");
+    assert_has(world.rig.ocx("agent tree"), "A search failed: unavailable");
+
+    world.deepseek.script(searches_once);
+    for reply in [Reply::stream(&events), Reply::text("FROM-MEMORY")] {
+        world.claude.say(reply);
+        world.who(with_search(DEEPSEEK));
+        assert_has(&world.deepseek.last().results()[0], "Failed to search");
+    }
+}
+
+#[test]
+fn a_helper_stops_at_the_budget() {
+    let world = World::new(
+        json!({"webSearchSidecar": {"model": CLAUDE}, "sessionBudget": {"tokens": 3000}}),
+    );
+    world
+        .claude
+        .say(Reply::silent().searching("tides").paused());
+    world
+        .deepseek
+        .script(|seen| searches_once(seen).and_call("web_search", json!({"query": "more"})));
+    assert_has(world.who(with_search(DEEPSEEK)), "Stopped by the budget");
+    assert_eq!(world.claude.seen().len(), 2);
+}

@@ -70,6 +70,7 @@ impl Talk {
     async fn ask(&mut self) -> Result<Said, String> {
         self.request["input"] = json!(self.history);
         let incoming = Incoming {
+            protocol: ocx_wire::protocol::Protocol::Responses,
             headers: Default::default(),
             body: self.request.to_string().into(),
             compressed: None,

@@ -12,6 +12,7 @@ pub type ToolTest<'f> = &'f dyn Fn(Option<&str>, &str) -> bool;
 pub fn entry(raw: Object<'_>) -> Entry<'_> {
     Entry {
         item: read_item(&raw),
+        origin: None,
         raw,
     }
 }
@@ -25,7 +26,10 @@ pub(super) fn reveal(input: &mut [Entry<'_>]) -> bool {
         } = &slot.item
             && let Some(item) = envelope::open_item(opaque)
         {
-            *slot = entry(item);
+            *slot = Entry {
+                origin: slot.origin,
+                ..entry(item)
+            };
             found = true;
         }
     }

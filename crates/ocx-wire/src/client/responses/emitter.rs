@@ -16,6 +16,8 @@ struct Header {
     id: String,
     model: String,
     created_at: u64,
+    /// The request's settings that a response repeats.
+    echoed: Object<'static>,
 }
 
 impl Header {
@@ -27,18 +29,21 @@ impl Header {
             id: mint("resp"),
             model: model.to_owned(),
             created_at,
+            echoed: object! {"tools": Json::Array(Vec::new()), "tool_choice": "auto", "parallel_tool_calls": true},
         }
     }
 
     fn response(&self, status: &'static str, output: Vec<Object<'static>>) -> Object<'static> {
-        object! {
+        let mut response = object! {
             "id": self.id.clone(),
             "object": "response",
             "created_at": self.created_at,
             "model": self.model.clone(),
             "status": status,
             "output": output,
-        }
+        };
+        response.0.extend(self.echoed.0.iter().cloned());
+        response
     }
 
     fn write_created(&self, out: &mut String) {
@@ -110,6 +115,15 @@ impl Emitter {
         }
     }
 
+    /// Codex reads none of these, and its tools are long, so only an SDK gets its own back.
+    pub fn echo(&mut self, request: &Object<'_>) {
+        for (key, value) in &mut self.header.echoed.0 {
+            if let Some(own) = request.get(key) {
+                *value = own.clone().into_owned();
+            }
+        }
+    }
+
     pub fn has_events(&self) -> bool {
         !self.out.is_empty()
     }
@@ -153,6 +167,11 @@ impl Emitter {
     pub fn hide(&mut self, item: &Object<'_>) {
         self.close(None);
         self.state(envelope::seal_item(item));
+    }
+
+    /// The same as a comment, for a client that refuses events which it does not know.
+    pub fn comment(&mut self) -> String {
+        self.take_opening() + ": waiting\n\n"
     }
 
     /// An event that says nothing. Whatever else has been written stays held.
@@ -218,9 +237,15 @@ impl Emitter {
         }
         let Some(open) = &mut self.open else { return };
         open.text.push(text);
-        let (kind, index_key) = match channel {
-            Channel::Message => ("response.output_text.delta", "content_index"),
-            Channel::Reasoning => ("response.reasoning_summary_text.delta", "summary_index"),
+        let (kind, fixed_fields) = match channel {
+            Channel::Message => (
+                "response.output_text.delta",
+                r#","content_index":0,"logprobs":[]"#,
+            ),
+            Channel::Reasoning => (
+                "response.reasoning_summary_text.delta",
+                r#","summary_index":0"#,
+            ),
         };
         // Most of a stream is deltas, so they are written straight into the buffer.
         let mut sequence = itoa::Buffer::new();
@@ -237,9 +262,7 @@ impl Emitter {
         self.out.extend([
             "\",\"output_index\":",
             index.format(self.output.len()),
-            ",\"",
-            index_key,
-            "\":0",
+            fixed_fields,
         ]);
         self.out.extend([
             ",\"delta\":\"",
@@ -289,7 +312,7 @@ impl Emitter {
         self.part_event(
             "response.function_call_arguments.done",
             item.word("id"),
-            object! {"arguments": arguments},
+            object! {"arguments": arguments, "name": item.word("name")},
         );
         self.finish_item(item);
     }
@@ -399,6 +422,10 @@ impl Emitter {
         };
         let mut whole = object! {"text": text};
         whole.set(index, 0);
+        whole.set_some(
+            "logprobs",
+            (channel == Channel::Message).then(|| Json::Array(Vec::new())),
+        );
         self.part_event(done, &id, whole);
         self.part_event(&format!("response.{kind}.done"), &id, fields);
         item.set_some("encrypted_content", opaque);

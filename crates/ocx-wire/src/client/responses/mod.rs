@@ -8,4 +8,5 @@ mod request;
 pub use self::amend::{entry, extended, retain_tools};
 pub use self::emitter::{Channel, Emitter};
 pub use self::items::{message, read_item};
+pub(super) use self::request::{MAX_ITEMS, malformed, turn_of};
 pub use self::request::{declared_tools, parse, with_input, with_tools};

@@ -12,9 +12,9 @@ use crate::turn::{Entry, ToolChoice, Turn};
 
 /// Codex's context windows hold a few thousand items. This bounds what a body of tiny values can
 /// allocate.
-const MAX_ITEMS: usize = 200_000;
+pub const MAX_ITEMS: usize = 200_000;
 
-fn malformed(cause: impl Display) -> Failure {
+pub fn malformed(cause: impl Display) -> Failure {
     Failure::new(Kind::Malformed, format!("Invalid request: {cause}."))
 }
 
@@ -24,7 +24,13 @@ pub fn parse(body: &[u8]) -> Result<Turn<'_>, Failure> {
     let (fields, input) = scanner
         .whole(read_body)
         .map_err(|problem| malformed(format!("{problem}, at byte {}", scanner.position())))?;
-    let mut input = input.ok_or_else(|| malformed("`input` is missing"))?;
+    turn_of(
+        fields,
+        input.ok_or_else(|| malformed("`input` is missing"))?,
+    )
+}
+
+pub fn turn_of<'a>(fields: Object<'a>, mut input: Vec<Entry<'a>>) -> Result<Turn<'a>, Failure> {
     let amended = reveal(&mut input);
     if fields
         .get("tools")
@@ -56,6 +62,8 @@ pub fn parse(body: &[u8]) -> Result<Turn<'_>, Failure> {
             .get("max_output_tokens")
             .and_then(|limit| limit.encoded().parse().ok()),
         cache_key: fields.text("prompt_cache_key"),
+        sampling: crate::sampling::read(&fields),
+        written: None,
         input,
         amended,
         original: fields,

@@ -69,6 +69,12 @@ impl Stream {
             }
             "web_search_tool_result" => {
                 self.citations.note_results(&whole());
+                if let Some(cause) = block
+                    .object("content")
+                    .and_then(|content| content.string("error_code"))
+                {
+                    sink(Event::SearchFailed(cause));
+                }
                 sink(Event::State(whole()));
             }
             "thinking" => {

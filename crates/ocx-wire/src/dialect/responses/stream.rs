@@ -85,6 +85,9 @@ impl Stream {
                         .unwrap_or_default()
                         .to_owned(),
                 ));
+                if item["status"] == "failed" {
+                    sink(Event::SearchFailed("no cause given".to_owned()));
+                }
                 let mut state =
                     json!({"type": "web_search_call", "status": item["status"], "action": action});
                 state

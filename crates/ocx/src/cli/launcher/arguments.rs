@@ -6,19 +6,22 @@ use std::ffi::OsString;
 pub struct Arguments<'a>(pub &'a [OsString]);
 
 /// Takes an option of ocx's own out of a command line, and returns its value.
-pub fn take_budget(given: &mut Vec<OsString>) -> anyhow::Result<Option<f64>> {
-    const FLAG: &str = "--budget-usd";
-    let Some(index) = Arguments(given)
+pub fn take_option(given: &mut Vec<OsString>, flag: &str) -> Option<String> {
+    let index = Arguments(given)
         .options()
-        .position(|option| option.split('=').next() == Some(FLAG))
-    else {
-        return Ok(None);
-    };
+        .position(|option| option.split('=').next() == Some(flag))?;
     let option = given.remove(index).to_string_lossy().into_owned();
-    let value = match option.split_once('=') {
+    Some(match option.split_once('=') {
         Some((_, value)) => value.to_owned(),
         None if index < given.len() => given.remove(index).to_string_lossy().into_owned(),
         None => String::new(),
+    })
+}
+
+pub fn take_budget(given: &mut Vec<OsString>) -> anyhow::Result<Option<f64>> {
+    const FLAG: &str = "--budget-usd";
+    let Some(value) = take_option(given, FLAG) else {
+        return Ok(None);
     };
     let usd = value
         .parse::<f64>()

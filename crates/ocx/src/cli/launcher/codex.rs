@@ -8,8 +8,8 @@ use anyhow::{Context, Result, bail, ensure};
 use axum::http::Method;
 use ocx_codex::binary::{Codex, NPM_PACKAGE};
 use ocx_codex::files;
-use ocx_engine::control::{Control, Doubt, Launch, no_models};
-use ocx_engine::home::runs::{self, Run, Terms};
+use ocx_engine::control::{Control, Launch, no_models};
+use ocx_engine::home::runs::{self};
 use ocx_engine::ledger::Session;
 use ocx_policy::config::ToolProfile;
 use ocx_policy::route::Resolved;
@@ -18,9 +18,10 @@ use tokio::process::Command;
 
 use super::arguments::Arguments;
 use super::process::{bypass_outbound_proxy, supervise};
+use super::run::{begin, check_model, show_sessions};
 use super::run_proxy::RunProxy;
 use crate::cli::open::{open, open_with_providers};
-use crate::cli::output::{ask, can_ask, note, with_progress};
+use crate::cli::output::{ask, note, with_progress};
 use crate::cli::proxy::{self, Proxy};
 
 const NO_DAEMON: &str = "--no-daemon";
@@ -61,7 +62,7 @@ pub async fn run(given: &[OsString]) -> Result<i32> {
     }
     let control = open_with_providers().await?;
     let state = control.state();
-    let paths = &control.home.paths;
+
     let signed_in = state.offer().signed_in || ocx_engine::variable("CODEX_API_KEY").is_some();
     ensure!(
         signed_in
@@ -77,19 +78,13 @@ pub async fn run(given: &[OsString]) -> Result<i32> {
         check_model(&control, model, signed_in)?;
     }
 
-    let run = Run::begin(
-        paths,
-        &Terms {
-            budget_usd,
-            started_ms: ocx_engine::now_ms(),
-            keys: control.fingerprints().variables,
-        },
-    )?;
+    let run = begin(&control, budget_usd)?;
+    let profile = arguments.last("-p", "--profile");
     let launch = Launch {
         run: &run.id,
         signed_in,
         model,
-        profile: arguments.last("-p", "--profile"),
+        profile,
         resuming: arguments.has(&["resume", "fork"]),
     };
     let files = control.codex_files(&state);
@@ -101,9 +96,7 @@ pub async fn run(given: &[OsString]) -> Result<i32> {
         never = server.keep_up() => match never {},
     };
 
-    // Asking for its status has the proxy write out its ledger.
-    let _ = server.proxy.text(Method::GET, "/api/status").await;
-    let sessions = control.ledger.sessions_of_run(&run.id).unwrap_or_default();
+    let sessions = show_sessions(&control, &server.proxy, run).await?;
     let same_again = || {
         arguments
             .has(&["resume"])
@@ -111,19 +104,10 @@ pub async fn run(given: &[OsString]) -> Result<i32> {
     };
     let hint = sessions
         .first()
-        .map(|session| resume_command(session, launch.profile))
+        .map(|session| resume_command(session, profile))
         .or_else(same_again)
         .filter(|_| !arguments.has(&["exec", "e"]));
-    drop(run);
-    for session in sessions
-        .iter()
-        .filter(|session| !session.root.children.is_empty() || !session.root.warnings.is_empty())
-    {
-        note(format!(
-            "\n{}",
-            crate::cli::tree::draw(&control.ledger.session(&session.id)?)
-        ));
-    }
+
     match files.set_picks_aside() {
         Ok(picks) => picks.iter().for_each(|pick| {
             note(format!(
@@ -140,22 +124,6 @@ pub async fn run(given: &[OsString]) -> Result<i32> {
         ))
     });
     Ok(code)
-}
-
-/// A mistake is easier to see before Codex has taken the screen.
-fn check_model(control: &Control, model: &str, signed_in: bool) -> Result<()> {
-    match control.doubt_about(model, signed_in) {
-        Some(Doubt::Unknown(message)) => bail!(message),
-        Some(Doubt::Unlisted(message)) => {
-            note(format!("warning: {message}"));
-            ensure!(
-                !can_ask() || ask("Use it all the same?", false)?,
-                "Codex was not started"
-            );
-        }
-        None => {}
-    }
-    Ok(())
 }
 
 /// Codex's own hint leaves ocx out.

@@ -18,9 +18,11 @@ pub fn bypass_outbound_proxy(program: &mut Command, proxy: &crate::cli::proxy::P
         .env("no_proxy", hosts.join(","));
 }
 
-/// Runs Codex on this terminal, and returns its exit code.
-pub async fn supervise(codex: &mut Command) -> Result<i32> {
-    let status = wait(|| codex.spawn()).await.context("cannot run Codex")?;
+/// Runs a program on this terminal, and returns its exit code.
+pub async fn supervise(program: &mut Command) -> Result<i32> {
+    let status = wait(|| program.spawn())
+        .await
+        .with_context(|| format!("cannot run {}", program.as_std().get_program().display()))?;
     #[cfg(unix)]
     if let Some(signal) = std::os::unix::process::ExitStatusExt::signal(&status) {
         return Ok(128 + signal);

@@ -1,0 +1,8 @@
+//! Whatever parses as a Chat request encodes to valid JSON.
+#![no_main]
+
+mod encoding;
+
+libfuzzer_sys::fuzz_target!(|body: &[u8]| {
+    encoding::check(ocx_wire::protocol::Protocol::Chat, body);
+});

@@ -1,0 +1,100 @@
+//! `/v1/messages/count_tokens`: the provider's own count where it has that route, and else an estimate.
+
+use super::boundary::{Incoming, SLOW_BYTES};
+use super::shared::Gateway;
+use crate::base::offload;
+use crate::home::State;
+use crate::providers::credentials::Credential;
+use crate::providers::upstream;
+use http::{HeaderMap, Method};
+use ocx_policy::provider::{Provider, join};
+use ocx_policy::route::Resolved;
+use ocx_wire::caps::Options;
+use ocx_wire::failure::{Failure, Kind};
+use ocx_wire::json::Object;
+use ocx_wire::turn::Turn;
+use std::time::Duration;
+
+const TIMEOUT: Duration = Duration::from_secs(20);
+
+impl Gateway {
+    /// The count, and whether it is an estimate.
+    pub async fn count_tokens(&self, incoming: &Incoming) -> Result<(u64, bool), Failure> {
+        let turn = offload(incoming.body.len() > SLOW_BYTES, || {
+            ocx_wire::client::parse(incoming.protocol, &incoming.body)
+        })?;
+        let state = self.home.state();
+        let snapshot = &state.snapshot;
+        let target = match snapshot.resolve(&turn.model) {
+            Some(Resolved::Model(target)) => Some(target),
+            Some(Resolved::Combo(_)) => None,
+            None => Some(snapshot.by_default_provider(&turn.model).ok_or_else(|| {
+                Failure::new(
+                    Kind::UnknownModel,
+                    format!(
+                        "ocx knows no model `{}`. `ocx models list` names them.",
+                        turn.model
+                    ),
+                )
+            })?),
+        };
+        let has_route = |provider: &&Provider| {
+            provider.dialect().mirrors(incoming.protocol)
+                && provider.cloud().is_none()
+                && !provider.config.disabled
+        };
+        if let Some(target) = target
+            && let Some(provider) = snapshot.providers.get(&target.provider).filter(has_route)
+            && let Some(count) = self
+                .ask_for_count(&state, provider, &target.model, &turn, &incoming.headers)
+                .await
+        {
+            return Ok((count, false));
+        }
+        Ok((turn.estimated_tokens(), true))
+    }
+
+    async fn ask_for_count(
+        &self,
+        state: &State,
+        provider: &Provider,
+        model: &str,
+        turn: &Turn<'_>,
+        client: &HeaderMap,
+    ) -> Option<u64> {
+        let caps = provider.caps();
+        let relayed = ocx_wire::relay::mirror::encode(
+            turn,
+            turn.written.as_ref()?,
+            &Options::new(model, "", caps),
+        );
+        let mut body = Object::parse(&relayed)?;
+        body.remove("stream");
+        let mut headers = Credential::for_provider(provider, provider.keys.first(), None)
+            .await
+            .ok()?
+            .headers;
+        for beta in client.get_all("anthropic-beta") {
+            headers.append("anthropic-beta", beta.clone());
+        }
+        let request = self
+            .providers
+            .http
+            .request(
+                state.config(),
+                Method::POST,
+                join(&provider.generate_url(model), "count_tokens"),
+            )
+            .ok()?;
+        let request = request
+            .headers(headers)
+            .header("content-type", "application/json")
+            .body(body.encoded());
+        let (_, reply) = upstream::fetch(request, TIMEOUT).await.ok()?;
+        Object::parse(&reply)?
+            .get("input_tokens")?
+            .encoded()
+            .parse()
+            .ok()
+    }
+}

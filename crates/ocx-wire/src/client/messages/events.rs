@@ -1,0 +1,214 @@
+//! Writes a reply as Messages events.
+
+use crate::client::rendering::{Piece, Renderer};
+use crate::envelope::NO_STATE;
+use crate::event::{Finish, Usage};
+use crate::json::{Json, Object, Text};
+use crate::{mint, object, sse};
+
+#[derive(Clone, Copy, PartialEq)]
+enum Block {
+    Text,
+    Thinking,
+}
+
+/// The state of one reply.
+pub struct Events {
+    model: String,
+    has_started: bool,
+    open: Option<Block>,
+    index: u64,
+    has_called: bool,
+}
+
+pub fn error(status: u16, code: &str, message: &str) -> Object<'static> {
+    let kind = match status {
+        401 => "authentication_error",
+        402 => "billing_error",
+        403 => "permission_error",
+        404 => "not_found_error",
+        413 => "request_too_large",
+        429 => "rate_limit_error",
+        504 => "timeout_error",
+        529 => "overloaded_error",
+        500.. => "api_error",
+        _ => "invalid_request_error",
+    };
+    // Claude Code compacts on these words.
+    let lead = if code == "context_length_exceeded" {
+        "prompt is too long: "
+    } else {
+        ""
+    };
+    let error =
+        object! {"type": kind, "message": format!("{lead}{message}"), "code": code.to_owned()};
+    object! {"type": "error", "error": error}
+}
+
+fn usage_of(usage: &Usage) -> Object<'static> {
+    object! {
+        "input_tokens": usage.input.saturating_sub(usage.cached + usage.cache_write),
+        "cache_read_input_tokens": usage.cached,
+        "cache_creation_input_tokens": usage.cache_write,
+        "output_tokens": usage.output,
+    }
+}
+
+impl Events {
+    pub fn new(model: &str) -> Self {
+        Self {
+            model: model.to_owned(),
+            has_started: false,
+            open: None,
+            index: 0,
+            has_called: false,
+        }
+    }
+
+    /// No count is known yet. The closing event has them all.
+    fn start(&mut self, out: &mut String) {
+        if std::mem::replace(&mut self.has_started, true) {
+            return;
+        }
+        let message = object! {
+            "id": mint("msg"),
+            "type": "message",
+            "role": "assistant",
+            "model": self.model.as_str(),
+            "content": Json::Array(Vec::new()),
+            "stop_reason": Json::NULL,
+            "stop_sequence": Json::NULL,
+            "usage": usage_of(&Usage::default()),
+        };
+        sse::write(&object! {"type": "message_start", "message": message}, out);
+    }
+
+    fn begin(&mut self, block: Object<'_>, out: &mut String) {
+        self.start(out);
+        self.close(None, out);
+        let event =
+            object! {"type": "content_block_start", "index": self.index, "content_block": block};
+        sse::write(&event, out);
+    }
+
+    fn enter(&mut self, block: Block, out: &mut String) {
+        if self.open != Some(block) {
+            self.begin(
+                match block {
+                    Block::Text => object! {"type": "text", "text": ""},
+                    Block::Thinking => {
+                        object! {"type": "thinking", "thinking": "", "signature": ""}
+                    }
+                },
+                out,
+            );
+            self.open = Some(block);
+        }
+    }
+
+    /// Most of a stream is deltas, so they are written straight into the buffer.
+    fn delta(&self, kind: &str, key: &str, text: &Text<'_>, out: &mut String) {
+        out.push_str(
+            "event: content_block_delta\ndata: {\"type\":\"content_block_delta\",\"index\":",
+        );
+        out.push_str(itoa::Buffer::new().format(self.index));
+        out.extend([
+            ",\"delta\":{\"type\":\"",
+            kind,
+            "\",\"",
+            key,
+            "\":\"",
+            text.escaped(),
+            "\"}}\n\n",
+        ]);
+    }
+
+    fn close(&mut self, signature: Option<Text<'_>>, out: &mut String) {
+        let Some(block) = self.open.take() else {
+            return;
+        };
+        if block == Block::Thinking {
+            self.delta(
+                "signature_delta",
+                "signature",
+                &signature.unwrap_or(NO_STATE.into()),
+                out,
+            );
+        }
+        self.stop_block(out);
+    }
+
+    fn stop_block(&mut self, out: &mut String) {
+        sse::write(
+            &object! {"type": "content_block_stop", "index": self.index},
+            out,
+        );
+        self.index += 1;
+    }
+
+    fn end(&mut self, finish: Finish, usage: &Usage, out: &mut String) {
+        self.start(out);
+        self.close(None, out);
+        let reason = match finish {
+            Finish::OutputLimit => "max_tokens",
+            _ if self.has_called => "tool_use",
+            Finish::Continue => "pause_turn",
+            Finish::Stop => "end_turn",
+        };
+        let delta = object! {"stop_reason": reason, "stop_sequence": Json::NULL};
+        sse::write(
+            &object! {"type": "message_delta", "delta": delta, "usage": usage_of(usage)},
+            out,
+        );
+        sse::write(&object! {"type": "message_stop"}, out);
+    }
+
+    /// A client goes on with the model that the reply names, so that is the name which it asked for.
+    fn relay(&self, payload: &str, out: &mut String) {
+        let mut event = Object::parse(payload).unwrap_or_default();
+        if let Some(mut message) = event.object("message") {
+            message.set("model", self.model.as_str());
+            event.set("message", message);
+        }
+        sse::write(&event, out);
+    }
+}
+
+impl Renderer for Events {
+    fn write(&mut self, piece: Piece<'_>, out: &mut String) {
+        match piece {
+            Piece::Heartbeat => sse::write(&object! {"type": "ping"}, out),
+            Piece::Verbatim(payload) => self.relay(payload, out),
+            Piece::Text(text) => {
+                self.enter(Block::Text, out);
+                self.delta("text_delta", "text", &text, out);
+            }
+            Piece::Reasoning(text) => {
+                self.enter(Block::Thinking, out);
+                self.delta("thinking_delta", "thinking", &text, out);
+            }
+            Piece::MessageEnd | Piece::ReasoningEnd(None) => self.close(None, out),
+            Piece::ReasoningEnd(state) => {
+                self.enter(Block::Thinking, out);
+                self.close(state, out);
+            }
+            Piece::Call {
+                id,
+                name,
+                arguments,
+            } => {
+                let block = object! {"type": "tool_use", "id": id, "name": name, "input": Object::default()};
+                self.begin(block, out);
+                self.delta("input_json_delta", "partial_json", &arguments, out);
+                self.stop_block(out);
+                self.has_called = true;
+            }
+            Piece::End(finish, usage) => self.end(finish, &usage, out),
+            Piece::Error {
+                status,
+                code,
+                message,
+            } => sse::write(&error(status, code, message), out),
+        }
+    }
+}

@@ -1,0 +1,9 @@
+//! Anthropic's Messages API, as Claude Code and the SDKs speak it.
+
+mod events;
+mod request;
+mod whole;
+
+pub use self::events::{Events, error};
+pub use self::request::parse;
+pub use self::whole::whole;

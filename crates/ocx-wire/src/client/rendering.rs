@@ -1,0 +1,179 @@
+//! Reads a reply's events back as pieces, from which another protocol writes its own.
+
+use crate::dialect::read_responses_usage;
+use crate::envelope;
+use crate::event::{Finish, Usage};
+use crate::failure::Failure;
+use crate::json::{Object, Text};
+
+/// The name of an event whose payload is a provider's own, and already in the client's protocol.
+pub const VERBATIM: &str = "verbatim";
+
+/// What a client is to be told.
+pub enum Piece<'a> {
+    Heartbeat,
+    Verbatim(&'a str),
+    Text(Text<'a>),
+    MessageEnd,
+    Reasoning(Text<'a>),
+    /// With what the provider needs back.
+    ReasoningEnd(Option<Text<'a>>),
+    Call {
+        id: Text<'a>,
+        name: Text<'a>,
+        arguments: Text<'a>,
+    },
+    End(Finish, Usage),
+    Error {
+        status: u16,
+        code: &'a str,
+        message: &'a str,
+    },
+}
+
+/// Writes one protocol's events.
+pub trait Renderer: Send + Sync {
+    fn write(&mut self, piece: Piece<'_>, out: &mut String);
+}
+
+/// One reply, on its way into a client's protocol.
+pub struct Rendering {
+    renderer: Box<dyn Renderer>,
+    /// The open message has come as deltas.
+    has_streamed: bool,
+    is_relaying: bool,
+    is_over: bool,
+}
+
+impl Rendering {
+    pub(super) fn new(renderer: impl Renderer + 'static) -> Self {
+        Self {
+            renderer: Box::new(renderer),
+            has_streamed: false,
+            is_relaying: false,
+            is_over: false,
+        }
+    }
+
+    /// `events` are whole ones from the emitter.
+    pub fn render(&mut self, events: &str) -> String {
+        let mut out = String::with_capacity(events.len());
+        let mut lines = events.split('\n');
+        while let Some(line) = lines.next() {
+            if let Some(kind) = line.strip_prefix("event: ")
+                && let Some(payload) = lines.next().and_then(|data| data.strip_prefix("data: "))
+            {
+                self.event(kind, payload, &mut out);
+            }
+        }
+        out
+    }
+
+    fn event(&mut self, kind: &str, payload: &str, out: &mut String) {
+        let event = || Object::parse(payload).unwrap_or_default();
+        let delta = || event().text("delta").unwrap_or_default();
+        let response = || event().object("response").unwrap_or_default();
+        match kind {
+            VERBATIM => {
+                self.is_relaying = true;
+                self.write(Piece::Verbatim(payload), out);
+            }
+            "response.heartbeat" => self.write(Piece::Heartbeat, out),
+            "response.output_text.delta" | "response.refusal.delta" => {
+                self.has_streamed = true;
+                self.say(delta(), out);
+            }
+            "response.reasoning_summary_text.delta" => self.write(Piece::Reasoning(delta()), out),
+            "response.output_item.done" => {
+                self.item(&event().object("item").unwrap_or_default(), out)
+            }
+            "response.completed" | "response.incomplete" => {
+                let response = response();
+                let finish = match response.get("end_turn") {
+                    _ if kind == "response.incomplete" => Finish::OutputLimit,
+                    Some(flag) if flag.is("false") => Finish::Continue,
+                    _ => Finish::Stop,
+                };
+                let usage = response
+                    .get("usage")
+                    .and_then(|usage| read_responses_usage(&usage.to_value()));
+                self.write(Piece::End(finish, usage.unwrap_or_default()), out);
+            }
+            "response.failed" => {
+                let error = response().object("error").unwrap_or_default();
+                let code = error
+                    .string("ocx_code")
+                    .or(error.string("code"))
+                    .unwrap_or_default();
+                let message = error.string("message").unwrap_or_default();
+                self.write(
+                    Piece::Error {
+                        status: Failure::status_of_code(&code),
+                        code: &code,
+                        message: &message,
+                    },
+                    out,
+                );
+            }
+            _ => {}
+        }
+    }
+
+    /// A message that is not the model's is a note, which only Codex keeps.
+    fn item(&mut self, item: &Object<'_>, out: &mut String) {
+        let text = |key| item.text(key).unwrap_or_default();
+        match item.word("type") {
+            "message" if item.word("role") == "assistant" => {
+                if !std::mem::take(&mut self.has_streamed) {
+                    self.say(
+                        Text::join(
+                            item.objects("content")
+                                .iter()
+                                .filter_map(|part| part.text("text")),
+                            "",
+                        ),
+                        out,
+                    );
+                }
+                self.write(Piece::MessageEnd, out);
+            }
+            "reasoning" => self.write(
+                Piece::ReasoningEnd(item.text("encrypted_content").map(envelope::export)),
+                out,
+            ),
+            "function_call" => self.write(
+                Piece::Call {
+                    id: text("call_id"),
+                    name: text("name"),
+                    arguments: text("arguments"),
+                },
+                out,
+            ),
+            _ => {}
+        }
+    }
+
+    /// A relayed reply may stand in the middle of a call, which a notice of ours must not complete.
+    /// The client asks again after the error, and then gets the notice alone.
+    fn say(&mut self, text: Text<'_>, out: &mut String) {
+        if self.is_relaying {
+            self.write(
+                Piece::Error {
+                    status: 502,
+                    code: "provider_unavailable",
+                    message: &text.decode(),
+                },
+                out,
+            );
+        } else if !text.is_empty() {
+            self.write(Piece::Text(text), out);
+        }
+    }
+
+    fn write(&mut self, piece: Piece<'_>, out: &mut String) {
+        if !self.is_over {
+            self.is_over = matches!(piece, Piece::End(..) | Piece::Error { .. });
+            self.renderer.write(piece, out);
+        }
+    }
+}

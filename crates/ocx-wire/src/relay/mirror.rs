@@ -1,0 +1,158 @@
+//! Requests for a provider that speaks the client's own Messages or Chat Completions. What ocx does
+//! not know passes through.
+
+use crate::caps::{EffortField, Options};
+use crate::dialect::ANTHROPIC_VERSION;
+use crate::item::{Item, Part};
+use crate::json::{Json, Object, Text};
+use crate::protocol::{Protocol, Written};
+use crate::turn::Turn;
+use crate::{envelope, object};
+
+/// `options.effort` is given only where it is to replace the client's own.
+pub fn encode<'a>(turn: &Turn<'a>, written: &Written<'a>, options: &Options<'a>) -> String {
+    let mut body = written.fields.clone();
+    body.set("model", options.model);
+    body.set("stream", true);
+    if let Some(limit) = options
+        .max_output
+        .filter(|limit| Some(*limit) < turn.max_output)
+    {
+        body.set(
+            if body.get("max_completion_tokens").is_some() {
+                "max_completion_tokens"
+            } else {
+                "max_tokens"
+            },
+            limit,
+        );
+    }
+    let forbids_calls = options.forbids_calls && !body.objects("tools").is_empty();
+    if written.protocol == Protocol::Messages {
+        body.set_some(
+            "tool_choice",
+            forbids_calls.then(|| object! {"type": "none"}),
+        );
+        options
+            .effort
+            .inspect(|effort| set_within(&mut body, "output_config", "effort", *effort));
+        if options.caps.model_in_path {
+            body.remove("model");
+            body.set("anthropic_version", ANTHROPIC_VERSION);
+        }
+    } else {
+        body.set_some("tool_choice", forbids_calls.then_some("none"));
+        match options.effort {
+            Some(effort) if options.caps.effort_field == EffortField::Nested => {
+                body.remove("reasoning_effort");
+                set_within(&mut body, "reasoning", "effort", effort);
+            }
+            effort => body.set_some("reasoning_effort", effort),
+        }
+        if options.caps.stream_options {
+            set_within(&mut body, "stream_options", "include_usage", true);
+        }
+    }
+    body.set("messages", messages(turn, written, options));
+    body.encoded()
+}
+
+fn set_within<'a>(
+    body: &mut Object<'a>,
+    holder: &'a str,
+    key: &'a str,
+    value: impl Into<Json<'a>>,
+) {
+    let mut fields = body.object(holder).unwrap_or_default();
+    fields.set(key, value);
+    body.set(holder, fields);
+}
+
+fn messages<'a>(turn: &Turn<'a>, written: &Written<'a>, options: &Options<'a>) -> Vec<Object<'a>> {
+    let mut notes = notes(turn).into_iter().peekable();
+    let void_before = match turn.input.get(options.state_from) {
+        Some(entry) => entry.origin.unwrap_or(0) as usize,
+        None => written.messages.len(),
+    };
+    let mut sent = Vec::with_capacity(written.messages.len() + 1);
+    for (index, message) in written.messages.iter().enumerate() {
+        sent.extend(without_foreign_state(
+            message.clone(),
+            written.protocol,
+            index < void_before,
+        ));
+        while let Some((_, note)) = notes.next_if(|(after, _)| *after <= index) {
+            add_note(&mut sent, written.protocol, note);
+        }
+    }
+    options
+        .closing
+        .inspect(|closing| add_note(&mut sent, written.protocol, (*closing).into()));
+    sent
+}
+
+/// What ocx has added to the history, each with the client's message that it follows.
+fn notes<'a>(turn: &Turn<'a>) -> Vec<(usize, Text<'a>)> {
+    let mut after = 0;
+    let mut notes = Vec::new();
+    for entry in &turn.input {
+        match (entry.origin, &entry.item) {
+            (Some(origin), _) => after = origin as usize,
+            (None, Item::Message { parts, .. }) => notes.extend(
+                parts
+                    .iter()
+                    .filter_map(Part::text)
+                    .map(|text| (after, text.clone())),
+            ),
+            _ => {}
+        }
+    }
+    notes
+}
+
+/// In Messages a `system` message must stand just before the model's turn, so a note joins the user's before it.
+fn add_note<'a>(sent: &mut Vec<Object<'a>>, protocol: Protocol, note: Text<'a>) {
+    let last = sent
+        .iter_mut()
+        .rfind(|message| message.word("role") != "system");
+    let Some(user) =
+        last.filter(|last| protocol == Protocol::Messages && last.word("role") == "user")
+    else {
+        return sent.push(object! {"role": "user", "content": note});
+    };
+    let block = |text| object! {"type": "text", "text": text};
+    let mut blocks = user
+        .text("content")
+        .map_or_else(|| user.objects("content"), |text| vec![block(text)]);
+    blocks.push(block(note));
+    user.set("content", blocks);
+}
+
+/// Takes out the signatures that ocx made, or with `is_void` all of them. None when nothing is left.
+fn without_foreign_state(
+    mut message: Object<'_>,
+    protocol: Protocol,
+    is_void: bool,
+) -> Option<Object<'_>> {
+    let (list, key) = if protocol == Protocol::Messages {
+        ("content", "signature")
+    } else {
+        ("reasoning_details", "data")
+    };
+    let may_hold_any =
+        |own: &Json<'_>| own.text().is_none() && (is_void || own.encoded().contains("ocx1:"));
+    if message.word("role") != "assistant" || !message.get(list).is_some_and(may_hold_any) {
+        return Some(message);
+    }
+    let mut kept = message.objects(list);
+    kept.retain(|own| {
+        let is_reasoning = protocol == Protocol::Chat || own.word("type").ends_with("thinking");
+        !(is_reasoning && (is_void || own.text(key).is_some_and(|state| envelope::is_ours(&state))))
+    });
+    match kept.is_empty() {
+        true if protocol == Protocol::Messages => return None,
+        true => drop(message.remove(list)),
+        false => message.set(list, kept),
+    }
+    Some(message)
+}

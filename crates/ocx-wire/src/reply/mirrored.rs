@@ -1,0 +1,113 @@
+//! A reply in the client's own Messages or Chat Completions. Its events pass through, and are decoded only for the record.
+
+use super::writer::{Ending, Meter, Outlet, Writer};
+use crate::client::VERBATIM;
+use crate::dialect::{Decoder, Dialect};
+use crate::event::{Event, Finish};
+use crate::failure::{Failure, Kind};
+use crate::item::{Call, ToolKind};
+use crate::json::Text;
+
+/// The writer for such a reply.
+pub struct Mirrored {
+    decoder: Box<dyn Decoder>,
+    /// The event that tells the client that the reply is whole.
+    last_word: &'static str,
+    content: Content,
+}
+
+#[derive(Default)]
+struct Content {
+    meter: Meter,
+    has_called: bool,
+}
+
+impl Content {
+    fn note(&mut self, event: Event<'_>, outlet: &mut Outlet) {
+        match event {
+            Event::Text(text) | Event::Reasoning(text) if text.is_empty() => return,
+            Event::Text(text) => {
+                self.meter.written_bytes += text.escaped().len();
+                outlet.emitter.last_message.push(&text);
+            }
+            Event::Reasoning(text) => self.meter.written_bytes += text.escaped().len(),
+            Event::Call(call) => {
+                self.has_called = true;
+                self.meter.written_bytes += call.arguments.len();
+                outlet.note_call(&Call {
+                    kind: ToolKind::Function,
+                    id: Text::new(&call.id),
+                    namespace: None,
+                    name: Text::new(&call.name),
+                    arguments: Text::new(&call.arguments),
+                });
+            }
+            Event::Search(query) => outlet.searches.push((query, None)),
+            Event::SearchFailed(cause) => outlet.note_failed_search(cause),
+            Event::State(_) | Event::Sources(_) => {}
+        }
+        outlet.committed = true;
+    }
+}
+
+impl Mirrored {
+    pub fn new(dialect: Dialect, estimated_input: u64) -> Self {
+        Self {
+            decoder: dialect.decoder(""),
+            last_word: if dialect == Dialect::Anthropic {
+                r#"{"type":"message_stop"}"#
+            } else {
+                "[DONE]"
+            },
+            content: Content {
+                meter: Meter {
+                    estimated_input,
+                    ..Meter::default()
+                },
+                has_called: false,
+            },
+        }
+    }
+}
+
+impl Writer for Mirrored {
+    fn event(&mut self, payload: &str, outlet: &mut Outlet) -> Result<Option<Ending>, Failure> {
+        self.decoder
+            .event(payload, &mut |event| self.content.note(event, outlet))?;
+        if self.decoder.is_done() {
+            return self.end(outlet).map(Some);
+        }
+        outlet.emitter.relay(VERBATIM, payload);
+        // A decoder gives out a call only when it is whole, and a long one must stream before that.
+        outlet.committed = outlet.committed
+            || payload.contains("partial_json")
+            || payload.contains("\"arguments\"");
+        Ok(None)
+    }
+
+    fn end(&mut self, outlet: &mut Outlet) -> Result<Ending, Failure> {
+        let ending = match self
+            .decoder
+            .finish(&mut |event| self.content.note(event, outlet))
+        {
+            Ok(Finish::OutputLimit) => Ending::OutputLimit,
+            Ok(Finish::Stop) if !self.content.has_called => Ending::Answered,
+            Ok(_) => Ending::Working,
+            // The client reads these in the stop reason.
+            Err(failure) if matches!(failure.kind, Kind::Refusal | Kind::Overflow) => {
+                Ending::Failed(failure)
+            }
+            Err(failure) => return Err(failure),
+        };
+        outlet.emitter.relay(VERBATIM, self.last_word);
+        outlet.committed = true;
+        Ok(ending)
+    }
+
+    fn meter(&self) -> Meter {
+        Meter {
+            reported: self.decoder.usage(),
+            ..self.content.meter
+        }
+    }
+}

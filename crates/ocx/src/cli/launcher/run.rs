@@ -1,0 +1,54 @@
+//! What a run does before and after its program, whichever that is.
+
+use crate::cli::output::{ask, can_ask, note};
+use crate::cli::proxy::Proxy;
+use anyhow::{Result, bail, ensure};
+use axum::http::Method;
+use ocx_engine::control::{Control, Doubt};
+use ocx_engine::home::runs::{Run, Terms};
+use ocx_engine::ledger::Session;
+
+/// A mistake is easier to see before the program has taken the screen.
+pub fn check_model(control: &Control, model: &str, signed_in: bool) -> Result<()> {
+    match control.doubt_about(model, signed_in) {
+        Some(Doubt::Unknown(message)) => bail!(message),
+        Some(Doubt::Unlisted(message)) => {
+            note(format!("warning: {message}"));
+            ensure!(
+                !can_ask() || ask("Use it all the same?", false)?,
+                "nothing was started"
+            );
+        }
+        None => {}
+    }
+    Ok(())
+}
+
+pub fn begin(control: &Control, budget_usd: Option<f64>) -> Result<Run> {
+    Ok(Run::begin(
+        &control.home.paths,
+        &Terms {
+            budget_usd,
+            started_ms: ocx_engine::now_ms(),
+            keys: control.fingerprints().variables,
+        },
+    )?)
+}
+
+/// Ends the run, and draws each of its sessions that has children or warnings. Returns them all.
+pub async fn show_sessions(control: &Control, proxy: &Proxy, run: Run) -> Result<Vec<Session>> {
+    // Asking for its status has the proxy write out its ledger.
+    let _ = proxy.text(Method::GET, "/api/status").await;
+    let sessions = control.ledger.sessions_of_run(&run.id).unwrap_or_default();
+    drop(run);
+    for session in sessions
+        .iter()
+        .filter(|session| !session.root.children.is_empty() || !session.root.warnings.is_empty())
+    {
+        note(format!(
+            "\n{}",
+            crate::cli::tree::draw(&control.ledger.session(&session.id)?)
+        ));
+    }
+    Ok(sessions)
+}
