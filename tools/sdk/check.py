@@ -113,3 +113,4 @@ assert gpt.responses.parse(model=model, input="How warm?", text_format=Weather).
 assert claude.messages.count_tokens(**question).input_tokens > 0
 for sdk in (gpt, claude):
     assert model in [listed.id for listed in sdk.models.list()]
+    assert sdk.models.retrieve(model).id == model

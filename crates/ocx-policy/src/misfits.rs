@@ -58,11 +58,16 @@ fn small_caps(snapshot: &Snapshot) -> Vec<Misfit> {
         .into_iter()
         .chain(own)
         .filter(|(.., cap)| *cap < SMALLEST_CAP);
-    small.map(|(key, whose, cap)| Misfit {
-key,
-problem: format!("The context cap of {cap} tokens{whose} leaves no room beside Codex's own prompt of about {FIXED_PROMPT_TOKENS}, so Codex would compact without end"),
-fix: "Raise it with `ocx models context`.".to_owned(),
-}).collect()
+    small
+        .map(|(key, whose, cap)| Misfit {
+            key,
+            problem: format!(
+                "The context cap of {cap} tokens{whose} leaves no room beside Codex's own prompt \
+                 of about {FIXED_PROMPT_TOKENS}, so Codex would compact without end"
+            ),
+            fix: "Raise it with `ocx models context`.".to_owned(),
+        })
+        .collect()
 }
 
 /// Aliases that are also the name of something else.
@@ -70,10 +75,13 @@ fn taken_names(snapshot: &Snapshot) -> Vec<Misfit> {
     let mut found = Vec::new();
     let mut note = |key, alias: &str, other: String| {
         found.push(Misfit {
-key,
-problem: format!("The alias `{alias}` is also the name of {other}, and only one of the two answers to it"),
-fix: "Choose another alias.".to_owned(),
-})
+            key,
+            problem: format!(
+                "The alias `{alias}` is also the name of {other}, and only one of the two answers \
+                 to it"
+            ),
+            fix: "Choose another alias.".to_owned(),
+        })
     };
     let holders = |id: &str| {
         let holding = snapshot

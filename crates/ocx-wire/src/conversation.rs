@@ -105,7 +105,11 @@ impl<'a> Conversation<'a> {
         });
 
         if !unloaded.is_empty() {
-            system.push(Text::new(&format!("To fit this provider's limit, these tools were unloaded. Search for one to get it back: {}", unloaded.join(", "))));
+            system.push(Text::new(&format!(
+                "To fit this provider's limit, these tools were unloaded. Search for one to get \
+                 it back: {}",
+                unloaded.join(", ")
+            )));
         }
         let count = turn
             .items()

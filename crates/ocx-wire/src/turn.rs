@@ -131,12 +131,12 @@ impl<'a> Turn<'a> {
             .for_each(|(part, text)| *part = Part::note(text));
     }
 
-    /// The type of the first content that no dialect carries.
-    pub fn unsupported_content(&self) -> Option<&str> {
+    /// The types of the content that no dialect carries.
+    pub fn unsupported_content(&self) -> impl Iterator<Item = &str> {
         self.input
             .iter()
             .flat_map(Entry::parts)
-            .find_map(|part| match part {
+            .filter_map(|part| match part {
                 Part::Unsupported(kind) => Some(kind.as_str()),
                 _ => None,
             })

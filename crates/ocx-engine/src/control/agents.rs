@@ -82,7 +82,8 @@ impl Control {
         let agent = self.ledger.find_agent(wanted)?;
         if agent.thread_id == agent.session_id {
             return Err(invalid(
-                "that is a main agent; interrupt it in Codex, or stop its children with `ocx agent stop --all`",
+                "that is a main agent; interrupt it in Codex, or stop its children with `ocx \
+                 agent stop --all`",
             ));
         }
 

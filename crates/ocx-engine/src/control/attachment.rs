@@ -23,7 +23,8 @@ use crate::home::runtime::{self, Running};
 /// The first Codex known to fetch a provider table's `model_catalog_url`.
 const LIVE_CATALOG_SINCE: u32 = 177;
 
-const RESTART: &str = "A running Codex reads the catalog file once. Restart it (the app, the IDE extension, or `ocx sync --restart-codex`) to see the change.";
+const RESTART: &str = "A running Codex reads the catalog file once. Restart it (the app, the IDE \
+                       extension, or `ocx sync --restart-codex`) to see the change.";
 
 pub fn no_models() -> Advice {
     Advice::new(

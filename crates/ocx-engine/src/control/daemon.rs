@@ -33,9 +33,13 @@ impl Daemon {
     }
 
     pub fn advice(self) -> Option<Advice> {
-        (self == Daemon::Stale).then(|| Advice::new(
-"Codex's background daemon is stale: it still has the catalog and settings from before ocx last changed them",
-"When no turn is running, run `ocx sync --restart-codex`."))
+        (self == Daemon::Stale).then(|| {
+            Advice::new(
+                "Codex's background daemon is stale: it still has the catalog and settings from \
+                 before ocx last changed them",
+                "When no turn is running, run `ocx sync --restart-codex`.",
+            )
+        })
     }
 
     /// Ends the turns that it is running, so this is only for a user who asks. False if there is

@@ -196,7 +196,10 @@ impl Control {
             .codex
             .config_in(project)
             .is_ok_and(|config| wiring::thread_limit(&config).is_none());
-        (is_unset && self.state().config().mode() != Mode::V1).then_some("On v2, Codex runs at most 3 children at once by default, and refuses more; `ocx v2 threads 6` raises that.")
+        (is_unset && self.state().config().mode() != Mode::V1).then_some(
+            "On v2, Codex runs at most 3 children at once by default, and refuses more; `ocx v2 \
+             threads 6` raises that.",
+        )
     }
 
     /// Says ahead of time that a ChatGPT parent on v2 will encrypt tasks for routed children.

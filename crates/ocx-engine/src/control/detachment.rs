@@ -12,7 +12,10 @@ use crate::base::Result;
 use crate::home::paths::Paths;
 use crate::home::{runs, runtime};
 
-const WITHOUT_JOURNAL: &str = "ocx's journal was missing or damaged, so only its marked lines and routed models were taken out. A value of yours that it had replaced could not be put back: check `model` and `features.multi_agent_v2`.";
+const WITHOUT_JOURNAL: &str = "ocx's journal was missing or damaged, so only its marked lines and \
+                               routed models were taken out. A value of yours that it had \
+                               replaced could not be put back: check `model` and \
+                               `features.multi_agent_v2`.";
 
 /// What to do with marked lines that the journal does not know. Another home's proxy may have
 /// written them.

@@ -86,7 +86,8 @@ pub fn diverted(status: &Status) -> Option<Advice> {
     let variable = environment::diverting_variable(&host)?;
     Some(Advice::new(
         format!(
-            "{variable} is set and NO_PROXY leaves out {host}, so plain `codex` would not reach ocx"
+            "{variable} is set and NO_PROXY leaves out {host}, so plain `codex` would not reach \
+             ocx"
         ),
         format!("Add {host} to NO_PROXY, or run `ocx codex`, which does."),
     ))
@@ -241,7 +242,11 @@ impl Control {
         let error = self
             .check_catalog(&self.catalog(&state.offer(), &Default::default(), false))
             .err()?;
-        let fix = Some("If a file could not be written, free some space. If Codex refused it, upgrade ocx, and until then run `ocx restore`.".to_owned());
+        let fix = Some(
+            "If a file could not be written, free some space. If Codex refused it, upgrade ocx, \
+             and until then run `ocx restore`."
+                .to_owned(),
+        );
         Some(Finding {
             check: "catalog".to_owned(),
             level: Level::Error,

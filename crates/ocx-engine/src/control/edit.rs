@@ -115,9 +115,12 @@ impl Control {
         }
         drop(lock);
         let refresh = self.sync().unwrap_or_else(|error| Refresh::Failed {
-reason: format!("Codex was not brought up to date: {error}. A running proxy tries again, and so does `ocx sync`."),
-retryable: true,
-});
+            reason: format!(
+                "Codex was not brought up to date: {error}. A running proxy tries again, and so \
+                 does `ocx sync`."
+            ),
+            retryable: true,
+        });
         self.reload();
         let repricing = self.price_earlier_requests(&before, &document);
         let touched = self

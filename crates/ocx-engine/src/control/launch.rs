@@ -91,7 +91,8 @@ impl Control {
                     !snapshot.known.accounts.is_empty() && snapshot.config.pools_accounts();
                 if !signed_in && target.account.is_none() && !is_pooled {
                     return Some(unknown(&format!(
-                        "`{model}` is one of OpenAI's models, and Codex is not signed in (`codex login`)"
+                        "`{model}` is one of OpenAI's models, and Codex is not signed in (`codex \
+                         login`)"
                     )));
                 }
                 let is_unlisted = !snapshot.known.natives.is_empty()

@@ -89,7 +89,8 @@ impl Control {
         {
             if taken.starts_with("/subagentToolsByRole/") {
                 return Err(Error::Conflict(format!(
-                    "`{}` already has a list of tools, so nothing was saved. Leave both lists empty to keep it, and edit it once the role is made.",
+                    "`{}` already has a list of tools, so nothing was saved. Leave both lists \
+                     empty to keep it, and edit it once the role is made.",
                     last_key(taken)
                 )));
             }

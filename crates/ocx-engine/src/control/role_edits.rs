@@ -431,7 +431,8 @@ impl Control {
             .find(|role| is_member(&role.name) && !overwrite)
         {
             return Err(Error::Conflict(format!(
-                "{} exists, so nothing was written. Choose to replace roles of the same names (--force in a terminal), or keep yours",
+                "{} exists, so nothing was written. Choose to replace roles of the same names \
+                 (--force in a terminal), or keep yours",
                 role.path.display()
             )));
         }

@@ -229,7 +229,16 @@ impl Control {
         }
         for (model, words) in &snapshot.known.refused_search {
             let provider = model.split('/').next().unwrap_or_default();
-            found.push(ocx_codex::Advice::new(format!("Web search is switched off for {model}, whose provider refused it: {}", words.trim_end_matches('.')), format!("Have it switched on there and run `ocx provider test {provider}`, or set up `ocx agent sidecar web`. ocx tries again after a day.")));
+            found.push(ocx_codex::Advice::new(
+                format!(
+                    "Web search is switched off for {model}, whose provider refused it: {}",
+                    words.trim_end_matches('.')
+                ),
+                format!(
+                    "Have it switched on there and run `ocx provider test {provider}`, or set up \
+                     `ocx agent sidecar web`. ocx tries again after a day."
+                ),
+            ));
         }
         found
     }

@@ -303,7 +303,8 @@ impl<'a> Attempt<'a> {
                     Some(name) => Err(Failure::new(
                         Kind::Auth,
                         format!(
-                            "ocx was restarted with another {name} than this terminal's, and will not bill that one. Quit Codex, and go on with `ocx codex resume`"
+                            "ocx was restarted with another {name} than this terminal's, and will \
+                             not bill that one. Quit Codex, and go on with `ocx codex resume`"
                         ),
                     )),
                     None => {

@@ -151,7 +151,10 @@ impl Client {
 
     /// Opens the reply with these notes, so that the client keeps them.
     pub fn carry(&mut self, delivery: Delivery) {
-        self.outlet.emitter.extend_preface(delivery.items());
+        // An SDK takes no message but the model's, so its notes are put back in each request.
+        if !self.is_sdk {
+            self.outlet.emitter.extend_preface(delivery.items());
+        }
         self.delivery = delivery;
     }
 

@@ -81,7 +81,8 @@ fn refuse(request: &Request<'_>, tool: &str) -> String {
         );
     }
     format!(
-        "{NOT_RUN}: the user has denied `{tool}` to your role. Do not work around that. Go on without it, and say in your report what you could not do."
+        "{NOT_RUN}: the user has denied `{tool}` to your role. Do not work around that. Go on \
+         without it, and say in your report what you could not do."
     )
 }
 

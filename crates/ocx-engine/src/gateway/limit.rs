@@ -11,16 +11,20 @@ use super::shared::Gateway;
 use crate::agents::Repetition;
 use crate::base::now_ms;
 use crate::ledger::{Outcome, Span, Status, WarningKind, day_of};
+use ocx_wire::identity::CLAUDE_CODE;
 
 const WARNING_SHARE: f64 = 0.8;
 const BUDGET_REQUEST: &str = "Your budget is spent, and this is your last turn. You cannot call \
-    tools. Report now to the agent that sent you: what you found or changed, and what is still undone.";
+                              tools. Report now to the agent that sent you: what you found or \
+                              changed, and what is still undone.";
 const SHARED_BUDGET_REQUEST: &str = "The budget is spent, and this is your last turn. You cannot \
-    call tools. Report now: what you found or changed, and what is still undone.";
+                                     call tools. Report now: what you found or changed, and what \
+                                     is still undone.";
 const LOOP_REQUEST: &str = "You went on repeating yourself, so this is your last turn. You cannot \
-    call tools. Report now to the agent that sent you: what you found or changed, and where you are stuck.";
-const LOOP_NOTICE: &str = "[Stopped by ocx: this sub-agent was in a loop, repeating the same calls \
-    with the same results. Its work may be incomplete.]";
+                            call tools. Report now to the agent that sent you: what you found or \
+                            changed, and where you are stuck.";
+const LOOP_NOTICE: &str = "[Stopped by ocx: this sub-agent was in a loop, repeating the same \
+                           calls with the same results. Its work may be incomplete.]";
 
 /// An agent's one last turn, without tools.
 pub struct LastReport {
@@ -113,7 +117,11 @@ impl Bounds {
                         started_ms: terms.started_ms,
                     })
                 },
-                "ocx codex --budget-",
+                if request.identity.client == CLAUDE_CODE {
+                    "ocx claude --budget-"
+                } else {
+                    "ocx codex --budget-"
+                },
             );
         }
         add(
@@ -160,7 +168,8 @@ impl Bounds {
     fn spent(&self, gateway: &Gateway) -> Option<(String, bool)> {
         let (bound, limit, key) = self.reached(gateway, 1.0).next()?;
         let notice = format!(
-            "[Stopped by the budget: {} reached its limit of {limit}. {} Its work may be incomplete.]",
+            "[Stopped by the budget: {} reached its limit of {limit}. {} Its work may be \
+             incomplete.]",
             bound.subject(),
             bound.advice(key)
         );
@@ -206,7 +215,12 @@ impl Bounds {
         }
         for bound in self.all.iter().filter(|bound| bound.budget.usd.is_some()) {
             if let Some((owner, model)) = self.owner(bound).zip(unpriced_model) {
-                gateway.warn(owner, WarningKind::Unenforced, model, || format!("{model} has no known price, so it does not count toward a budget in dollars. `ocx models set-price` gives it one."));
+                gateway.warn(owner, WarningKind::Unenforced, model, || {
+                    format!(
+                        "{model} has no known price, so it does not count toward a budget in \
+                         dollars. `ocx models set-price` gives it one."
+                    )
+                });
             }
         }
     }
@@ -232,7 +246,9 @@ pub fn check(request: &Request<'_>, bounds: &Bounds) -> Result<Option<LastReport
         return Ok(None);
     }
     let spent = bounds.spent(gateway);
-    let Some(thread) = request.agent() else {
+    // A script cannot tell a notice from an answer.
+    let is_script = request.incoming.is_from_sdk() && request.identity.client != CLAUDE_CODE;
+    let Some(thread) = request.agent().filter(|_| !is_script || spent.is_none()) else {
         return spent.map_or(Ok(None), |(notice, _)| {
             Err(Failure::new(Kind::OverBudget, notice.trim_matches(['[', ']'])).into())
         });
@@ -278,7 +294,12 @@ pub fn check(request: &Request<'_>, bounds: &Bounds) -> Result<Option<LastReport
         None => {
             for (bound, limit, _) in bounds.reached(gateway, WARNING_SHARE) {
                 let subject = bound.subject();
-                gateway.tell(thread, &format!("{:?} {limit}", bound.span), || format!("80 % of the user's ocx budget for {subject} ({limit}) is used. Finish what matters most first, and mention the budget in your answer."));
+                gateway.tell(thread, &format!("{:?} {limit}", bound.span), || {
+                    format!(
+                        "80 % of the user's ocx budget for {subject} ({limit}) is used. Finish \
+                         what matters most first, and mention the budget in your answer."
+                    )
+                });
             }
             Ok(None)
         }

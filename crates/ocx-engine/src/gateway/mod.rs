@@ -14,6 +14,7 @@ mod count;
 mod errand;
 mod exchange;
 mod explain;
+mod fidelity;
 mod intercept;
 mod limit;
 mod notices;

@@ -26,6 +26,7 @@ use super::admit::Request;
 use super::bearers::Bearer;
 use super::boundary::SLOW_BYTES;
 use super::brief::Briefing;
+use super::fidelity;
 use super::remedy::Remedies;
 use crate::base::offload;
 use crate::providers::credentials::{Credential, forwarded};
@@ -50,25 +51,6 @@ pub struct Outbound {
     pub mirrored: bool,
     /// What of the request is not in it.
     pub warning: Option<String>,
-}
-
-fn left_out(turn: &Turn<'_>, settings: &[&str]) -> Option<String> {
-    let content = turn
-        .written
-        .as_ref()
-        .and_then(|_| turn.unsupported_content())
-        .map(|kind| format!("content of type {kind:.64}"));
-    let all: Vec<_> = settings
-        .iter()
-        .map(ToString::to_string)
-        .chain(content)
-        .collect();
-    (!all.is_empty()).then(|| {
-        format!(
-            "left out, since this model cannot take it: {}",
-            all.join(", ")
-        )
-    })
 }
 
 /// Everything that decides what one round sends.
@@ -109,7 +91,10 @@ impl Call<'_> {
         credential: &Credential,
     ) -> Result<Outbound, Failure> {
         let urls = &self.request.state.snapshot.native_urls;
-        self.check_carried(remedies)?;
+        let is_mirrored = matches!(self.bearer, Bearer::Key(provider, _) if self.mirrorable(provider, remedies).is_some());
+        if !is_mirrored {
+            fidelity::check_protocol(self.request.turn)?;
+        }
         let mut outbound = offload(self.is_slow(), || match self.bearer {
             Bearer::Key(provider, _) if let Some(written) = self.mirrorable(provider, remedies) => {
                 Ok(self.mirror(provider, written, remedies, credential))
@@ -125,43 +110,6 @@ impl Call<'_> {
             .headers
             .insert(ACCEPT, HeaderValue::from_static("text/event-stream"));
         Ok(outbound)
-    }
-
-    /// Refuses what only a provider of the client's own protocol could give.
-    fn check_carried(&self, remedies: &Remedies) -> Result<(), Failure> {
-        let turn = self.request.turn;
-        let routed = match self.bearer {
-            Bearer::Key(provider, _) => Some(provider),
-            _ => None,
-        };
-        if let Some(key) = ["previous_response_id", "conversation"]
-            .into_iter()
-            .find(|key| routed.is_some() && turn.original.get(key).is_some())
-        {
-            return Err(Failure::new(
-                Kind::Malformed,
-                format!(
-                    "`{key}` names a history that neither ocx nor this provider holds. Send the whole history in `input`"
-                ),
-            ));
-        }
-        match turn
-            .written
-            .as_ref()
-            .and_then(|written| written.untranslatable.as_ref())
-        {
-            Some(what)
-                if routed.is_none_or(|provider| self.mirrorable(provider, remedies).is_none()) =>
-            {
-                Err(Failure::new(
-                    Kind::Malformed,
-                    format!(
-                        "{what} cannot be translated for it. Leave that out, or pick a provider that speaks this API"
-                    ),
-                ))
-            }
-            _ => Ok(()),
-        }
     }
 
     fn is_slow(&self) -> bool {
@@ -243,6 +191,7 @@ impl Call<'_> {
         };
 
         let dialect = provider.dialect();
+        fidelity::check_routed(request, options.search)?;
         let encoded = dialect.encode(turn, &options);
         self.check_tools(&encoded, &caps)?;
         let mut headers = credential.headers.clone();
@@ -272,7 +221,7 @@ impl Call<'_> {
             relayed: false,
             offers_search,
             mirrored: false,
-            warning: left_out(turn, &encoded.unsent),
+            warning: fidelity::left_out(request, &encoded.unsent, dialect, &caps),
         })
     }
 
@@ -364,7 +313,9 @@ impl Call<'_> {
             return Err(Failure::new(
                 Kind::Rejected,
                 format!(
-                    "it takes {limit} tools, and this request has {}. Run `ocx config set toolSearch true` and start a new Codex session, so that tools load when they are needed; or switch some MCP servers off",
+                    "it takes {limit} tools, and this request has {}. Run `ocx config set \
+                     toolSearch true` and start a new Codex session, so that tools load when they \
+                     are needed; or switch some MCP servers off",
                     encoded.tool_count
                 ),
             ));
@@ -374,7 +325,17 @@ impl Call<'_> {
             .agent()
             .filter(|_| !encoded.unloaded.is_empty())
         {
-            self.request.gateway.warn(thread, crate::ledger::WarningKind::Unenforced, "tool limit", || format!("Its provider takes {limit} tools, so those that it found first were unloaded. It was told, and can find them again."));
+            self.request.gateway.warn(
+                thread,
+                crate::ledger::WarningKind::Unenforced,
+                "tool limit",
+                || {
+                    format!(
+                        "Its provider takes {limit} tools, so those that it found first were \
+                         unloaded. It was told, and can find them again."
+                    )
+                },
+            );
         }
         Ok(())
     }

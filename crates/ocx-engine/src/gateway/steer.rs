@@ -134,7 +134,13 @@ fn warn_of_gaps(request: &Request<'_>, thread: &str, rules: &ToolRules) {
         .iter()
         .any(|tool| tool.name == "exec" && tool.kind == ToolKind::Custom)
     {
-        return request.gateway.warn(thread, WarningKind::Unenforced, "code mode", || "In code mode the model still reads of its denied tools. A script that names one is not run, but one that computes the name is.".to_owned());
+        return request
+            .gateway
+            .warn(thread, WarningKind::Unenforced, "code mode", || {
+                "In code mode the model still reads of its denied tools. A script that names one \
+                 is not run, but one that computes the name is."
+                    .to_owned()
+            });
     }
     let has_all_tools = !tools.is_empty() && tools.iter().all(|tool| tool.kind != ToolKind::Search);
     if !request.is_first || !has_all_tools {
@@ -158,6 +164,13 @@ fn warn_of_gaps(request: &Request<'_>, thread: &str, rules: &ToolRules) {
         .filter(|name| !offered.iter().any(|tool| names_tool(name, tool)))
     {
         let nearest = ocx_policy::nearest(name, offered.iter().map(String::as_str), 2).join(", ");
-        request.gateway.warn(thread, WarningKind::Unenforced, name, || format!("Its role's list of tools names `{name}`, and it has no such tool. Nearest: {nearest}."));
+        request
+            .gateway
+            .warn(thread, WarningKind::Unenforced, name, || {
+                format!(
+                    "Its role's list of tools names `{name}`, and it has no such tool. Nearest: \
+                     {nearest}."
+                )
+            });
     }
 }

@@ -13,7 +13,8 @@ use crate::ledger::{Finished, Message, WarningKind};
 
 const MAX_NEW_MOVES: usize = 32;
 const LOOP_NOTICE: &str = "You are in a loop: you have repeated the same calls, and got the same \
-    results. Doing so again will show nothing new. Try something else, or report what you have.";
+                           results. Doing so again will show nothing new. Try something else, or \
+                           report what you have.";
 
 pub fn watch(request: &Request<'_>) {
     let Some(thread) = request.agent() else {
@@ -147,7 +148,13 @@ fn notice_conflicts(request: &Request<'_>, thread: &str, path: &str) {
             );
         }
         let name = gateway.name_of(&other);
-        gateway.tell(thread, &format!("{other} {path}"), || format!("Another agent ({name}) has also changed {path} while you were both at work. Read it again before you rely on it, keep that agent's changes, and mention the conflict in your report."));
+        gateway.tell(thread, &format!("{other} {path}"), || {
+            format!(
+                "Another agent ({name}) has also changed {path} while you were both at work. Read \
+                 it again before you rely on it, keep that agent's changes, and mention the \
+                 conflict in your report."
+            )
+        });
     }
 }
 

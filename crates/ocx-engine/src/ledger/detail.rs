@@ -47,13 +47,20 @@ impl Ledger {
                 "SELECT * FROM agents WHERE thread = ?",
                 "SELECT * FROM agents WHERE session = ({LATEST_SESSION})
                  AND lower(?) IN (lower(coalesce(name, role)), '/root/' || lower(name)) ORDER BY started_ms",
-                "SELECT * FROM agents WHERE ?1 != '' AND thread >= ?1 AND thread < ?1 || char(1114111)",
+                "SELECT * FROM agents WHERE ?1 != '' AND thread >= ?1 AND thread < ?1 || \
+                 char(1114111)",
                 "SELECT * FROM agents WHERE session = ({LATEST_SESSION})
                  AND role = ? ORDER BY started_ms",
             ];
             for query in queries {
-                let found: Vec<_> = database.prepare(&query.replace("{LATEST_SESSION}", LATEST_SESSION))?.query_map([wanted.trim()], |row| read_agent(database, row))?.take(MAX_MATCHES).collect::<rusqlite::Result<_>>()?;
-                if !found.is_empty() { return Ok(found); }
+                let found: Vec<_> = database
+                    .prepare(&query.replace("{LATEST_SESSION}", LATEST_SESSION))?
+                    .query_map([wanted.trim()], |row| read_agent(database, row))?
+                    .take(MAX_MATCHES)
+                    .collect::<rusqlite::Result<_>>()?;
+                if !found.is_empty() {
+                    return Ok(found);
+                }
             }
             Ok(Vec::new())
         })?;

@@ -94,7 +94,11 @@ pub fn prune(
         );
         transaction.execute(&of_old_agents, [cutoff])?;
     }
-    transaction.execute("DELETE FROM steps WHERE started_ms < ?1 AND thread IN (SELECT thread FROM agents WHERE started_ms < ?1)", [cutoff])?;
+    transaction.execute(
+        "DELETE FROM steps WHERE started_ms < ?1 AND thread IN (SELECT thread FROM agents WHERE \
+         started_ms < ?1)",
+        [cutoff],
+    )?;
     transaction.execute("DELETE FROM agents WHERE updated_ms < ?", [cutoff])?;
     transaction.execute(
         "DELETE FROM sessions WHERE updated_ms < ? AND id NOT IN (SELECT session FROM agents)",

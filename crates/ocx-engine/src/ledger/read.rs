@@ -96,7 +96,8 @@ fn moment_ms(name: &str, given: &Option<String>) -> Result<Option<i64>> {
         .or_else(local);
     moment.map(|at| Some(at.as_millisecond())).ok_or_else(|| {
         Error::Invalid(format!(
-            "{name}: `{text}` is neither a time ago such as 2h, nor a date such as 2026-05-01 14:00"
+            "{name}: `{text}` is neither a time ago such as 2h, nor a date such as 2026-05-01 \
+             14:00"
         ))
     })
 }

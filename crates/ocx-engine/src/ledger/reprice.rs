@@ -62,7 +62,8 @@ fn reprice_one(
         || super::records::HELPING_KINDS.contains(&&*new.kind)
         || new.request_id.is_none()
     {
-        let agent = "UPDATE agents SET cost = coalesce(cost, 0) + ?, unpriced = max(unpriced - ?, 0) WHERE thread = ?";
+        let agent = "UPDATE agents SET cost = coalesce(cost, 0) + ?, unpriced = max(unpriced - ?, \
+                     0) WHERE thread = ?";
         transaction
             .prepare_cached(agent)?
             .execute(params![added, !new.unpriced, new.thread_id])?;

@@ -61,7 +61,8 @@ impl Ledger {
 
     /// The sessions of a run, newest first.
     pub fn sessions_of_run(&self, run: &str) -> Result<Vec<Session>> {
-        let query = "SELECT id FROM sessions WHERE run = ? AND id IN (SELECT session FROM agents) ORDER BY updated_ms DESC";
+        let query = "SELECT id FROM sessions WHERE run = ? AND id IN (SELECT session FROM agents) \
+                     ORDER BY updated_ms DESC";
         let ids: Vec<String> = self.read(|database| {
             database
                 .prepare(query)?

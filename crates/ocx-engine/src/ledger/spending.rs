@@ -40,8 +40,19 @@ impl Ledger {
             "SELECT total(input + output), total(cost), total(input > 0) FROM requests WHERE";
         let (query, key) = match span {
             Span::Session(id) => (format!("{of_requests} session = ?"), id),
-            Span::Day(day) => ("SELECT total(input + output), total(cost), total(requests) FROM usage WHERE day = ?".to_owned(), day),
-            Span::Run { id, started_ms } => (format!("{of_requests} session IN (SELECT id FROM sessions WHERE run = ?) AND started_ms >= {started_ms}"), id),
+            Span::Day(day) => (
+                "SELECT total(input + output), total(cost), total(requests) FROM usage WHERE day \
+                 = ?"
+                .to_owned(),
+                day,
+            ),
+            Span::Run { id, started_ms } => (
+                format!(
+                    "{of_requests} session IN (SELECT id FROM sessions WHERE run = ?) AND \
+                     started_ms >= {started_ms}"
+                ),
+                id,
+            ),
         };
         let spent = |row: &Row<'_>| {
             Ok(Spent {

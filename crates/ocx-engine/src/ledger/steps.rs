@@ -130,7 +130,8 @@ pub(super) fn save_work(
             format!("{kept}\n[Only the first {RESULT_CHARS} characters are kept.]")
         }
     });
-    let update = "UPDATE agents SET activity = nullif(?, ''), waiting = ?, result = coalesce(?, result) WHERE thread = ?";
+    let update = "UPDATE agents SET activity = nullif(?, ''), waiting = ?, result = coalesce(?, \
+                  result) WHERE thread = ?";
     transaction
         .prepare_cached(update)?
         .execute(params![activity, is_waiting, result, thread])

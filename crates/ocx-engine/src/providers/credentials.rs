@@ -74,7 +74,8 @@ impl Credential {
         }
         let fix = match named {
             _ if let Some([program, ..]) = command => format!(
-                "Run the `{program}` command that gives its key to see why, and sign in again if it asks."
+                "Run the `{program}` command that gives its key to see why, and sign in again if \
+                 it asks."
             ),
             Some(name) => format!("Set {name} to a valid key and restart ocx, or {add_key}."),
             None if let Some(key) = key.filter(|_| provider.keys.len() > 1) => format!(

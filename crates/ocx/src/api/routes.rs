@@ -525,11 +525,23 @@ fn lifecycle(table: &mut Table) {
         "Restore Codex's config",
         |control, _: Nothing| {
             let detached = control.detach(Marked::Remove)?;
-            let note = detached.as_ref().map_or("Codex's config held nothing of ocx's.".to_owned(), |detached| {
-    let set_aside: String = detached.set_aside.iter().map(|setting| format!("\nSet aside until the next start: {setting}")).collect();
-    format!("Codex's config is restored, and plain Codex no longer uses ocx. Restart any that is running.{set_aside}")
-});
-let saved = Saved::done().noting(note).warn(detached.as_ref().and_then(|detached| detached.warning));
+            let note = detached.as_ref().map_or(
+                "Codex's config held nothing of ocx's.".to_owned(),
+                |detached| {
+                    let set_aside: String = detached
+                        .set_aside
+                        .iter()
+                        .map(|setting| format!("\nSet aside until the next start: {setting}"))
+                        .collect();
+                    format!(
+                        "Codex's config is restored, and plain Codex no longer uses ocx. Restart \
+                         any that is running.{set_aside}"
+                    )
+                },
+            );
+            let saved = Saved::done()
+                .noting(note)
+                .warn(detached.as_ref().and_then(|detached| detached.warning));
             Ok(saved.reply(Restored {
                 set_aside: detached.map(|detached| detached.set_aside),
             }))
@@ -581,7 +593,9 @@ async fn sign_in(State(app): Shared, Json(SignIn { token }): Json<SignIn>) -> Re
         return refuse(
             "/api",
             StatusCode::UNAUTHORIZED,
-            "That is not the admin token, or the sign-in link is used up or has expired. Run `ocx gui` for a new link, or paste the token from the file admin-api-token in ocx's folder.",
+            "That is not the admin token, or the sign-in link is used up or has expired. Run `ocx \
+             gui` for a new link, or paste the token from the file admin-api-token in ocx's \
+             folder.",
         );
     }
     let cookie = format!(

@@ -112,7 +112,8 @@ pub async fn run(args: Args, out: Output) -> Result<()> {
         let has_model = control.state().config().injection_model.is_some();
         anyhow::ensure!(
             has_model || effort == Field::Clear,
-            "a preferred effort needs a preferred model; run `ocx agent injection set --model MODEL`"
+            "a preferred effort needs a preferred model; run `ocx agent injection set --model \
+             MODEL`"
         );
         warnings = control
             .set_injection(&InjectionPatch {

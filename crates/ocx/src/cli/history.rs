@@ -9,7 +9,9 @@ use serde_json::json;
 use super::output::{Output, confirm, note};
 use crate::format::plural;
 
-const HOW_TO_RESUME: &str = "Resume with `codex resume THREAD -m MODEL`. A thread that began with no OpenAI login is tied to ocx's provider table, so use `codex fork THREAD` for that.";
+const HOW_TO_RESUME: &str = "Resume with `codex resume THREAD -m MODEL`. A thread that began with \
+                             no OpenAI login is tied to ocx's provider table, so use `codex fork \
+                             THREAD` for that.";
 
 /// The arguments of `ocx recover-history`.
 #[derive(clap::Args)]

@@ -123,7 +123,8 @@ pub async fn start(args: Start, out: Output) -> Result<()> {
         let keys = proxy.post("/api/keys-match", &control.fingerprints()).await;
         if keys.is_ok_and(|answer| answer["matches"] == false) {
             note(
-                "warning: the running proxy has other keys than this terminal, and plain `codex` is billed to those. `ocx restart` gives it this terminal's.",
+                "warning: the running proxy has other keys than this terminal, and plain `codex` \
+                 is billed to those. `ocx restart` gives it this terminal's.",
             );
         }
         return if out.json {
@@ -259,7 +260,11 @@ pub async fn stop(daemon: DaemonFlag, out: Output) -> Result<()> {
         })
         .collect();
     if runs::any_alive(&Paths::from_env()?) && matches!(stopped, Ok(true)) {
-        notes.push("warning: an `ocx codex` is still open, and may have lost its proxy; `ocx start`, with the same keys, brings that back.".to_owned());
+        notes.push(
+            "warning: an `ocx codex` is still open, and may have lost its proxy; `ocx start`, \
+             with the same keys, brings that back."
+                .to_owned(),
+        );
     }
     if detached.is_ok() {
         notes.extend(see_to_daemon(daemon)?);

@@ -316,7 +316,8 @@ pub async fn uninstall(args: Uninstall) -> Result<()> {
     }
     steps.into_iter().collect::<Result<()>>()?;
     say(
-        "Threads that ran on routed models need ocx to resume. `ocx recover-history --all --yes` frees them of it.",
+        "Threads that ran on routed models need ocx to resume. `ocx recover-history --all --yes` \
+         frees them of it.",
     );
     if !args.purge {
         say(format!(

@@ -104,3 +104,27 @@ pub async fn list(
     )
         .into_response()
 }
+
+/// One row of the list that this caller would get.
+pub async fn one(
+    State(app): Shared,
+    axum::extract::Path(id): axum::extract::Path<String>,
+    headers: HeaderMap,
+) -> Response {
+    let state = app.control.state();
+    let (path, rows) = if headers.contains_key("anthropic-version") {
+        (
+            "/v1/messages",
+            ocx_policy::catalog::anthropic_models(&state.offer()).objects("data"),
+        )
+    } else {
+        ("/v1", ocx_policy::catalog::openai_models(&state.offer()))
+    };
+    match rows
+        .iter()
+        .find(|row| row.str("id").is_some_and(|own| own == id))
+    {
+        Some(row) => ([(CONTENT_TYPE, "application/json")], row.encoded()).into_response(),
+        None => refuse(path, StatusCode::NOT_FOUND, "No listed model has this id."),
+    }
+}

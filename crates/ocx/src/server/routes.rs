@@ -20,6 +20,7 @@ pub fn router(app: Arc<App>) -> Router {
         .route("/readyz", get(readiness))
         .route("/metrics", get(metrics))
         .route("/v1/models", get(models::list))
+        .route("/v1/models/{*id}", get(models::one))
         .route(
             "/v1/responses",
             post(responses::create).get(websocket::upgrade),

@@ -101,7 +101,8 @@ fn codex_finds_one_of_130_tools_and_anthropics_cache_holds() {
             let [searching, whole] =
                 [&provider.seen()[0], &provider.last()].map(|seen| seen.text.len() / 4);
             println!(
-                "first request, in estimated tokens: {whole} with every tool, {searching} with search"
+                "first request, in estimated tokens: {whole} with every tool, {searching} with \
+                 search"
             );
             assert!(each(&provider.last().body["tools"]).len() > 130 && searching * 2 < whole);
         }

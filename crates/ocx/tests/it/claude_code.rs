@@ -178,3 +178,14 @@ fn it_compacts_when_a_provider_finds_the_prompt_too_long() {
     assert_has(provider.last().text, "THE-SUMMARY");
     assert_has(rig.ocx("logs --json").stdout, "compaction");
 }
+
+#[test]
+fn a_run_that_its_budget_ends_does_not_exit_with_success() {
+    let provider = Provider::saying(Wire::Chat, bash("true"));
+    let rig = rig(&[("d", &provider)])
+        .with_claude()
+        .with(json!({"sessionBudget": {"tokens": 1}}));
+    let run = Rig::finish(start(&rig, DEEPSEEK));
+    assert_eq!(run.code, 1);
+    assert_has(run.stdout, "Stopped by the budget");
+}

@@ -110,7 +110,8 @@ fn a_list_reads_well_after_a_sentence_and_after_a_colon() {
     for (prompt, expected) in [
         (
             "Delegate to {{model}}.{{roster}}{{fallback}}",
-            "Delegate to d/deepseek-flash. Sub-agent models (efforts): gpt-5.5 (low/medium/high/xhigh).",
+            "Delegate to d/deepseek-flash. Sub-agent models (efforts): gpt-5.5 \
+             (low/medium/high/xhigh).",
         ),
         (
             "Others: {{roster}}.",

@@ -188,6 +188,11 @@ fn a_failure_has_the_clients_own_status_and_shape() {
             json!({"mcp_servers": [{}]}),
             "`mcp_servers` cannot be translated",
         ),
+        (
+            MESSAGES,
+            json!({"tools": [{"type": "web_search_20250305"}]}),
+            "cannot search the web",
+        ),
         (CHAT, json!({"n": 2}), "`n` must be 1"),
         (CHAT, json!({"max_tokens": "many"}), "whole number"),
     ] {
@@ -268,4 +273,27 @@ fn sampling_reaches_each_dialect_and_what_cannot_is_recorded() {
     );
     assert_eq!(provider.last().body["top_p"], 0.5);
     assert_has(&proxy.last_request()["warning"], "temperature, stop");
+}
+
+#[test]
+fn a_script_on_responses_loses_nothing_silently() {
+    let world = World::new(json!({}));
+    let ask = Ask::new(DEEPSEEK)
+        .thread("t")
+        .header("x-stainless-lang", "python");
+    for refused in [
+        ask.clone()
+            .item(json!({"type": "item_reference", "id": "msg_1"})),
+        ask.clone().set("tools", json!([{"type": "file_search"}])),
+        ask.clone().set("background", json!(true)),
+    ] {
+        assert_eq!(world.proxy.ask(&refused).status, 400);
+    }
+    world.proxy.ask(&ask).text();
+    world.rig.ocx("agent say t TURN-LEFT").ok();
+    assert_eq!(world.proxy.ask(&ask).text(), "deepseek");
+    assert_has(world.deepseek.last().text, "TURN-LEFT");
+
+    world.rig.ocx("agent budget set --per day --tokens 1").ok();
+    assert_eq!(world.proxy.ask(&ask).error().0, "ocx_budget_spent");
 }

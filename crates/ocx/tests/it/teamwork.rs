@@ -213,7 +213,8 @@ fn a_runs_budget_covers_parallel_children_and_ends_in_a_report() {
     );
     for _ in 0..2 {
         let before = provider.seen().len();
-        let run = rig.ocx("codex --budget-usd 1 exec LEAD-THEM").ok();
+        let run = rig.ocx("codex --budget-usd 1 exec LEAD-THEM");
+        assert_eq!(run.code, 1);
         assert_has(
             &run.stdout,
             "`ocx codex --budget-usd N` raises it. Its work may be incomplete.]\n\nLAST-WORDS",

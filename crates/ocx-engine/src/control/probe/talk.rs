@@ -80,7 +80,8 @@ impl Talk {
         let whole = async { Collected::whole(self.gateway.respond(incoming).await).await };
         let Ok(answer) = tokio::time::timeout(self.timeout, whole).await else {
             let hang = format!(
-                "The server took the request, and gave no whole answer in {} s. It may hang, or the model may be slow.",
+                "The server took the request, and gave no whole answer in {} s. It may hang, or \
+                 the model may be slow.",
                 self.timeout.as_secs()
             );
             let provider = self.request["model"]

@@ -3,7 +3,7 @@
 use crate::client::lowering::{Lowering, function, output_limit, text_part};
 use crate::client::responses::malformed;
 use crate::failure::Failure;
-use crate::json::{Json, Object};
+use crate::json::{Json, Object, Text};
 use crate::object;
 use crate::protocol::Protocol;
 use crate::turn::Turn;
@@ -59,7 +59,13 @@ fn lower_message<'a>(turn: &mut Lowering<'a>, message: &Object<'a>) -> Result<()
     let content = |role| parts(role, message.get("content").or(message.get("refusal")));
     match message.word("role") {
         "system" | "developer" => turn.say("developer", content("developer")),
-        "user" => turn.say("user", content("user")),
+        "user" => {
+            // No other dialect names a speaker.
+            let speaker = message
+                .text("name")
+                .map(|name| text_part("user", Text::join([name, ":".into()], "")));
+            turn.say("user", speaker.into_iter().chain(content("user")).collect());
+        }
         "tool" => turn.result(message.text("tool_call_id"), content("user"))?,
         "assistant" => {
             let mut details = message.objects("reasoning_details").into_iter().peekable();
@@ -132,6 +138,9 @@ fn lower_tools<'a>(turn: &mut Lowering<'a>, given: &Object<'a>) -> Result<(), Fa
     let named = given
         .object("tool_choice")
         .and_then(|choice| choice.object("function")?.text("name"));
+    if named.is_none() && given.object("tool_choice").is_some() {
+        turn.written.untranslatable = Some("this `tool_choice`".to_owned());
+    }
     turn.fields
         .set_some("tool_choice", given.text("tool_choice"));
     turn.fields.set_some(

@@ -115,7 +115,19 @@ fn part<'a>(role: &str, block: &Object<'a>, loaded: &mut Vec<Text<'a>>) -> Objec
     let of_source = |key| source.text(key).unwrap_or_default();
     match (block.word("type"), source.word("type")) {
         ("text", _) => text_part(role, block.text("text").unwrap_or_default()),
-        ("document", "text") => text_part(role, of_source("data")),
+        ("document", "text") | ("search_result", _) => {
+            let about = ["title", "source", "context"]
+                .into_iter()
+                .filter_map(|key| block.text(key));
+            let passages = block
+                .objects("content")
+                .into_iter()
+                .filter_map(|passage| passage.text("text"));
+            text_part(
+                role,
+                Text::join(about.chain(source.text("data")).chain(passages), "\n"),
+            )
+        }
         ("image", "url") => object! {"type": "input_image", "image_url": of_source("url")},
         ("image", "base64") => {
             let url = Text::join(

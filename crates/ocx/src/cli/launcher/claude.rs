@@ -2,7 +2,7 @@
 
 use super::arguments::{Arguments, take_budget, take_option};
 use super::process::{bypass_outbound_proxy, supervise};
-use super::run::{begin, check_model, show_sessions};
+use super::run::{begin, check_model, exit_code, show_sessions};
 use super::run_proxy::RunProxy;
 use crate::cli::open::open_with_providers;
 use anyhow::{Context, Result};
@@ -49,7 +49,9 @@ pub async fn run(given: &[OsString]) -> Result<i32> {
     let mut given = given.to_vec();
     let budget_usd = take_budget(&mut given)?;
     let named = take_option(&mut given, "--model").or(take_option(&mut given, "-m"));
-    let program = which::which("claude").context("Claude Code is not installed. Install it with:\n  npm install -g @anthropic-ai/claude-code")?;
+    let program = which::which("claude").context(
+        "Claude Code is not installed. Install it with:\n  npm install -g @anthropic-ai/claude-code",
+    )?;
     let mut claude = Command::new(program);
     claude.args(&given);
     if Arguments(&given)
@@ -83,8 +85,8 @@ pub async fn run(given: &[OsString]) -> Result<i32> {
     bypass_outbound_proxy(&mut claude, &server.proxy);
 
     let code = tokio::select! { code = supervise(&mut claude) => code?, never = server.keep_up() => match never {} };
-    show_sessions(&control, &server.proxy, run).await?;
-    Ok(code)
+    let sessions = show_sessions(&control, &server.proxy, run).await?;
+    Ok(exit_code(code, &sessions))
 }
 
 fn choose_models(claude: &mut Command, control: &Control, named: Option<String>) -> Result<()> {
@@ -94,7 +96,13 @@ fn choose_models(claude: &mut Command, control: &Control, named: Option<String>)
         snapshot: &state.snapshot,
         signed_in: false,
     };
-    let model = named.or(settings.model.clone()).or(offer.default_model().map(|entry| entry.slug.clone())).context("no provider has listed a model. Add one with `ocx init`, or name one with --model PROVIDER/MODEL")?;
+    let model = named
+        .or(settings.model.clone())
+        .or(offer.default_model().map(|entry| entry.slug.clone()))
+        .context(
+            "no provider has listed a model. Add one with `ocx init`, or name one with --model \
+             PROVIDER/MODEL",
+        )?;
     check_model(control, &model, false)?;
     let small = settings.small_fast_model.as_ref().unwrap_or(&model);
     if *small != model {

@@ -18,7 +18,7 @@ use tokio::process::Command;
 
 use super::arguments::Arguments;
 use super::process::{bypass_outbound_proxy, supervise};
-use super::run::{begin, check_model, show_sessions};
+use super::run::{begin, check_model, exit_code, show_sessions};
 use super::run_proxy::RunProxy;
 use crate::cli::open::{open, open_with_providers};
 use crate::cli::output::{ask, note, with_progress};
@@ -123,7 +123,7 @@ pub async fn run(given: &[OsString]) -> Result<i32> {
             "To continue this session through ocx, run {command}"
         ))
     });
-    Ok(code)
+    Ok(exit_code(code, &sessions))
 }
 
 /// Codex's own hint leaves ocx out.

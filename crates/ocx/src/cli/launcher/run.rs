@@ -52,3 +52,11 @@ pub async fn show_sessions(control: &Control, proxy: &Proxy, run: Run) -> Result
     }
     Ok(sessions)
 }
+
+/// To the program, a budget's notice is an answer like any other.
+pub fn exit_code(own: i32, sessions: &[Session]) -> i32 {
+    let is_cut_short = sessions
+        .iter()
+        .any(|session| session.root.status == ocx_engine::ledger::Status::Budget);
+    if own == 0 && is_cut_short { 1 } else { own }
+}
