@@ -137,7 +137,11 @@ fn measure(route: &str, provider: &Provider, bytes: usize, count: usize) -> Stri
 fn main() {
     println!("| Client | Provider | 200 KB | 2 MB | 20 MB |\n|---|---|--:|--:|--:|");
     let routes: [(&str, &[Wire]); 5] = [
-        (RESPONSES, &Wire::ROUTED),
+        // Ollama's window holds no such request.
+        (
+            RESPONSES,
+            &[Wire::Chat, Wire::Anthropic, Wire::Gemini, Wire::Responses],
+        ),
         (RESPONSES, &[Wire::Native]),
         (MESSAGES, &[Wire::Chat, Wire::Anthropic]),
         (CHAT, &[Wire::Chat, Wire::Anthropic]),
