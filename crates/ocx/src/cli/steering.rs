@@ -140,6 +140,12 @@ async fn follow(control: &Control, mut detail: AgentDetail, out: Output) -> Resu
     let mut printed = std::collections::HashSet::new();
     let mut last_json = String::new();
     loop {
+        // Its client may have exited before the proxy has written the last records.
+        if detail.agent.status == ocx_engine::ledger::Status::Abandoned {
+            catch_up(control).await;
+            tokio::time::sleep(REFRESH).await;
+            detail = control.ledger.agent_detail(&detail.agent.thread_id)?;
+        }
         let has_ended = !detail.agent.is_active();
         if out.json {
             let line = json!(detail).to_string();
