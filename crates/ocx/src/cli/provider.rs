@@ -251,8 +251,15 @@ pub async fn add(control: &Control, settings: Settings, force: bool, out: Output
 }
 
 pub async fn run(args: Args, out: Output) -> Result<i32> {
-    let edit = |patch: ProviderPatch| {
-        let reply = open()?.edit_provider(&patch, Trust::CommandLine)?;
+    let edit = async |patch: ProviderPatch| {
+        // A local server is known only once it has been looked for.
+        let is_known = open()?.state().snapshot.providers.contains_key(&patch.name);
+        let control = if is_known {
+            open()?
+        } else {
+            open_with_providers().await?
+        };
+        let reply = control.edit_provider(&patch, Trust::CommandLine)?;
         out.reply(&reply, format!("Saved {}.", patch.name));
         anyhow::Ok(())
     };
@@ -260,27 +267,39 @@ pub async fn run(args: Args, out: Output) -> Result<i32> {
         Action::Add { settings, force } => {
             add(&open_with_providers().await?, settings, force, out).await?
         }
-        Action::Edit(settings) => edit(settings.patch()?)?,
-        Action::Enable { name } => edit(ProviderPatch {
-            name,
-            disabled: Field::Clear,
-            ..Default::default()
-        })?,
-        Action::Disable { name } => edit(ProviderPatch {
-            name,
-            disabled: Field::Set(true),
-            ..Default::default()
-        })?,
-        Action::SetDefault { name } => edit(ProviderPatch {
-            name,
-            set_default: Some(true),
-            ..Default::default()
-        })?,
-        Action::Selected { name, set } => edit(ProviderPatch {
-            name,
-            selected_models: Field::Set(set),
-            ..Default::default()
-        })?,
+        Action::Edit(settings) => edit(settings.patch()?).await?,
+        Action::Enable { name } => {
+            edit(ProviderPatch {
+                name,
+                disabled: Field::Clear,
+                ..Default::default()
+            })
+            .await?
+        }
+        Action::Disable { name } => {
+            edit(ProviderPatch {
+                name,
+                disabled: Field::Set(true),
+                ..Default::default()
+            })
+            .await?
+        }
+        Action::SetDefault { name } => {
+            edit(ProviderPatch {
+                name,
+                set_default: Some(true),
+                ..Default::default()
+            })
+            .await?
+        }
+        Action::Selected { name, set } => {
+            edit(ProviderPatch {
+                name,
+                selected_models: Field::Set(set),
+                ..Default::default()
+            })
+            .await?
+        }
         Action::List => {
             let providers = proxy::status(&open_with_providers().await?).await.providers;
             out.show(&json!({"providers": providers}), || list(&providers));
