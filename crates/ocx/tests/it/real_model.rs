@@ -125,6 +125,7 @@ fn under_ollama_with_the_lean_profile_and_never_a_cut_prompt() {
     rig.ocx("provider edit ollama --tool-profile lean").ok();
     finishes_the_task(&rig);
 
+    rig.ocx("stop");
     rig.configure(json!({"port": rig.port, "providers": {"ollama": {"contextWindow": 2048}}}));
     let long = Ask::new("ollama/granite").item(message("user", &"word ".repeat(3000)));
     assert_eq!(rig.serve().ask(&long).error().0, "context_length_exceeded");
