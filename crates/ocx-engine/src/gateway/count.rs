@@ -4,7 +4,7 @@ use super::boundary::{Incoming, SLOW_BYTES};
 use super::shared::Gateway;
 use crate::base::offload;
 use crate::home::State;
-use crate::providers::credentials::Credential;
+use crate::providers::credentials::{Credential, with_betas};
 use crate::providers::upstream;
 use http::{HeaderMap, Method};
 use ocx_policy::provider::{Provider, join};
@@ -70,13 +70,10 @@ impl Gateway {
         );
         let mut body = Object::parse(&relayed)?;
         body.remove("stream");
-        let mut headers = Credential::for_provider(provider, provider.keys.first(), None)
+        let credential = Credential::for_provider(provider, provider.keys.first(), None)
             .await
-            .ok()?
-            .headers;
-        for beta in client.get_all("anthropic-beta") {
-            headers.append("anthropic-beta", beta.clone());
-        }
+            .ok()?;
+        let headers = with_betas(client, &credential);
         let request = self
             .providers
             .http

@@ -29,7 +29,7 @@ use super::brief::Briefing;
 use super::fidelity;
 use super::remedy::Remedies;
 use crate::base::offload;
-use crate::providers::credentials::{Credential, forwarded};
+use crate::providers::credentials::{Credential, forwarded, with_betas};
 
 /// Schemas take far longer for each byte than a history does.
 const SLOW_SCHEMA_BYTES: usize = 64 << 10;
@@ -91,12 +91,15 @@ impl Call<'_> {
         credential: &Credential,
     ) -> Result<Outbound, Failure> {
         let urls = &self.request.state.snapshot.native_urls;
-        let is_mirrored = matches!(self.bearer, Bearer::Key(provider, _) if self.mirrorable(provider, remedies).is_some());
-        if !is_mirrored {
+        let mirrored = match self.bearer {
+            Bearer::Key(provider, _) => self.mirrorable(provider, remedies),
+            _ => None,
+        };
+        if mirrored.is_none() {
             fidelity::check_protocol(self.request.turn)?;
         }
         let mut outbound = offload(self.is_slow(), || match self.bearer {
-            Bearer::Key(provider, _) if let Some(written) = self.mirrorable(provider, remedies) => {
+            Bearer::Key(provider, _) if let Some(written) = mirrored => {
                 Ok(self.mirror(provider, written, remedies, credential))
             }
             Bearer::Key(provider, _) => self.translate(provider, remedies, credential),
@@ -269,10 +272,7 @@ impl Call<'_> {
             forbids_calls: briefing.is_last_report(),
             ..self.options(provider, &model, &model.caps, remedies)
         };
-        let mut headers = credential.headers.clone();
-        for beta in request.incoming.headers.get_all("anthropic-beta") {
-            headers.append("anthropic-beta", beta.clone());
-        }
+        let headers = with_betas(&request.incoming.headers, credential);
         let dialect = provider.dialect();
         let reply = if briefing.is_last_report() {
             let writer = Translated::new(

@@ -186,63 +186,50 @@ pub fn add_to_totals(
     status: Status,
 ) -> rusqlite::Result<()> {
     if request.is_agent {
-        add_to_agent(transaction, request, status)?;
+        add_to_agent(transaction, request, 1)?;
+        update_status(transaction, request, status)?;
     } else if HELPING_KINDS.contains(&&*request.kind) {
-        let Tokens {
-            input_tokens,
-            cached_tokens,
-            cache_write_tokens,
-            output_tokens,
-            reasoning_tokens,
-        } = request.usage;
-        let update = format!("UPDATE agents SET {ADD} WHERE thread = ?9");
-        transaction.prepare_cached(&update)?.execute(params![
-            input_tokens,
-            cached_tokens,
-            cache_write_tokens,
-            output_tokens,
-            reasoning_tokens,
-            request.cost_usd,
-            request.unpriced,
-            0,
-            request.thread_id
-        ])?;
+        add_to_agent(transaction, request, 0)?;
     }
     add_to_usage(transaction, request, 1)
 }
 
+/// `requests` is what it counts as among the agent's own.
+fn add_to_agent(
+    transaction: &Transaction<'_>,
+    request: &Request,
+    requests: i64,
+) -> rusqlite::Result<usize> {
+    let update = format!("UPDATE agents SET {ADD} WHERE thread = ?9");
+    let usage = &request.usage;
+    transaction.prepare_cached(&update)?.execute(params![
+        usage.input_tokens,
+        usage.cached_tokens,
+        usage.cache_write_tokens,
+        usage.output_tokens,
+        usage.reasoning_tokens,
+        request.cost_usd,
+        request.unpriced,
+        requests,
+        request.thread_id
+    ])
+}
+
 /// A request that a crash cut short is closed late, and must not undo what the agent has done
 /// since.
-fn add_to_agent(
+fn update_status(
     transaction: &Transaction<'_>,
     request: &Request,
     status: Status,
 ) -> rusqlite::Result<usize> {
-    let update = format!(
-        "UPDATE agents SET {ADD}, status = iif(updated_ms > ?10 AND ?13, status, ?9),
-            updated_ms = max(updated_ms, ?10), reason = coalesce(?11, reason)
-        WHERE thread = ?12"
-    );
-    let Tokens {
-        input_tokens,
-        cached_tokens,
-        cache_write_tokens,
-        output_tokens,
-        reasoning_tokens,
-    } = request.usage;
+    let update = "UPDATE agents SET status = iif(updated_ms > ?2 AND ?5, status, ?1),
+            updated_ms = max(updated_ms, ?2), reason = coalesce(?3, reason)
+        WHERE thread = ?4";
     let why_unserved = request
         .error
         .as_ref()
         .filter(|_| request.served_model.is_none());
-    transaction.prepare_cached(&update)?.execute(params![
-        input_tokens,
-        cached_tokens,
-        cache_write_tokens,
-        output_tokens,
-        reasoning_tokens,
-        request.cost_usd,
-        request.unpriced,
-        1,
+    transaction.prepare_cached(update)?.execute(params![
         status,
         request.started_ms + request.duration_ms,
         why_unserved,

@@ -255,6 +255,15 @@ pub fn forwarded(client: &HeaderMap, credential: &Credential) -> HeaderMap {
     headers
 }
 
+/// The headers for a request that is relayed in the client's own Messages or Chat.
+pub fn with_betas(client: &HeaderMap, credential: &Credential) -> HeaderMap {
+    let mut headers = credential.headers.clone();
+    for beta in client.get_all("anthropic-beta") {
+        headers.append("anthropic-beta", beta.clone());
+    }
+    headers
+}
+
 /// The backend's headers that Codex acts on.
 pub fn returned(upstream: &HeaderMap) -> HeaderMap {
     const FAMILIES: [&str; 9] = [

@@ -107,7 +107,8 @@ fn recordings_of_a_search_come_back_to_anthropic_block_for_block() {
     let events = stream.lines().filter_map(|line| {
         serde_json::from_str::<serde_json::Value>(line.strip_prefix("data: ")?).ok()
     });
-    let (mut text, mut opaque) = (String::new(), Vec::new());
+    let mut text = String::new();
+    let mut opaque = Vec::new();
     for event in events {
         text += event["delta"]["text"].as_str().unwrap_or_default();
         opaque.extend(event["delta"]["citation"].get("encrypted_index").cloned());
