@@ -2,7 +2,7 @@
 
 use toml_edit::Value;
 
-pub(crate) const PROVIDER_TABLE: &str = "model_providers.ocx";
+pub const PROVIDER_TABLE: &str = "model_providers.ocx";
 pub(crate) const MARK: &str = "set by ocx; `ocx restore` removes it";
 
 /// A value, by its dotted path.

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use crate::backend;
 use crate::client::{Answer, Ask, HTTP};
 use crate::provider::Provider;
-use crate::support::{block_on, closed_url, each, eventually, repository, tool_dir};
+use crate::support::{block_on, closed_url, each, eventually, free_port, repository, tool_dir};
 
 /// Keeps Codex from reaching outside, and from waiting on what is not there.
 const CODEX_CONFIG: &str = r#"# Settings for tests
@@ -30,6 +30,11 @@ shell_snapshot = false
 daemon_auto_start = false
 unbounded_connection_retries = false
 "#;
+
+thread_local! {
+    /// While this is set, the rigs that a test makes keep their ledger there.
+    pub static DATABASE_URL: std::cell::RefCell<Option<String>> = const { std::cell::RefCell::new(None) };
+}
 
 /// What a program left when it ended.
 pub struct Outcome {
@@ -63,19 +68,6 @@ pub struct Rig {
     binary: PathBuf,
     pub port: u16,
     pub env: Vec<(String, String)>,
-}
-
-/// A port below the range that the system hands out, so that nothing takes it before ocx does.
-fn free_port() -> u16 {
-    static NEXT: std::sync::atomic::AtomicU32 = std::sync::atomic::AtomicU32::new(0);
-    let next = || {
-        12_000
-            + (std::process::id() * 331 + NEXT.fetch_add(1, std::sync::atomic::Ordering::Relaxed))
-                % 20_000
-    };
-    std::iter::repeat_with(|| next() as u16)
-        .find(|port| std::net::TcpListener::bind(("127.0.0.1", *port)).is_ok())
-        .unwrap()
 }
 
 impl Rig {
@@ -121,6 +113,10 @@ impl Rig {
         }
         // Whatever still tries to leave this machine ends at a closed port.
         rig.set_env("HTTPS_PROXY", &closed_url());
+        DATABASE_URL.with_borrow(|url| {
+            url.iter()
+                .for_each(|url| rig.set_env("OCX_DATABASE_URL", url))
+        });
         rig
     }
 

@@ -85,3 +85,16 @@ pub(crate) fn repository() -> PathBuf {
 pub fn tool_dir(name: &str) -> PathBuf {
     repository().join("tools").join(name)
 }
+
+/// A port below the range that the system hands out, so that nothing takes it before ocx does.
+pub(crate) fn free_port() -> u16 {
+    static NEXT: std::sync::atomic::AtomicU32 = std::sync::atomic::AtomicU32::new(0);
+    let next = || {
+        12_000
+            + (std::process::id() * 331 + NEXT.fetch_add(1, std::sync::atomic::Ordering::Relaxed))
+                % 20_000
+    };
+    std::iter::repeat_with(|| next() as u16)
+        .find(|port| std::net::TcpListener::bind(("127.0.0.1", *port)).is_ok())
+        .unwrap()
+}

@@ -36,6 +36,8 @@ pub enum Kind {
     Stall,
     /// A budget is spent, and the caller is no agent that could be asked for a report.
     OverBudget,
+    /// A member may not use this.
+    Forbidden,
     /// ocx itself has run out of something.
     Saturated,
 }
@@ -82,6 +84,7 @@ impl Kind {
             // it.
             Kind::Auth => (400, "provider_auth_failed"),
             Kind::OverBudget => (400, "ocx_budget_spent"),
+            Kind::Forbidden => (403, "model_not_allowed"),
             Kind::Quota => (402, "provider_quota_spent"),
             Kind::RateLimit => (429, "rate_limit_exceeded"),
             Kind::Overloaded | Kind::Unreachable | Kind::Unavailable | Kind::Unusable => {

@@ -7,7 +7,8 @@ import { bodyOf, filled, rememberEdits, watchEdits } from './fields.js';
 import { refresh } from './refresh.js';
 
 /** @typedef {{name: string, result: string, detail: string, fix?: string}} Check */
-/** @typedef {{status?: number, ok?: boolean, error?: string, message?: string, fix?: string, note?: string, warnings?: string[],
+/** @typedef {{status?: number, ok?: boolean, error?: string, message?: string, fix?: string, note?: string, token?: string,
+ *   warnings?: string[],
  *   checks?: Check[], keys?: {id: string, message: string}[], catalogRefresh?: {reason?: string, notices?: string[]}}} Reply */
 
 const CONFLICT = 409;
@@ -87,7 +88,7 @@ function reportSuccess(route, reply, outputs) {
   const { reason, notices = [] } = reply.catalogRefresh ?? {};
   const warnings = [...new Set([...(reply.warnings ?? []), reason, ...notices])].filter(Boolean);
   const word = { DELETE: 'Removed.', PUT: 'Saved.' }[route.split(' ')[0]] ?? 'Done.';
-  report(outputs, warnings.length ? 'warn' : 'good', [`${reply.message ?? word} ${reply.note ?? ''}`.trim(), ...testLines(reply), ...warnings]);
+  report(outputs, warnings.length ? 'warn' : 'good', [`${reply.message ?? word} ${reply.note ?? ''}`.trim(), reply.token, ...testLines(reply), ...warnings]);
 }
 
 /** @param {HTMLFormElement} form @param {HTMLButtonElement} [mover] */

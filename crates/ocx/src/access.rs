@@ -11,6 +11,8 @@ use parking_lot::Mutex;
 use subtle::ConstantTimeEq;
 
 pub const SESSION_COOKIE: &str = "ocx_session";
+pub const NO_MEMBER: &str = "This token is no member's: it was removed or replaced. Ask the gateway's admin for a new \
+                             one, and run `ocx connect` again.";
 
 /// What a caller has to show.
 pub struct Access {
@@ -30,7 +32,7 @@ pub fn equal(a: &str, b: &str) -> bool {
 }
 
 impl Access {
-    pub fn new(host: IpAddr, paths: Paths) -> anyhow::Result<Self> {
+    pub fn new(host: IpAddr, paths: Paths, has_replicas: bool) -> anyhow::Result<Self> {
         let exposed = !host.is_loopback();
         let [variable, _] = Token::Use.variables();
         match Token::Use.from_env() {
@@ -48,12 +50,17 @@ impl Access {
             }
             _ => {}
         }
+        // Any replica may get a browser's next request.
+        let shared_session = Token::Admin
+            .from_env()
+            .filter(|_| has_replicas)
+            .map(|token| ocx_wire::digest(&format!("session {token}"), 32));
         Ok(Self {
             paths,
             exposed,
             admin_token: OnceLock::new(),
             use_token: OnceLock::new(),
-            session: random_token()?,
+            session: shared_session.map_or_else(random_token, Ok)?,
             ticket: Mutex::default(),
         })
     }

@@ -184,3 +184,10 @@ pub fn test_cost(estimate: &ocx_engine::control::Estimate) -> String {
         count(estimate.output_tokens as i64)
     )
 }
+
+/// What a member has spent, against their limit.
+pub fn spending(spent: &ocx_engine::ledger::Spending, limit: impl Borrow<Option<f64>>) -> String {
+    let known = (spent.usd > 0.0 || spent.unpriced_requests == 0).then_some(spent.usd);
+    let limit = limit.borrow().map(|usd| format!(" of ${usd}"));
+    cost(known, spent.unpriced_requests) + &limit.unwrap_or_default()
+}

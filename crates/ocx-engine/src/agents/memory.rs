@@ -15,9 +15,9 @@ use parking_lot::Mutex;
 use super::loops::Trail;
 use crate::base::lru;
 use crate::home::runs::Terms;
-use crate::ledger::{Kept, Naming, Note, Spent};
+use crate::ledger::{Kept, Naming, Note, Spent, scoped_id};
 
-const MAX_THREADS: usize = 4096;
+const MAX_THREADS: usize = 16_384;
 const MAX_SPAWNS_PER_THREAD: usize = 256;
 
 /// The target that took a thread over, and why.
@@ -129,6 +129,16 @@ impl Agents {
         with(&self.sessions, id, action)
     }
 
+    /// Counts what other replicas have spent on the threads that are known here.
+    pub fn raise_spent(&self, recorded: &[(String, Spent)]) {
+        let mut threads = self.threads.lock();
+        for (id, spent) in recorded {
+            if let Some(thread) = threads.peek_mut(id) {
+                thread.spent.raise_to(*spent);
+            }
+        }
+    }
+
     pub fn has_child_at_work(&self, thread: &Thread) -> bool {
         let threads = self.threads.lock();
         thread.children.iter().any(|child| {
@@ -173,7 +183,12 @@ impl Agents {
 
     /// Reads the spawns in a parent's history. Their results give v1 children their thread ids and
     /// nicknames.
-    pub fn read_history(&self, parent: Option<&str>, turn: &Turn<'_>) -> Vec<Naming> {
+    pub fn read_history(
+        &self,
+        parent: Option<&str>,
+        member: Option<&str>,
+        turn: &Turn<'_>,
+    ) -> Vec<Naming> {
         let recent: Vec<_> = turn.items().rev().filter_map(spawn_call).take(16).collect();
         let mut namings = Vec::new();
         for call in recent.into_iter().rev() {
@@ -190,6 +205,7 @@ impl Agents {
             let Some((thread, nickname)) = result else {
                 continue;
             };
+            let thread = scoped_id(member, &thread);
             let first_time = with(&self.spawns, parent, |known| {
                 let Some(own) = known
                     .iter_mut()

@@ -1,4 +1,4 @@
-//! The user's stops and notes, as this process last read them.
+//! Members, stops and notes, as this process last read them.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -8,7 +8,8 @@ use parking_lot::Mutex;
 use crate::home::learned::{Stamp, stamp};
 use crate::ledger::{Ledger, Steering};
 
-/// Reads the ledger again only when the mark beside it has been touched.
+/// Reads a file again only when the mark beside it has been touched. What is in PostgreSQL is
+/// brought here in the background.
 pub struct Orders {
     mark: PathBuf,
     ledger: Arc<Ledger>,
@@ -25,8 +26,11 @@ impl Orders {
     }
 
     pub fn current(&self) -> Arc<Steering> {
-        let now = stamp(&self.mark);
         let held = self.held.lock().clone();
+        if self.ledger.is_shared() {
+            return held.unwrap_or_default().1;
+        }
+        let now = stamp(&self.mark);
         if let Some((read_at, steering)) = &held
             && *read_at == now
         {
@@ -42,6 +46,15 @@ impl Orders {
                 .1
                 .clone(),
         }
+    }
+
+    pub fn adopt(&self, steering: Steering) {
+        *self.held.lock() = Some((None, Arc::new(steering)));
+    }
+
+    /// False for a replica that has never reached PostgreSQL.
+    pub fn are_known(&self) -> bool {
+        !self.ledger.is_shared() || self.held.lock().is_some()
     }
 
     pub fn is_halted(&self, thread: Option<&str>) -> bool {

@@ -3,14 +3,14 @@
 use std::time::{Duration, Instant};
 
 use schemars::JsonSchema;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::document::invalid;
 use super::edit::Saved;
 use super::handle::Control;
 use crate::base::{Error, Result};
 use crate::home::runtime;
-use crate::ledger::{Agent, Note, Status, StepOutcome};
+use crate::ledger::{Agent, Note, Session, Status, StepOutcome};
 
 const MAX_NOTE_BYTES: usize = 32 << 10;
 const MAX_WAITING_NOTES: usize = 20;
@@ -23,6 +23,19 @@ const SHELLS: [&str; 5] = [
     "shell_command",
     "exec",
 ];
+
+/// Which sessions to list. By default they are the 20 that were last at work.
+#[derive(Default, Deserialize, JsonSchema, Serialize)]
+#[serde(default)]
+pub struct SessionChoice {
+    /// A session's or a thread's id, or its start.
+    pub session: Option<String>,
+    /// Those of one run of `ocx codex` or `ocx claude`.
+    pub run: Option<String>,
+    /// The one that its user last prompted.
+    pub latest: bool,
+    pub limit: Option<usize>,
+}
 
 /// The agent that an order was for.
 #[derive(Debug, JsonSchema, Serialize)]
@@ -64,7 +77,11 @@ fn may_run(agent: &Agent) -> bool {
 }
 
 impl Control {
-    fn announce_orders(&self) -> Result<()> {
+    pub(super) fn announce_orders(&self) -> Result<()> {
+        if self.ledger.is_shared() {
+            std::thread::sleep(crate::gateway::SPREAD);
+            return Ok(());
+        }
         let mark = self.home.paths.orders_mark();
         let before = crate::home::learned::stamp(&mark);
         runtime::leave_mark(&mark);
@@ -75,6 +92,15 @@ impl Control {
             )));
         }
         Ok(())
+    }
+
+    pub fn sessions(&self, choice: &SessionChoice) -> Result<Vec<Session>> {
+        match (&choice.session, &choice.run) {
+            (Some(id), _) => Ok(vec![self.ledger.session(id)?]),
+            (_, Some(run)) => self.ledger.sessions_of_run(run),
+            _ if choice.latest => Ok(Vec::from_iter(self.ledger.latest_session()?)),
+            _ => self.ledger.sessions(choice.limit.unwrap_or(20)),
+        }
     }
 
     /// Ends a running child and those below it. Its open request and any later one get a short final message.

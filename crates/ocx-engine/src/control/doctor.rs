@@ -354,7 +354,7 @@ impl Control {
                 Level::Warning,
                 "ledger",
                 error,
-                "Free some disk space, or move the ledger's folder away. Turns are not affected.",
+                if self.ledger.is_shared() { "Check PostgreSQL and OCX_DATABASE_URL. Known members' turns are not affected." } else { "Free some disk space, or move the ledger's folder away. Turns are not affected." },
             );
         }
     }

@@ -24,6 +24,10 @@ impl<T> Field<T> {
         !matches!(self, Field::Omitted)
     }
 
+    pub fn is_omitted(&self) -> bool {
+        !self.is_given()
+    }
+
     pub fn value(&self) -> Option<&T> {
         if let Field::Set(value) = self {
             Some(value)
@@ -72,6 +76,15 @@ impl<'de, T: DeserializeOwned> Deserialize<'de> for Field<T> {
                 .map(Field::Set)
                 .map_err(D::Error::custom),
         }
+    }
+}
+
+impl<T: Serialize> Serialize for Field<T> {
+    fn serialize<S: serde::Serializer>(
+        &self,
+        serializer: S,
+    ) -> std::result::Result<S::Ok, S::Error> {
+        self.value().serialize(serializer)
     }
 }
 

@@ -28,7 +28,7 @@ pub struct Control {
 impl Control {
     /// Fails on a bad config. Nothing here touches the network.
     pub fn open(paths: Paths, codex: CodexHome) -> Result<Self> {
-        let ledger = Arc::new(Ledger::new(paths.ledger()));
+        let ledger = Arc::new(Ledger::new(paths.ledger())?);
         let home = Home::open(paths, codex)?;
         let providers = Providers::new(&home);
 
@@ -45,6 +45,14 @@ impl Control {
             gateway: Arc::new(gateway),
             role_verdicts: Arc::new(crate::base::lru(8)),
         })
+    }
+
+    /// The same, with only one member's agents and records in sight.
+    pub fn of_member(&self, name: &str) -> Self {
+        Self {
+            ledger: Arc::new(self.ledger.of_member(name)),
+            ..self.clone()
+        }
     }
 
     pub fn state(&self) -> Arc<State> {

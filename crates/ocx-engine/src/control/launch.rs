@@ -13,6 +13,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::handle::Control;
+use super::members::Welcome;
 use crate::base::{Error, Result};
 use crate::home::environment;
 use crate::home::runtime::{Running, Token};
@@ -117,11 +118,15 @@ impl Control {
     }
 
     /// What was picked in an earlier run and set aside, as far as it applies to this one.
-    pub fn returning_picks(&self, launch: &Launch<'_>) -> Result<Vec<Setting>> {
+    fn returning_picks(
+        &self,
+        launch: &Launch<'_>,
+        is_offered: impl Fn(&str) -> bool,
+    ) -> Result<Vec<Setting>> {
         let state = self.state();
         let files = self.codex_files(&state);
         let returning = |mut journal: Journal| {
-            journal.forget_aside(|name| state.offer().find(name).is_none());
+            journal.forget_aside(|name| !is_offered(name));
             journal.returning()
         };
         let mut picks = returning(files.journal()?)?;
@@ -142,6 +147,44 @@ impl Control {
         }
         picks.retain(|pick| !is_main_model(pick) || launch.model.is_none() && !launch.resuming);
         Ok(picks)
+    }
+
+    /// For a run through a gateway on another machine, at `url`.
+    pub fn gateway_overrides(
+        &self,
+        url: &str,
+        welcome: &Welcome,
+        launch: &Launch<'_>,
+        catalog: &Path,
+    ) -> Result<Vec<Setting>> {
+        let own = self.own_codex_config()?;
+        let is_offered = |name: &str| welcome.model(name).is_some();
+        let picks = self.returning_picks(launch, is_offered)?;
+        let has_model = launch.model.is_some()
+            || self
+                .home
+                .codex
+                .config()?
+                .str(MODEL)
+                .map_or(launch.resuming, is_offered)
+            || launch
+                .profile
+                .is_some_and(|name| self.home.codex.profile_names_model(name))
+            || picks.iter().any(|pick| pick.path == MODEL);
+        let wiring = wiring::Wiring {
+            base_url: format!("{url}/runs/{}/v1", launch.run),
+            signed_in: false,
+            catalog_file: Some(catalog.to_owned()),
+            token: Some(wiring::Token::Variable(Token::Use.variables()[0])),
+            model: welcome
+                .models
+                .first()
+                .filter(|_| !has_model)
+                .map(|model| model.id.clone()),
+            v2_flag_off: false,
+            subagent_default: None,
+        };
+        Ok([wiring.settings(&own), picks].concat())
     }
 
     pub fn overrides(
@@ -171,7 +214,7 @@ impl Control {
         );
         wiring.base_url = running.url(&format!("/runs/{}/v1", launch.run));
 
-        let picks = self.returning_picks(launch)?;
+        let picks = self.returning_picks(launch, |name| state.offer().find(name).is_some())?;
         // While attached, the file already names a model that works.
         let has_model = launch.model.is_some()
             || now.str(MODEL) != own.str(MODEL)

@@ -36,7 +36,7 @@ fn last_key(pointer: &str) -> String {
 }
 
 impl Control {
-    /// The config without its secrets, and beside it `roles`, `models`, the ids of `keys` and `codex` as they stand.
+    /// The config without its secrets, and beside it `roles`, `models`, `members`, the ids of `keys` and `codex` as they stand.
     pub fn revisions(&self) -> Value {
         let mut document = secrets::masked(&self.config_document().unwrap_or_else(|_| json!({})));
         document["roles"] = json!({});
@@ -64,6 +64,10 @@ impl Control {
                     Value::from_iter(provider.keys.iter().map(|key| &*key.id)),
                 )
             })
+            .collect();
+        let members = self.members().unwrap_or_default().into_iter();
+        document["members"] = members
+            .map(|view| (view.member.name.clone(), json!(view.member)))
             .collect();
         document["codex"] = json!({"threads": self.surface().ok().and_then(|own| own.max_concurrent_threads_per_session)});
         document

@@ -11,6 +11,7 @@ use super::daemon::Daemon;
 use super::handle::Control;
 use super::provider_views::ProviderView;
 use crate::home::runtime::{self, Running};
+use crate::ledger::DatabaseStatus;
 
 /// The proxy, Codex's wiring and the providers.
 #[derive(Debug, Deserialize, JsonSchema, Serialize)]
@@ -31,6 +32,9 @@ pub struct Status {
     pub providers: Vec<ProviderView>,
     pub config_error: Option<String>,
     pub ledger_error: Option<String>,
+    /// Null where the ledger is a file.
+    #[serde(default)]
+    pub database: Option<DatabaseStatus>,
     pub warnings: Vec<String>,
 }
 
@@ -52,6 +56,15 @@ impl Control {
         let stale = codex_daemon.advice().map(|advice| advice.to_string());
         let (codex_config, edited_keys) =
             edits.unwrap_or_else(|| (self.home.codex.config_path(), Vec::new()));
+        let mut database = self.ledger.database_status();
+        let mut database_error = None;
+        // A command has not been following the database, and has to ask.
+        if let Some(database) = database.as_mut().filter(|_| !self.gateway.knows_members())
+            && let Err(error) = self.ledger.sessions(0)
+        {
+            database.up = false;
+            database_error = Some(database.error.get_or_insert(error.to_string()).clone());
+        }
         Status {
             running: proxy.is_some(),
             proxy,
@@ -69,7 +82,8 @@ impl Control {
                 .count(),
             providers: self.providers(),
             config_error: self.home.config_error(),
-            ledger_error: self.ledger.trouble(),
+            ledger_error: self.ledger.trouble().or(database_error),
+            database,
             warnings: [
                 state.warnings.clone(),
                 self.delegation_warnings(None),

@@ -62,6 +62,7 @@ pub async fn admit<'r>(
         gateway.providers.discovery.inspect_codex().await;
         state = gateway.home.state();
     }
+    let principal = &incoming.principal;
     let header =
         |name: &str| Some(String::from_utf8_lossy(incoming.headers.get(name)?.as_bytes()).into());
     let identity = match &incoming.errand {
@@ -73,17 +74,31 @@ pub async fn admit<'r>(
             session: session.clone(),
             ..Identity::default()
         },
-        _ => Identity::read(turn, header),
+        _ => {
+            let mut identity = Identity::read(turn, header);
+            for id in [
+                &mut identity.thread,
+                &mut identity.session,
+                &mut identity.parent,
+            ] {
+                *id = id.as_deref().map(|id| principal.scoped(id));
+            }
+            identity
+        }
     };
-    let run = header(runs::HEADER).filter(|id| runs::is_id(id));
+    let run = header(runs::HEADER)
+        .filter(|id| runs::is_id(id))
+        .map(|id| principal.scoped(&id));
     let (is_first, is_new_run) = gateway.agents.thread(identity.thread.as_deref(), |thread| {
         (
             !thread.introduced,
             !identity.is_helper() && std::mem::replace(&mut thread.run, run.clone()) != run,
         )
     });
-    let mut introduction = introduce(gateway, &identity, turn);
-    if is_first || is_new_run {
+    let mut introduction = introduce(gateway, &identity, principal.member_name(), turn);
+    // A lock on this machine says nothing of a member's client, and nothing to another replica.
+    let can_witness = principal.member.is_none() && !gateway.ledger.is_shared();
+    if can_witness && (is_first || is_new_run) {
         introduction.witness = Some(witness(gateway, &identity, run.as_deref()));
     }
     introduction
@@ -93,11 +108,21 @@ pub async fn admit<'r>(
         remember_tools(gateway, &identity, turn);
     }
     let thread = update_thread(gateway, &identity, turn);
-    recall_session(gateway, &identity);
+    // A session's first request has nothing to recall, and PostgreSQL would be waited for.
+    let may_have_past = !gateway.ledger.is_shared()
+        || identity.source != Source::Main
+        || turn.items().any(Item::is_model_output);
+    recall_session(gateway, &identity, may_have_past);
     let terms = run
         .as_ref()
         .filter(|_| is_new_run)
-        .map(|id| runs::terms(&gateway.home.paths, id));
+        .map(|id| match header(runs::BUDGET_HEADER) {
+            Some(usd) => runs::Terms {
+                budget_usd: usd.parse().ok(),
+                ..runs::Terms::default()
+            },
+            None => runs::terms(&gateway.home.paths, id),
+        });
     let session = update_session(gateway, &identity, |session| {
         if identity.source == Source::Main {
             session.model = Some(turn.model.clone());
@@ -225,14 +250,16 @@ fn update_session<R>(
 }
 
 /// A session that began before a restart keeps its guidance and its account.
-fn recall_session(gateway: &Gateway, identity: &Identity) {
+fn recall_session(gateway: &Gateway, identity: &Identity, may_have_past: bool) {
     let Some(id) = identity.session.as_deref() else {
         return;
     };
     if gateway.agents.session(Some(id), |session| session.recalled) {
         return;
     }
-    let kept = gateway.ledger.recall_session(id);
+    let kept = may_have_past
+        .then(|| gateway.ledger.recall_session(id))
+        .flatten();
     gateway.agents.session(Some(id), |session| {
         if !std::mem::replace(&mut session.recalled, true) {
             session.kept = kept.unwrap_or_default();
@@ -241,9 +268,14 @@ fn recall_session(gateway: &Gateway, identity: &Identity) {
 }
 
 /// Notes who this agent is, and what its history says about its children.
-fn introduce(gateway: &Gateway, identity: &Identity, turn: &Turn<'_>) -> Introduction {
+fn introduce(
+    gateway: &Gateway,
+    identity: &Identity,
+    member: Option<&str>,
+    turn: &Turn<'_>,
+) -> Introduction {
     let id = identity.thread.as_deref();
-    for naming in gateway.agents.read_history(id, turn) {
+    for naming in gateway.agents.read_history(id, member, turn) {
         gateway.ledger.send(Message::Name(naming));
     }
     if gateway

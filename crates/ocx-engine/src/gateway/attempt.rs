@@ -181,6 +181,9 @@ impl<'a> Attempt<'a> {
 
     /// Rounds that fail spend the budget too, and a child that is past it gets no more of them.
     fn check_budget(&self, exchange: &Exchange) -> Result<(), Halt> {
+        if let Some(refusal) = exchange.bounds.member_refusal(self.call.request.gateway) {
+            return Err(refusal.into());
+        }
         match limit::budget_notice(self.call.request, &exchange.bounds) {
             Some(notice) if exchange.recorder.is_billed() => Err(Halt::OverBudget(notice)),
             _ => Ok(()),

@@ -1,12 +1,16 @@
 //! What goes into the gateway, what comes out, and how a request ends early.
 
+use std::sync::Arc;
+
 use bytes::Bytes;
 use futures_util::stream::BoxStream;
 use http::header::RETRY_AFTER;
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
-use ocx_wire::failure::Failure;
+use ocx_wire::failure::{Failure, Kind};
 use ocx_wire::identity::Source;
 use ocx_wire::protocol::Protocol;
+
+use crate::ledger::{Member, scoped_id};
 
 /// Tells Codex that input counts include replayed reasoning. Without it Codex adds its own
 /// estimate, and compacts early.
@@ -18,6 +22,43 @@ pub const REASONING_INCLUDED: (HeaderName, HeaderValue) = (
 /// Working through more than this would hold up other streams for a noticeable time.
 pub(super) const SLOW_BYTES: usize = 1 << 20;
 
+/// Who sends a request.
+#[derive(Clone, Default)]
+pub struct Principal {
+    /// The client is on this machine, and no member.
+    pub local: bool,
+    pub member: Option<Arc<Member>>,
+}
+
+impl Principal {
+    pub fn member_name(&self) -> Option<&str> {
+        self.member.as_ref().map(|member| member.name.as_str())
+    }
+
+    /// What an id of this sender's is known by here.
+    pub(super) fn scoped(&self, id: &str) -> String {
+        scoped_id(self.member_name(), id)
+    }
+
+    pub fn may_use(&self, model: &str) -> bool {
+        self.member
+            .as_ref()
+            .is_none_or(|member| member.may_use(model))
+    }
+
+    pub(super) fn refusal_of(&self, model: &str) -> Failure {
+        let allowed = self
+            .member
+            .iter()
+            .map(|member| member.models.join(", "))
+            .collect::<String>();
+        Failure::new(
+            Kind::Forbidden,
+            format!("You may not use {model} on this gateway. Pick one of: {allowed}."),
+        )
+    }
+}
+
 /// A client's request, whole and decompressed.
 pub struct Incoming {
     pub protocol: Protocol,
@@ -25,8 +66,7 @@ pub struct Incoming {
     pub body: Bytes,
     /// The zstd body as it arrived, which a native request forwards when nothing in it changes.
     pub compressed: Option<Bytes>,
-    /// The client is on this machine.
-    pub local: bool,
+    pub principal: Principal,
     pub errand: Option<Errand>,
 }
 

@@ -38,6 +38,7 @@ impl Gateway {
                 )
             })?),
         };
+        let target = target.filter(|target| incoming.principal.may_use(&target.slug));
         let has_route = |provider: &&Provider| {
             provider.dialect().mirrors(incoming.protocol)
                 && provider.cloud().is_none()

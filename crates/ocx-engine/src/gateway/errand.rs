@@ -11,13 +11,14 @@ use super::boundary::{Errand, Incoming};
 use super::collected::Collected;
 
 /// What one of OpenAI's own models needs to know of the caller.
-const LOGIN_HEADERS: [&str; 6] = [
+const LOGIN_HEADERS: [&str; 7] = [
     "authorization",
     "chatgpt-account-id",
     "originator",
     "user-agent",
     "version",
     crate::home::runs::HEADER,
+    crate::home::runs::BUDGET_HEADER,
 ];
 
 /// One question for a helper model.
@@ -57,7 +58,7 @@ pub fn ask(
             .collect(),
         body: body.to_string().into(),
         compressed: None,
-        local: request.incoming.local,
+        principal: request.incoming.principal.clone(),
         errand: Some(Errand::Help {
             source: question.source,
             thread: request.identity.thread.clone(),

@@ -60,6 +60,7 @@ fn next_step(kind: Kind, target: &Target, credential: &Credential) -> String {
         ),
         // These are ocx's own, and are worded whole where they arise.
         Kind::OverBudget
+        | Kind::Forbidden
         | Kind::Malformed
         | Kind::UnknownModel
         | Kind::UnreadableTask

@@ -10,7 +10,7 @@ use super::boundary::Halt;
 use super::shared::Gateway;
 use crate::agents::Repetition;
 use crate::base::now_ms;
-use crate::ledger::{Outcome, Span, Status, WarningKind, day_of};
+use crate::ledger::{Outcome, Span, Status, WarningKind, day_of, periods_of};
 use ocx_wire::identity::CLAUDE_CODE;
 
 const WARNING_SHARE: f64 = 0.8;
@@ -52,10 +52,24 @@ impl Bound {
             Some(Span::Session(_)) => "this session",
             Some(Span::Day(_)) => "today's spending",
             Some(Span::Run { .. }) => "this run",
+            Some(Span::Member { ref period, .. }) if period.len() == "2026-05".len() => {
+                "your spending this month"
+            }
+            Some(Span::Member { .. }) => "your spending today",
         }
     }
 
+    fn is_members(&self) -> bool {
+        matches!(self.span, Some(Span::Member { .. }))
+    }
+
     fn advice(&self, key: &str) -> String {
+        if self.is_members() {
+            return format!(
+                "The gateway's admin can raise it with `{} N`.",
+                self.command
+            );
+        }
         format!(
             "That is set in ocx, and `{}{key} N` raises it.",
             self.command
@@ -84,6 +98,27 @@ impl Bounds {
                 });
             }
         };
+        if let Some(member) = &request.incoming.principal.member {
+            let [day, month] = periods_of(now_ms());
+            for (usd, period, flag) in [
+                (member.usd_per_month, month, "month"),
+                (member.usd_per_day, day, "day"),
+            ] {
+                add(
+                    Budget {
+                        usd,
+                        ..Budget::default()
+                    },
+                    &|| {
+                        Some(Span::Member {
+                            name: member.name.clone(),
+                            period: period.clone(),
+                        })
+                    },
+                    &format!("ocx member set {} --usd-per-{flag}", member.name),
+                );
+            }
+        }
         if request.identity.is_child() {
             let role = request.thread.role.as_deref().unwrap_or("default");
             let flag = if config.subagent_budget_by_role.contains_key(role) {
@@ -176,6 +211,23 @@ impl Bounds {
         Some((notice, bound.span.is_none()))
     }
 
+    /// What a request is for is the client's own word, so a member's limit holds for every kind, and
+    /// allows no last report.
+    pub fn member_refusal(&self, gateway: &Gateway) -> Option<Failure> {
+        if !self.all.iter().any(Bound::is_members) {
+            return None;
+        }
+        let (bound, limit, key) = self
+            .reached(gateway, 1.0)
+            .find(|(bound, ..)| bound.is_members())?;
+        let message = format!(
+            "Stopped by the budget: {} reached its limit of {limit}. {}",
+            bound.subject(),
+            bound.advice(key)
+        );
+        Some(Failure::new(Kind::OverBudget, message))
+    }
+
     /// A shared budget's warning goes on the main agent.
     fn owner(&self, bound: &Bound) -> Option<&str> {
         if bound.span.is_some() {
@@ -241,6 +293,9 @@ pub fn check(request: &Request<'_>, bounds: &Bounds) -> Result<Option<LastReport
     let gateway = request.gateway;
     if gateway.orders.is_halted(request.identity.thread.as_deref()) {
         return Err(Halt::Stopped);
+    }
+    if let Some(refusal) = bounds.member_refusal(gateway) {
+        return Err(refusal.into());
     }
     if !is_bound(request) {
         return Ok(None);

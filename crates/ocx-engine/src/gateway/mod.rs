@@ -23,6 +23,7 @@ mod plan;
 mod recorder;
 mod recovery;
 mod remedy;
+mod replica;
 mod round;
 mod rounds;
 mod search;
@@ -33,6 +34,7 @@ mod steer;
 mod vision;
 mod watch;
 
-pub use self::boundary::{Answer, Errand, Incoming, REASONING_INCLUDED, Rejection};
+pub use self::boundary::{Answer, Errand, Incoming, Principal, REASONING_INCLUDED, Rejection};
 pub use self::collected::Collected;
+pub(crate) use self::replica::SPREAD;
 pub use self::shared::Gateway;

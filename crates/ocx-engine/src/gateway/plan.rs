@@ -1,7 +1,7 @@
 //! The stage that settles the order in which targets are tried, by the policy's rules and how providers
 //! have fared.
 
-use ocx_policy::plan::{self, Ask, Conditions, Plan};
+use ocx_policy::plan::{self, Ask, Conditions, Plan, Step};
 use ocx_policy::route::Target;
 use ocx_wire::failure::Failure;
 
@@ -32,7 +32,35 @@ pub fn plan(request: &Request<'_>, briefing: &Briefing) -> Result<Plan, Failure>
         sticky: sticky(request).map(|sticky| sticky.served.as_str()),
         session_model: request.session.model.as_deref(),
     };
-    plan::plan(snapshot, &ask, request)
+    let mut plan = plan::plan(snapshot, &ask, request)?;
+    keep_to_allowed(request, &mut plan)?;
+    Ok(plan)
+}
+
+/// A member who may use a combo may use its targets. The helpers are the admin's choice.
+fn keep_to_allowed(request: &Request<'_>, plan: &mut Plan) -> Result<(), Failure> {
+    let principal = &request.incoming.principal;
+    if principal.member.is_none() || request.incoming.errand.is_some() {
+        return Ok(());
+    }
+    let requested = request.state.snapshot.canonical(&request.turn.model);
+    let has_combo = request.named.is_none() && principal.may_use(&requested);
+    let mut has_refused = false;
+    for step in &mut plan.steps {
+        if let Step::Try(candidate) = step
+            && !(has_combo && candidate.in_combo || principal.may_use(&candidate.target.slug))
+        {
+            has_refused = true;
+            *step = Step::Skip {
+                model: candidate.target.slug.clone(),
+                why: "this member may not use it".to_owned(),
+            };
+        }
+    }
+    if has_refused && !plan.steps.iter().any(|step| matches!(step, Step::Try(_))) {
+        return Err(principal.refusal_of(&requested));
+    }
+    Ok(())
 }
 
 impl Conditions for Request<'_> {

@@ -75,6 +75,7 @@ impl Recorder {
             session_id: identity.session.clone(),
             thread_id: request.payer().cloned(),
             parent_id: identity.parent.clone(),
+            member: request.incoming.principal.member_name().map(str::to_owned),
             kind: identity.kind().to_owned(),
             role: request.role().to_owned(),
             requested_model: request.turn.model.clone(),
@@ -93,7 +94,11 @@ impl Recorder {
         request
             .gateway
             .ledger
-            .send(Message::Progress(Box::new(record.clone()), introduction));
+            .send(Message::Begin(Box::new(record.clone()), introduction));
+        request
+            .gateway
+            .traces()
+            .inspect(|traces| traces.begin(&record));
         request.gateway.metrics.in_flight.inc();
         Self {
             gateway: request.gateway.clone(),
@@ -120,10 +125,9 @@ impl Recorder {
     /// Puts what is known so far where a crash cannot take it.
     fn save(&mut self) {
         self.record.duration_ms = self.elapsed_ms();
-        self.gateway.ledger.send(Message::Progress(
-            Box::new(self.record.clone()),
-            Introduction::default(),
-        ));
+        self.gateway
+            .ledger
+            .send(Message::Progress(Box::new(self.record.clone())));
     }
 
     /// A failure's message, as far as it may be stored.
@@ -297,6 +301,9 @@ impl Recorder {
             metrics, ledger, ..
         } = &*self.gateway;
         metrics.observe(&self.record);
+        self.gateway
+            .traces()
+            .inspect(|traces| traces.end(&self.record, status));
         let request = Box::new(std::mem::take(&mut self.record));
         let mut work = std::mem::take(&mut self.work);
         if !self.records_text {

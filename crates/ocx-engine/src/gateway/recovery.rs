@@ -40,8 +40,10 @@ pub async fn recover(request: &Request<'_>, needed: &[usize]) -> Vec<(usize, Str
         .as_ref()
         .and_then(|target| request.state.snapshot.providers.get(&target.provider));
     let cannot_read = provider.is_some_and(|provider| !provider.reads_ciphertext());
-    let applies =
-        settings.enabled && request.incoming.local && request.identity.is_child() && cannot_read;
+    let applies = settings.enabled
+        && request.incoming.principal.local
+        && request.identity.is_child()
+        && cannot_read;
     let Some(caller) = request
         .caller
         .as_ref()

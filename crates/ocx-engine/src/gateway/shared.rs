@@ -1,14 +1,14 @@
 //! What all requests share.
 
-use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, OnceLock};
 
 use ocx_wire::image::ImageCache;
 
 use super::capture::Capture;
 use crate::agents::{Agents, Meters, Orders, Writes, recovered};
 use crate::home::Home;
-use crate::ledger::{Ledger, Metrics};
+use crate::ledger::{Ledger, Member, Metrics, Traces};
 use crate::providers::Providers;
 
 /// Serves model requests. It reads the config and never changes it.
@@ -28,6 +28,7 @@ pub struct Gateway {
     pub(super) meters: Meters,
     pub(super) writes: Writes,
     pub(super) descriptions: super::vision::Descriptions,
+    pub(super) traces: OnceLock<Option<Traces>>,
 }
 
 impl Gateway {
@@ -44,6 +45,7 @@ impl Gateway {
             orders: Orders::new(home.paths.orders_mark(), ledger.clone()),
             meters: Meters::new(ledger.clone()),
             writes: Writes::default(),
+            traces: OnceLock::new(),
             descriptions: Default::default(),
             home,
             providers,
@@ -64,5 +66,25 @@ impl Gateway {
     /// Drops what has outlived its use. The proxy calls this now and then.
     pub fn tidy(&self) {
         self.recovered.expire(usize::MAX);
+        self.traces().inspect(|traces| traces.tidy());
+    }
+
+    /// Writes out what is left, before the process ends.
+    pub fn close(&self) {
+        self.ledger.close();
+        self.traces().inspect(|traces| traces.close());
+    }
+
+    pub(super) fn traces(&self) -> Option<&Traces> {
+        self.traces.get()?.as_ref()
+    }
+
+    /// The member whose token has this hash now.
+    pub fn member(&self, token_hash: &str) -> Option<Arc<Member>> {
+        self.orders.current().members.get(token_hash).cloned()
+    }
+
+    pub fn knows_members(&self) -> bool {
+        self.orders.are_known()
     }
 }

@@ -135,7 +135,7 @@ impl Gateway {
             headers: incoming.headers.clone(),
             body: request.encoded().into(),
             compressed: None,
-            local: incoming.local,
+            principal: incoming.principal.clone(),
             errand: None,
         };
         let (headers, mut response) = Collected::whole(self.respond(triggered).await).await?;
@@ -174,7 +174,14 @@ async fn compact_natively(mut request: Request<'_>, target: &Target) -> Result<W
         turn,
         ..
     } = request;
-    let mut recorder = Recorder::begin(&request, &Bounds::of(&request));
+    let bounds = Bounds::of(&request);
+    let mut recorder = Recorder::begin(&request, &bounds);
+    let forbidden = (!incoming.principal.may_use(&target.slug))
+        .then(|| incoming.principal.refusal_of(&target.slug));
+    if let Some(refusal) = forbidden.or_else(|| bounds.member_refusal(gateway)) {
+        recorder.close(Outcome::Failed, Status::Failed, Some(&refusal));
+        return Err(refusal);
+    }
     if gateway.orders.is_halted(request.identity.thread.as_deref()) {
         recorder.close(Outcome::Stopped, Status::Stopped, None);
         return Err(Failure::new(

@@ -60,10 +60,18 @@ pub fn amend<'r>(request: &Request<'r>) -> (Option<Turn<'r>>, Delivery) {
     };
     let known = request.with_thread(|known| known.notes.clone());
     let orders = request.gateway.orders.current();
-    let from_user = orders
-        .waiting_notes
-        .iter()
-        .filter(|note| note.thread == thread && known.iter().all(|own| own.id != note.id));
+    // Another replica may have delivered it a moment ago.
+    let is_in_history = |note: &Note| {
+        let id = format!("msg_{}", note.id);
+        request
+            .turn
+            .input
+            .iter()
+            .any(|entry| entry.raw.word("id") == id)
+    };
+    let from_user = orders.waiting_notes.iter().filter(|note| {
+        note.thread == thread && known.iter().all(|own| own.id != note.id) && !is_in_history(note)
+    });
     let from_ocx = known
         .iter()
         .map(|note| &**note)

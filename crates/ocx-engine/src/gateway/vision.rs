@@ -122,7 +122,9 @@ async fn describe_one(
         "{digest} {}",
         request.payer().map_or(request.id, String::as_str)
     );
-    let cached = [digest, &failure_key]
+    // What one member has shown says nothing to another.
+    let own_key = request.incoming.principal.scoped(digest);
+    let cached = [&own_key, &failure_key]
         .into_iter()
         .find_map(|key| cache.lock().get(key).cloned())
         .filter(|(at, text)| text.is_ok() || at.elapsed() < RETRY_AFTER);
@@ -137,11 +139,7 @@ async fn describe_one(
                 format!("An image could not be described: {cause}")
             });
     }
-    let key = if text.is_ok() {
-        digest.to_owned()
-    } else {
-        failure_key
-    };
+    let key = if text.is_ok() { own_key } else { failure_key };
     cache.lock().put(key, (Instant::now(), text.clone()));
     (digest.to_owned(), text)
 }

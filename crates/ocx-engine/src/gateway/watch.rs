@@ -104,6 +104,7 @@ fn finish(
     if let Some(target) = activity::interrupted_agent(call, result) {
         request.gateway.ledger.send(Message::Interrupted {
             parent: thread.to_owned(),
+            target_as_id: request.incoming.principal.scoped(&target),
             target,
         });
     }

@@ -49,6 +49,7 @@ files! {
     admin_token: "admin-api-token",
     use_token: "api-token",
     service_env: "service-env.json",
+    gateway: "gateway.json",
     log: "ocx.log",
     accounts: "accounts",
     captures: "captures",

@@ -14,6 +14,9 @@ use crate::base::Result;
 /// Holds the run's id. The server takes it from the address, as Codex can be given no header.
 pub const HEADER: &str = "x-ocx-run";
 
+/// Holds the budget of a run on another machine, in dollars.
+pub const BUDGET_HEADER: &str = "x-ocx-budget-usd";
+
 /// What holds for one run alone.
 #[derive(Clone, Default, Deserialize, Serialize)]
 #[serde(default, rename_all = "camelCase")]

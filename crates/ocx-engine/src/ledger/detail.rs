@@ -1,22 +1,20 @@
 //! One agent: finding it by what a user calls it, and all that is known of it.
 
 use schemars::JsonSchema;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::handle::Ledger;
+use super::scope::past_prefix;
+use super::sql::{Value, params};
 use super::steering::{self, Note};
 use super::steps::{self, Step};
-use super::tree::{Agent, Session, read_agent};
+use super::tree::{Agent, Session};
 use crate::base::{Error, Result};
-use rusqlite::OptionalExtension;
 
-/// The one that its user last prompted. Unlike the one that last made a request, that holds still.
-const LATEST_SESSION: &str = "SELECT session FROM (SELECT * FROM agents ORDER BY updated_ms DESC LIMIT 500)
-    GROUP BY session ORDER BY max(min(started_ms), coalesce(max(iif(thread = session, prompted_ms, NULL)), 0)) DESC LIMIT 1";
 const MAX_MATCHES: usize = 20;
 
 /// An agent with its work. Its children are in the session's tree.
-#[derive(Clone, Debug, JsonSchema, Serialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema, Serialize)]
 pub struct AgentDetail {
     #[serde(flatten)]
     pub agent: Agent,
@@ -31,33 +29,47 @@ pub struct AgentDetail {
 }
 
 impl Ledger {
+    /// The one that its user last prompted. Unlike the one that last made a request, that holds still.
+    fn latest_session_query(&self) -> String {
+        format!(
+        "SELECT session FROM (SELECT * FROM agents WHERE {} ORDER BY updated_ms DESC LIMIT 500) AS recent
+         GROUP BY session
+         ORDER BY greatest(
+             min(started_ms), coalesce(max(CASE WHEN thread = session THEN prompted_ms END), 0)
+         ) DESC LIMIT 1",
+        self.scope.condition()
+    )
+    }
+
     pub fn latest_session(&self) -> Result<Option<Session>> {
-        let id: Option<String> = self.read(|database| {
-            database
-                .query_row(LATEST_SESSION, [], |row| row.get(0))
-                .optional()
-        })?;
-        id.map(|id| self.session(&id)).transpose()
+        self.read(|database| {
+            let id = database.column(&self.latest_session_query(), &[])?.pop();
+            id.map(|id| self.read_session(database, id)).transpose()
+        })
     }
 
     /// `wanted` is a thread's id, a name in the latest session, or the start of an id.
     pub fn find_agent(&self, wanted: &str) -> Result<Agent> {
+        let text = wanted.trim();
+        let id = self.scope.stored(text);
+        let past = past_prefix(text);
+        let in_latest = format!("session = ({})", self.latest_session_query());
+        let by_name = format!(
+            "{in_latest} AND lower(?) IN (lower(coalesce(name, role)), '/root/' || lower(name))"
+        );
+        let searches: [(&str, &[Value<'_>]); 4] = [
+            ("thread = ?", params![id]),
+            (&by_name, params![text]),
+            (
+                "?1 != '' AND thread >= ?1 AND thread < ?2",
+                params![text, past],
+            ),
+            (&format!("{in_latest} AND role = ?"), params![text]),
+        ];
         let mut found = self.read(|database| {
-            let queries = [
-                "SELECT * FROM agents WHERE thread = ?",
-                "SELECT * FROM agents WHERE session = ({LATEST_SESSION})
-                 AND lower(?) IN (lower(coalesce(name, role)), '/root/' || lower(name)) ORDER BY started_ms",
-                "SELECT * FROM agents WHERE ?1 != '' AND thread >= ?1 AND thread < ?1 || \
-                 char(1114111)",
-                "SELECT * FROM agents WHERE session = ({LATEST_SESSION})
-                 AND role = ? ORDER BY started_ms",
-            ];
-            for query in queries {
-                let found: Vec<_> = database
-                    .prepare(&query.replace("{LATEST_SESSION}", LATEST_SESSION))?
-                    .query_map([wanted.trim()], |row| read_agent(database, row))?
-                    .take(MAX_MATCHES)
-                    .collect::<rusqlite::Result<_>>()?;
+            for (condition, params) in searches {
+                let selection = format!("{condition} ORDER BY started_ms LIMIT {MAX_MATCHES}");
+                let found = self.read_agents(database, &selection, params)?;
                 if !found.is_empty() {
                     return Ok(found);
                 }
@@ -87,29 +99,25 @@ impl Ledger {
 
     pub fn agent_detail(&self, wanted: &str) -> Result<AgentDetail> {
         let agent = self.find_agent(wanted)?;
-        let thread = agent.thread_id.clone();
+        let thread = self.scope.stored(&agent.thread_id);
         let detail = self.read(|database| {
+            let texts = |query| database.column::<Option<String>>(query, params![thread]);
             Ok(Some(AgentDetail {
                 agent,
                 steps: steps::steps(database, &thread)?,
-                files: database
-                    .prepare("SELECT path FROM changed_files WHERE thread = ?")?
-                    .query_map([&thread], |row| row.get(0))?
-                    .collect::<rusqlite::Result<_>>()?,
-                result: database.query_row(
-                    "SELECT result FROM agents WHERE thread = ?",
-                    [&thread],
-                    |row| row.get(0),
+                files: database.column(
+                    "SELECT path FROM changed_files WHERE thread = ? ORDER BY path",
+                    params![thread],
                 )?,
-                notes: steering::notes(database, &thread)?,
-                error: database
-                    .query_row(
-                        "SELECT error FROM requests WHERE thread = ? ORDER BY id DESC LIMIT 1",
-                        [&thread],
-                        |row| row.get(0),
-                    )
-                    .optional()?
+                result: texts("SELECT result FROM agents WHERE thread = ?")?
+                    .pop()
                     .flatten(),
+                notes: steering::notes(database, &thread)?,
+                error: texts(
+                    "SELECT error FROM requests WHERE thread = ? ORDER BY id DESC LIMIT 1",
+                )?
+                .pop()
+                .flatten(),
             }))
         })?;
         detail.ok_or_else(|| Error::NotFound(format!("there is no agent `{wanted}`")))

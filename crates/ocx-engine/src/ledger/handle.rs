@@ -1,146 +1,223 @@
-//! The way into the ledger: a queue for writes, and a connection for each read.
+//! The way into the ledger: a queue for writes, and connections for reads.
 
 use std::path::PathBuf;
-use std::sync::mpsc::{SyncSender, sync_channel};
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use rusqlite::Connection;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
-use super::database::open;
 use super::leases::close_orphans;
-use super::messages::{Message, QUEUE_CAPACITY};
-use super::trouble::Trouble;
-use super::write::{self, Shared};
-use crate::base::{Error, Result, offload};
+use super::messages::Message;
+use super::queue::Queue;
+use super::scope::Scope;
+use super::sql::{self, Database, postgres};
+use super::store::{PATIENCE, Store};
+use super::{replicas, write};
+use crate::base::{Error, Result, offload, variable};
+use crate::home::learned::{Stamp, stamp};
 
-/// One home's ledger. Its writer thread starts with the first record.
+/// The longest that a request waits for PostgreSQL, for its turn and then for its answer.
+pub(super) const RECALL_PATIENCE: Duration = Duration::from_millis(200);
+const POOLED_CONNECTIONS: usize = 4;
+
+/// The ledger, or one member's part of it.
+#[derive(Clone)]
 pub struct Ledger {
-    shared: Arc<Shared>,
+    pub(super) store: Arc<Store>,
+    pub(super) scope: Scope,
+    queue: Arc<Queue>,
     /// For the small reads that requests wait on.
-    reader: Mutex<Option<Connection>>,
-    writer: OnceLock<(SyncSender<Message>, std::thread::Thread)>,
+    pub(super) reader: Arc<Mutex<Option<Database>>>,
+    pool: Arc<[Mutex<Option<Database>>; POOLED_CONNECTIONS]>,
+}
+
+/// How PostgreSQL is doing.
+#[derive(Debug, Deserialize, JsonSchema, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct DatabaseStatus {
+    pub up: bool,
+    pub error: Option<String>,
+    /// Those that this replica holds and has not yet written.
+    pub waiting_records: usize,
 }
 
 impl Ledger {
-    pub fn new(path: PathBuf) -> Self {
-        let shared = Shared {
-            trouble: Trouble::beside(&path),
-            changes: watch::Sender::new(()),
-            path,
-        };
+    /// The file at `path`, unless `OCX_DATABASE_URL` is set. Nothing is opened yet.
+    pub fn new(path: PathBuf) -> Result<Self> {
+        let server = variable(postgres::VARIABLE).map(|url| postgres::Server::new(&url));
+        let server = server
+            .transpose()
+            .map_err(|cause| Error::Invalid(format!("{}: {cause}", postgres::VARIABLE)))?;
+        let store = Arc::new(Store::new(path, server));
+        Ok(Self {
+            queue: Arc::new(Queue::new(store.clone(), write::run)),
+            store,
+            scope: Scope::default(),
+            reader: Arc::default(),
+            pool: Arc::default(),
+        })
+    }
+
+    /// What one member may see and steer.
+    pub fn of_member(&self, name: &str) -> Self {
         Self {
-            shared: Arc::new(shared),
-            reader: Mutex::default(),
-            writer: OnceLock::new(),
+            scope: Scope(Some(name.to_owned())),
+            ..self.clone()
         }
+    }
+
+    /// Whether it is in PostgreSQL, where other machines write to it too.
+    pub fn is_shared(&self) -> bool {
+        self.store.server.is_some()
     }
 
     /// False when the queue is full and the message was dropped.
     pub fn send(&self, message: Message) -> bool {
-        let (queue, _) = self.writer.get_or_init(|| {
-            let (queue, messages) = sync_channel(QUEUE_CAPACITY);
-            let shared = self.shared.clone();
-            (
-                queue,
-                std::thread::spawn(move || write::run(shared, &messages))
-                    .thread()
-                    .clone(),
+        self.queue.send(message)
+    }
+
+    /// Waits until what this process has sent is in the database, unless that is down.
+    pub fn flush(&self) {
+        if self.store.outage().is_none() {
+            self.queue.flush();
+        }
+    }
+
+    /// The last flush of a process. What is still unwritten then is reported as lost.
+    pub fn close(&self) {
+        self.queue.flush();
+        let lost = self.queue.waiting();
+        if lost > 0 {
+            let name = self.store.name();
+            self.store.trouble.note(format!(
+                "{lost} records were lost, because {name} did not take them before ocx ended"
+            ));
+            self.store.trouble.persist();
+        }
+    }
+
+    /// Why records are held back, or how they were last lost.
+    pub fn trouble(&self) -> Option<String> {
+        let held = self.store.outage().map(|cause| {
+            format!(
+                "the database is down ({cause}); turns go on, and {} records wait for it",
+                self.queue.waiting()
             )
         });
-        let sent = queue.try_send(message).is_ok();
-        if !sent {
-            self.shared
-                .trouble
-                .note("records were dropped, because the disk could not keep up".to_owned());
-        }
-        sent
+        held.or_else(|| self.store.trouble.describe())
     }
 
-    /// Waits until what this process has sent is in the database.
-    pub fn flush(&self) {
-        let Some((queue, writer)) = self.writer.get() else {
-            return;
-        };
-        let (done, wait) = sync_channel(1);
-        writer.unpark();
-        if queue.send(Message::Flush(done)).is_ok() {
-            writer.unpark();
-            let _ = wait.recv_timeout(Duration::from_secs(10));
-        }
+    /// As it was last seen. None for SQLite.
+    pub fn database_status(&self) -> Option<DatabaseStatus> {
+        let error = self.store.outage();
+        self.is_shared().then(|| DatabaseStatus {
+            up: error.is_none(),
+            error,
+            waiting_records: self.queue.waiting(),
+        })
     }
 
-    /// How records were last lost, by this process or a recent one.
-    pub fn trouble(&self) -> Option<String> {
-        self.shared.trouble.describe()
-    }
-
-    /// Changes whenever any process has written.
-    pub fn stamp(&self) -> crate::home::learned::Stamp {
-        crate::home::learned::stamp(&self.shared.path.with_extension("sqlite-wal"))
-            .filter(|(length, _)| *length > 0)
+    /// Changes whenever any process has written to the file.
+    pub fn stamp(&self) -> Stamp {
+        stamp(&self.store.path.with_extension("sqlite-wal")).filter(|(length, _)| *length > 0)
     }
 
     /// Wakes after each write.
     pub fn changes(&self) -> watch::Receiver<()> {
-        self.shared.changes.subscribe()
+        self.store.changes.subscribe()
+    }
+
+    pub(super) fn start_writer(&self) {
+        self.queue.start();
     }
 
     /// Looks up something that another process wrote, so no write of this one's is waited for.
     pub(super) fn recall<T>(
         &self,
-        query: impl FnOnce(&Connection) -> rusqlite::Result<Option<T>>,
+        query: impl FnOnce(&Database) -> sql::Result<Option<T>>,
     ) -> Option<T> {
+        if self.is_shared() {
+            // A request does not wait for a connection to be made. `News` keeps one ready.
+            return offload(true, || {
+                let mut reader = self.reader.try_lock_for(RECALL_PATIENCE)?;
+                let database = reader
+                    .as_ref()
+                    .filter(|_| self.store.reading.cause().is_none())?;
+                query(database).inspect_err(|_| *reader = None).ok()?
+            });
+        }
+        if !self.store.path.exists() {
+            return None;
+        }
         offload(true, || {
             let mut reader = self.reader.lock();
-            if reader.is_none() && self.shared.path.exists() {
-                *reader = open(&self.shared.path).ok();
-                let _ = close_orphans(reader.as_mut()?, &self.shared.path);
-            }
-            query(reader.as_ref()?)
-                .inspect_err(|_| *reader = None)
-                .ok()?
+            let is_first = reader.is_none();
+            let recalled = self.store.using(&mut reader, PATIENCE, |database| {
+                if is_first {
+                    let _ = close_orphans(database, &self.store.path);
+                }
+                query(database)
+            });
+            recalled.ok()?
         })
     }
 
+    fn connected<T>(&self, work: impl FnOnce(&Database) -> sql::Result<T>) -> sql::Result<T> {
+        if !self.is_shared() {
+            return self.store.using(&mut None, PATIENCE, work);
+        }
+        let free = self.pool.iter().find_map(Mutex::try_lock);
+        let slot = free
+            .or_else(|| self.pool[fastrand::usize(..POOLED_CONNECTIONS)].try_lock_for(PATIENCE));
+        let mut slot = slot.ok_or(sql::Error::Timeout)?;
+        match self.store.reading.cause() {
+            Some(cause) => Err(sql::Error::Other(cause)),
+            None => self.store.using(&mut slot, PATIENCE, work),
+        }
+    }
+
     /// Writes at once, all or nothing, and fails if that is not possible.
-    pub(super) fn change(
-        &self,
-        write: impl FnOnce(&rusqlite::Transaction<'_>) -> rusqlite::Result<()>,
-    ) -> Result<()> {
+    pub(super) fn change<T>(&self, write: impl FnOnce(&Database) -> sql::Result<T>) -> Result<T> {
         self.flush();
-        let path = &self.shared.path;
-        let written = open(path).and_then(|mut database| {
-            let transaction =
-                database.transaction_with_behavior(rusqlite::TransactionBehavior::Immediate)?;
-            write(&transaction)?;
-            Ok(transaction.commit()?)
+        let written = self.connected(|database| {
+            database.transaction(|| {
+                let outcome = write(database)?;
+                replicas::announce_orders(database)?;
+                Ok(outcome)
+            })
         });
-        self.shared.changes.send_replace(());
+        self.store.changes.send_replace(());
         written.map_err(|error| {
-            Error::Failed(format!("{} could not be written: {error}", path.display()))
+            Error::Failed(format!(
+                "{} could not be written: {error}",
+                self.store.name()
+            ))
         })
     }
 
     /// Runs a query, or gives the default when nothing was ever recorded.
     pub(super) fn read<T: Default>(
         &self,
-        query: impl FnOnce(&Connection) -> rusqlite::Result<T>,
+        query: impl FnOnce(&Database) -> sql::Result<T>,
     ) -> Result<T> {
         self.flush();
-        let path = &self.shared.path;
-        if !path.exists() {
+        if !self.is_shared() && !self.store.path.exists() {
             return Ok(T::default());
         }
-        let read = open(path).and_then(|mut database| {
+        let read = self.connected(|database| {
             // A ledger that cannot be written can still be read.
-            if let Err(error) = close_orphans(&mut database, path) {
+            if !database.is_shared()
+                && let Err(error) = close_orphans(database, &self.store.path)
+            {
                 tracing::debug!("interrupted requests were not closed: {error}");
             }
-            Ok(query(&database)?)
+            query(database)
         });
-        read.map_err(|error| Error::Failed(format!("{} cannot be read: {error}", path.display())))
+        read.map_err(|error| {
+            Error::Failed(format!("{} cannot be read: {error}", self.store.name()))
+        })
     }
 }

@@ -5,10 +5,10 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use ocx_codex::files;
-use rusqlite::{Connection, TransactionBehavior};
 
 use super::records::{AttemptOutcome, Outcome, Status};
-use super::rows;
+use super::sql::{Database, Result, params};
+use super::{rows, totals};
 
 const CUT_SHORT: &str =
     "ocx ended while this request was running, so what its last round was billed is not known.";
@@ -41,37 +41,46 @@ impl Lease {
     }
 }
 
-/// Closes the requests of processes that are gone, and adds what they are known to have been billed
-/// to the totals.
-pub fn close_orphans(database: &mut Connection, path: &Path) -> rusqlite::Result<()> {
+/// Whether a process that is alive has written to this file.
+pub fn has_writer(path: &Path) -> bool {
+    let mut leases = std::fs::read_dir(folder(path))
+        .into_iter()
+        .flatten()
+        .flatten();
+    leases.any(|lease| files::is_locked(&lease.path()))
+}
+
+/// Closes the requests of this machine's processes that are gone.
+pub fn close_orphans(database: &Database, path: &Path) -> Result<()> {
     let running = "SELECT DISTINCT lease FROM requests WHERE lease IS NOT NULL";
-    let mut leases: Vec<String> = database
-        .prepare(running)?
-        .query_map([], |row| row.get(0))?
-        .collect::<Result<_, _>>()?;
-    leases.retain(|lease| !files::is_locked(&folder(path).join(lease)));
-    for lease in leases {
-        let transaction = database.transaction_with_behavior(TransactionBehavior::Immediate)?;
-        let orphans: Vec<_> = transaction
-            .prepare("SELECT * FROM requests WHERE lease = ?")?
-            .query_map([lease], rows::request)?
-            .collect::<Result<_, _>>()?;
-        for mut request in orphans {
-            request.outcome = Outcome::Interrupted;
-            request.error = Some(CUT_SHORT.to_owned());
-            for attempt in request
-                .attempts
-                .iter_mut()
-                .filter(|attempt| attempt.outcome == AttemptOutcome::Running)
-            {
-                attempt.outcome = AttemptOutcome::Interrupted;
-                attempt.unpriced = true;
-                request.unpriced = true;
-            }
-            rows::save(&transaction, Some(request.id), &request, None)?;
-            rows::add_to_totals(&transaction, &request, Status::Failed)?;
+    for lease in database.column::<String>(running, &[])? {
+        if !files::is_locked(&folder(path).join(&lease)) {
+            database.transaction(|| close_requests(database, &lease))?;
         }
-        transaction.commit()?;
+    }
+    Ok(())
+}
+
+/// Adds what a lease's requests are known to have been billed to the totals.
+pub fn close_requests(database: &Database, lease: &str) -> Result<()> {
+    for mut request in database.all(
+        "SELECT * FROM requests WHERE lease = ?",
+        params![lease],
+        rows::request,
+    )? {
+        request.outcome = Outcome::Interrupted;
+        request.error = Some(CUT_SHORT.to_owned());
+        for attempt in request
+            .attempts
+            .iter_mut()
+            .filter(|attempt| attempt.outcome == AttemptOutcome::Running)
+        {
+            attempt.outcome = AttemptOutcome::Interrupted;
+            attempt.unpriced = true;
+            request.unpriced = true;
+        }
+        rows::update(database, &request, None)?;
+        totals::add(database, &request, Status::Failed)?;
     }
     Ok(())
 }

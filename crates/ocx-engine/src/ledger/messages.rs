@@ -2,11 +2,10 @@
 
 use std::sync::mpsc::SyncSender;
 
-use super::records::{Request, Status};
+use super::records::{Request, Status, WarningKind};
 use super::sessions::Kept;
-use super::{Finished, Note, WarningKind, Work};
-
-pub(super) const QUEUE_CAPACITY: usize = 8192;
+use super::steering::Note;
+use super::steps::{Finished, Work};
 
 /// What only an agent's first request tells.
 #[derive(Clone, Default)]
@@ -28,8 +27,9 @@ pub struct Naming {
 
 /// One thing to write.
 pub enum Message {
-    /// A request is under way, and this is what is known of it so far.
-    Progress(Box<Request>, Introduction),
+    Begin(Box<Request>, Introduction),
+    /// What is known so far of a request that is under way.
+    Progress(Box<Request>),
     /// `status` becomes the agent's, when the request is an agent's.
     End {
         request: Box<Request>,
@@ -49,10 +49,11 @@ pub enum Message {
         message: String,
     },
     Delivered(Note),
-    /// A parent has interrupted or closed a child, which it names by id, name or path.
+    /// A parent has interrupted or closed a child, which it names by name or path, or else by id.
     Interrupted {
         parent: String,
         target: String,
+        target_as_id: String,
     },
     Session(String, Kept),
     Flush(SyncSender<()>),

@@ -2,10 +2,11 @@
 
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
-use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 
+use super::handle::DatabaseStatus;
 use super::records::Request;
 
 type Labels = Vec<(&'static str, String)>;
@@ -106,8 +107,22 @@ impl Metrics {
         self.duration.observe(request.duration_ms as f64 / 1000.0);
     }
 
-    pub fn render(&self) -> String {
+    pub fn render(&self, database: Option<DatabaseStatus>) -> String {
         let mut text = String::new();
+        if let Some(database) = database {
+            let mut registry = Registry::with_prefix("ocx");
+            registry.register(
+                "database_up",
+                "Whether PostgreSQL can be read and written",
+                ConstGauge::new(i64::from(database.up)),
+            );
+            registry.register(
+                "ledger_waiting",
+                "Records that are not yet in PostgreSQL",
+                ConstGauge::new(database.waiting_records as i64),
+            );
+            let _ = prometheus_client::encoding::text::encode_registry(&mut text, &registry);
+        }
         let _ = prometheus_client::encoding::text::encode(&mut text, &self.registry);
         text
     }

@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
-use rusqlite::{OptionalExtension, Transaction};
-
-use super::database::day_of;
+use super::calendar::day_of;
+use super::sql::{Database, Result, params};
 
 const DEFAULT_RETENTION_DAYS: u32 = 90;
 const USAGE_RETENTION_DAYS: i64 = 1096;
 const MAX_REQUESTS: i64 = 2_000_000;
+const MAX_SHARED_REQUESTS: i64 = 20_000_000;
 const DAY_MS: i64 = 86_400_000;
 /// A step this small is an ordinary correction.
 const SLACK_MS: i64 = 600_000;
@@ -43,19 +43,13 @@ impl Clock {
     }
 }
 
-fn believed_time(
-    transaction: &Transaction<'_>,
-    now_ms: i64,
-    witnessed: Duration,
-) -> rusqlite::Result<i64> {
-    let stored = transaction
-        .query_row("SELECT * FROM clock", [], |row| {
-            Ok(Clock {
-                believed_ms: row.get(0)?,
-                doubted_ms: row.get(1)?,
-            })
+fn believed_time(database: &Database, now_ms: i64, witnessed: Duration) -> Result<i64> {
+    let stored = database.one("SELECT * FROM clock", &[], |row| {
+        Ok(Clock {
+            believed_ms: row.at(0)?,
+            doubted_ms: row.at(1)?,
         })
-        .optional()?;
+    })?;
     let clock = stored.map_or(
         Clock {
             believed_ms: now_ms,
@@ -63,52 +57,58 @@ fn believed_time(
         },
         |clock| clock.advanced(now_ms, witnessed),
     );
-    transaction.execute(
-        "REPLACE INTO clock (rowid, believed_ms, doubted_ms) VALUES (1, ?, ?)",
-        (clock.believed_ms, clock.doubted_ms),
+    database.run("DELETE FROM clock", &[])?;
+    database.run(
+        "INSERT INTO clock VALUES (?, ?)",
+        params![clock.believed_ms, clock.doubted_ms],
     )?;
     Ok(clock.believed_ms)
 }
 
 /// `witnessed` is how long this process has run since it last pruned.
 pub fn prune(
-    transaction: &Transaction<'_>,
+    database: &Database,
     retention_days: Option<u32>,
     now_ms: i64,
     witnessed: Duration,
-) -> rusqlite::Result<()> {
-    let now_ms = believed_time(transaction, now_ms, witnessed)?;
+) -> Result<()> {
+    let now_ms = believed_time(database, now_ms, witnessed)?;
     let cutoff = now_ms - i64::from(retention_days.unwrap_or(DEFAULT_RETENTION_DAYS)) * DAY_MS;
+
     // Ids rise with time, so the first row to keep is found without reading the rest.
     let old = "DELETE FROM requests WHERE started_ms < ?1 AND id < coalesce(
         (SELECT id FROM requests WHERE started_ms BETWEEN ?1 AND ?2 ORDER BY id LIMIT 1),
         (SELECT max(id) FROM requests))";
-    transaction.execute(old, [cutoff, now_ms])?;
-    transaction.execute(
+    database.run(old, params![cutoff, now_ms])?;
+    let most = if database.is_shared() {
+        MAX_SHARED_REQUESTS
+    } else {
+        MAX_REQUESTS
+    };
+    database.run(
         "DELETE FROM requests WHERE id <= (SELECT max(id) FROM requests) - ?",
-        [MAX_REQUESTS],
+        params![most],
     )?;
+
     for table in ["steps", "changed_files", "warnings", "notes"] {
         let of_old_agents = format!(
             "DELETE FROM {table} WHERE thread IN (SELECT thread FROM agents WHERE updated_ms < ?)"
         );
-        transaction.execute(&of_old_agents, [cutoff])?;
+        database.run(&of_old_agents, params![cutoff])?;
     }
-    transaction.execute(
-        "DELETE FROM steps WHERE started_ms < ?1 AND thread IN (SELECT thread FROM agents WHERE \
-         started_ms < ?1)",
-        [cutoff],
-    )?;
-    transaction.execute("DELETE FROM agents WHERE updated_ms < ?", [cutoff])?;
-    transaction.execute(
-        "DELETE FROM sessions WHERE updated_ms < ? AND id NOT IN (SELECT session FROM agents)",
-        [cutoff],
-    )?;
-    transaction.execute(
-        "DELETE FROM usage WHERE day < ?",
-        [day_of(now_ms - USAGE_RETENTION_DAYS * DAY_MS)],
-    )?;
-    Ok(())
+    for statement in [
+        "DELETE FROM steps WHERE started_ms < ?1
+         AND thread IN (SELECT thread FROM agents WHERE started_ms < ?1)",
+        "DELETE FROM agents WHERE updated_ms < ?",
+        "DELETE FROM sessions WHERE updated_ms < ?
+         AND NOT EXISTS (SELECT 1 FROM agents WHERE session = sessions.id)",
+    ] {
+        database.run(statement, params![cutoff])?;
+    }
+
+    let first_day = day_of(now_ms - USAGE_RETENTION_DAYS * DAY_MS);
+    database.run("DELETE FROM usage WHERE day < ?", params![first_day])?;
+    database.run("DELETE FROM spending WHERE period < ?", params![first_day])
 }
 
 #[cfg(test)]

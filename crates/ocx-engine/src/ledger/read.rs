@@ -1,21 +1,26 @@
 //! Reads of the request log and of usage.
 
-use rusqlite::{Row, ToSql};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::database::day_of;
+use super::calendar::day_of;
 use super::handle::Ledger;
 use super::records::{Request, Tokens};
-use super::rows::request;
+use super::rows;
+use super::scope::is_id_of_anyone;
+use super::sql::{self, Param, Row, Value, params};
 use crate::base::{Error, Result, now_ms};
 
 const MAX_ROWS: u32 = 1000;
+const TRIED_MODEL: &str =
+    "(?N IN (served_model, requested_model) OR strpos(tried_models, '\n' || ?N || '\n') > 0)";
+const TRIED_PROVIDER: &str = "(provider = ?N OR strpos(tried_providers, '\n' || ?N || '\n') > 0)";
+/// `RUNNING` stands for the index of running requests.
 const AFTER: &str = "id > ?N AND id < coalesce(
-    (SELECT min(id) FROM requests INDEXED BY requests_running WHERE lease IS NOT NULL AND id > ?N), 1 << 62)";
+    (SELECT min(id) FROM requests RUNNING WHERE lease IS NOT NULL AND id > ?N), 9223372036854775807)";
 
 /// Which requests to list.
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema, Serialize)]
 #[serde(default)]
 pub struct RequestFilter {
     /// The requested model, or any that was tried.
@@ -25,6 +30,7 @@ pub struct RequestFilter {
     pub outcome: Option<String>,
     pub kind: Option<String>,
     pub role: Option<String>,
+    pub member: Option<String>,
     /// Words in its error, in any letter case.
     pub error: Option<String>,
     /// A time ago such as `2h`, or a local date with or without a time.
@@ -40,7 +46,6 @@ pub struct RequestFilter {
     /// each request once.
     pub after: Option<i64>,
     /// Only this id and those above it, running or not.
-    #[serde(skip)]
     pub from: Option<i64>,
     /// As in the reply's `x-ocx-request-id` header.
     #[serde(rename = "requestId")]
@@ -57,10 +62,11 @@ pub enum Grouping {
     Provider,
     Role,
     Day,
+    Member,
 }
 
 /// What puts a row of a usage report first.
-#[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum UsageOrder {
     #[default]
@@ -103,7 +109,7 @@ fn moment_ms(name: &str, given: &Option<String>) -> Result<Option<i64>> {
 }
 
 /// Which usage to report.
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema, Serialize)]
 #[serde(default)]
 pub struct UsageQuery {
     /// `today`, `all`, or a number of days such as `7d`, which is the default.
@@ -128,8 +134,8 @@ impl UsageQuery {
     }
 }
 
-/// The totals of one model, provider, role or day.
-#[derive(Clone, Debug, Default, JsonSchema, Serialize)]
+/// The totals of one model, provider, role, day or member.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct UsageRow {
     pub key: String,
@@ -167,89 +173,97 @@ impl UsageRow {
 impl Ledger {
     /// Newest first.
     pub fn requests(&self, filter: &RequestFilter) -> Result<Vec<Request>> {
+        let given = |text: &Option<String>| text.clone().filter(|text| !text.is_empty());
+
+        let stored = |id: &Option<String>| given(id).map(|id| self.scope.stored(&id));
+        let session = is_id_of_anyone("session");
+        let thread = is_id_of_anyone("thread");
         let texts = [
-            (
-                "(?N IN (served_model, requested_model) OR instr(tried_models, char(10) || ?N || \
-                 char(10)))",
-                &filter.model,
-            ),
-            (
-                "(provider = ?N OR instr(tried_providers, char(10) || ?N || char(10)))",
-                &filter.provider,
-            ),
-            ("outcome = ?N", &filter.outcome),
-            ("kind = ?N", &filter.kind),
-            ("role = ?N", &filter.role),
-            ("instr(lower(error), lower(?N))", &filter.error),
-            ("session = ?N", &filter.session),
-            ("thread = ?N", &filter.thread),
-            ("request_id = ?N", &filter.request_id),
+            (TRIED_MODEL, given(&filter.model)),
+            (TRIED_PROVIDER, given(&filter.provider)),
+            ("outcome = ?N", given(&filter.outcome)),
+            ("kind = ?N", given(&filter.kind)),
+            ("role = ?N", given(&filter.role)),
+            ("member = ?N", given(&filter.member)),
+            ("strpos(lower(error), lower(?N)) > 0", given(&filter.error)),
+            (&session, stored(&filter.session)),
+            (&thread, stored(&filter.thread)),
+            ("request_id = ?N", given(&filter.request_id)),
         ];
-        let since = moment_ms("since", &filter.since)?;
-        let until = moment_ms("until", &filter.until)?;
-        let ids = [
-            ("started_ms >= ?N", &since),
-            ("started_ms <= ?N", &until),
-            ("id > ?N", &filter.newer),
-            ("id < ?N", &filter.before),
-            ("id >= ?N", &filter.from),
-            (AFTER, &filter.after),
+        let numbers = [
+            ("started_ms >= ?N", moment_ms("since", &filter.since)?),
+            ("started_ms <= ?N", moment_ms("until", &filter.until)?),
+            ("id > ?N", filter.newer),
+            ("id < ?N", filter.before),
+            ("id >= ?N", filter.from),
+            (AFTER, filter.after),
         ];
-        let given = |text: &&String| !text.is_empty();
         let texts = texts
-            .into_iter()
-            .filter_map(|(test, value)| Some((test, value.as_ref().filter(given)? as &dyn ToSql)));
-        let ids = ids
-            .into_iter()
-            .filter_map(|(test, value)| Some((test, value.as_ref()? as &dyn ToSql)));
-        let mut tests = "1".to_owned();
-        let mut values = Vec::new();
-        for (test, value) in texts.chain(ids) {
+            .iter()
+            .filter_map(|(test, text)| Some((test, text.as_ref()?.value())));
+        let numbers = numbers
+            .iter()
+            .filter_map(|(test, number)| Some((test, number.as_ref()?.value())));
+        let mut tests = self.scope.condition();
+        let mut values: Vec<Value<'_>> = Vec::new();
+        for (test, value) in texts.chain(numbers) {
             values.push(value);
             tests = format!(
                 "{tests} AND {}",
                 test.replace("?N", &format!("?{}", values.len()))
             );
         }
-        let has_own_index = [&filter.session, &filter.thread, &filter.request_id]
-            .into_iter()
-            .flatten()
-            .any(|text| !text.is_empty());
-        let index = if has_own_index {
-            ""
-        } else {
-            "INDEXED BY requests_by_filter"
-        };
+
+        let indexed = [
+            &filter.session,
+            &filter.thread,
+            &filter.request_id,
+            &filter.member,
+            &self.scope.0,
+        ];
+        let has_own_index = indexed.into_iter().any(|text| given(text).is_some());
         let direction = if filter.newer.is_some() {
             "ASC"
         } else {
             "DESC"
         };
         let limit = filter.limit.unwrap_or(50).min(MAX_ROWS);
-        let query = format!(
-            "SELECT * FROM requests
-            WHERE id IN (SELECT id FROM requests {index} WHERE {tests} ORDER BY id {direction} LIMIT {limit})
-            ORDER BY id DESC"
-        );
         self.read(|database| {
-            database
-                .prepare(&query)?
-                .query_map(&*values, request)?
-                .collect()
+            let index = if has_own_index {
+                String::new()
+            } else {
+                database.indexed_by("requests_by_filter")
+            };
+            let tests = tests.replace("RUNNING", &database.indexed_by("requests_running"));
+            let query = format!(
+                "SELECT * FROM requests WHERE id IN
+             (SELECT id FROM requests {index} WHERE {tests} ORDER BY id {direction} LIMIT {limit})
+         ORDER BY id DESC"
+            );
+            database.all(&query, &values, |row| self.read_request(row))
         })
     }
 
+    fn read_request(&self, row: &Row) -> sql::Result<Request> {
+        let mut request = rows::request(row)?;
+        for id in [
+            &mut request.session_id,
+            &mut request.thread_id,
+            &mut request.parent_id,
+        ] {
+            *id = id.take().map(|id| self.scope.shown(id));
+        }
+        Ok(request)
+    }
+
     pub fn request(&self, id: i64) -> Result<Request> {
-        let found: Vec<_> = self.read(|database| {
-            database
-                .prepare("SELECT * FROM requests WHERE id = ?")?
-                .query_map([id], request)?
-                .collect()
-        })?;
-        found
-            .into_iter()
-            .next()
-            .ok_or_else(|| Error::NotFound(format!("there is no request {id}; see `ocx logs`")))
+        let query = format!(
+            "SELECT * FROM requests WHERE {} AND id = ?",
+            self.scope.condition()
+        );
+        let found =
+            self.read(|database| database.one(&query, params![id], |row| self.read_request(row)))?;
+        found.ok_or_else(|| Error::NotFound(format!("there is no request {id}; see `ocx logs`")))
     }
 
     /// By its number, or by the id in its reply's headers.
@@ -276,21 +290,24 @@ impl Ledger {
             Grouping::Model => "model",
             Grouping::Provider => "provider",
             Grouping::Role => "role",
+            Grouping::Member => "coalesce(nullif(member, ''), '(no member)')",
         };
         let order = match (query.by, query.sort) {
             (Grouping::Day, _) => "day",
             (_, UsageOrder::Tokens) => "sum(input + output) DESC",
-            (_, UsageOrder::Cost) => "sum(cost) DESC, sum(input + output) DESC",
+            (_, UsageOrder::Cost) => "sum(cost) DESC NULLS LAST, sum(input + output) DESC",
         };
         let sums = Tokens::COLUMNS
             .split(", ")
-            .chain(["requests", "cost", "unpriced"])
-            .map(|name| format!("sum({name}) AS {name}"));
+            .chain(["requests", "unpriced"])
+            .map(|name| format!("CAST(sum({name}) AS BIGINT) AS {name}"));
         let sums = sums.collect::<Vec<_>>().join(", ");
         let query = format!(
-            "SELECT {key} AS key, {sums} FROM usage WHERE day >= ? GROUP BY {key} ORDER BY {order}"
+            "SELECT {key} AS key, {sums}, sum(cost) AS cost FROM usage
+             WHERE {} AND day >= ? GROUP BY {key} ORDER BY {order}",
+            self.scope.condition()
         );
-        let row = |row: &Row<'_>| {
+        let row = |row: &Row| {
             let usage = Tokens::from_row(row)?;
 
             Ok(UsageRow {
@@ -302,6 +319,6 @@ impl Ledger {
                 unpriced_requests: row.get("unpriced")?,
             })
         };
-        self.read(|database| database.prepare(&query)?.query_map([from], row)?.collect())
+        self.read(|database| database.all(&query, params![from], row))
     }
 }

@@ -3,9 +3,11 @@
 use std::fmt;
 
 use ocx_wire::event::Usage;
-use rusqlite::types::{FromSql, FromSqlError, FromSqlResult, ToSql, ToSqlOutput, ValueRef};
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+
+use super::sql::{self, Param, Row, Value};
 
 /// The kinds of request that ocx makes for an agent. They add to its cost, and are none of its own requests.
 pub const HELPING_KINDS: [&str; 2] = ["search", "vision"];
@@ -26,7 +28,7 @@ pub struct Tokens {
 impl Tokens {
     pub(super) const COLUMNS: &str = "input, cached, cache_write, output, reasoning";
 
-    pub(super) fn from_row(row: &rusqlite::Row<'_>) -> rusqlite::Result<Self> {
+    pub(super) fn from_row(row: &Row) -> sql::Result<Self> {
         Ok(Self {
             input_tokens: row.get("input")?,
             cached_tokens: row.get("cached")?,
@@ -94,7 +96,7 @@ impl AttemptRecord {
 }
 
 /// One request. Its tokens and cost are those of all its rounds.
-#[derive(Clone, Debug, Default, JsonSchema, Serialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Request {
     pub id: i64,
@@ -104,6 +106,8 @@ pub struct Request {
     pub session_id: Option<String>,
     pub thread_id: Option<String>,
     pub parent_id: Option<String>,
+    /// The member whose token it came with.
+    pub member: Option<String>,
     pub kind: String,
     pub role: String,
     pub requested_model: String,
@@ -157,18 +161,11 @@ macro_rules! stored_words {
             }
         }
 
-        impl ToSql for $name {
-            fn to_sql(&self) -> rusqlite::Result<ToSqlOutput<'_>> {
-                Ok(self.as_str().into())
-            }
-        }
+        impl Param for $name {
+            const NULL: Value<'static> = str::NULL;
 
-        impl FromSql for $name {
-            fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
-                match value.as_str()? {
-                    $($word => Ok(Self::$variant),)+
-                    _ => Err(FromSqlError::InvalidType),
-                }
+            fn value(&self) -> Value<'_> {
+                self.as_str().value()
             }
         }
     )+};

@@ -2,11 +2,11 @@
 
 use ocx_policy::config::Price;
 use ocx_wire::event::Usage;
-use rusqlite::{Transaction, params};
 
 use super::handle::Ledger;
 use super::records::{AttemptOutcome, Request, Tokens};
-use super::rows;
+use super::sql::{self, Database, Row, params};
+use super::{rows, totals};
 use crate::base::Result;
 
 /// A batch is short, so that a proxy's writer is never kept waiting for long.
@@ -26,11 +26,11 @@ fn cost(price: &Price, tokens: &Tokens, requests: i64) -> f64 {
 
 /// False if it holds nothing to price.
 fn reprice_one(
-    transaction: &Transaction<'_>,
+    database: &Database,
     mut old: Request,
     model: &str,
     price: &Price,
-) -> rusqlite::Result<bool> {
+) -> sql::Result<bool> {
     // The first format kept a request's tokens, and none for its attempts.
     if old.request_id.is_none()
         && let Some(served) = old
@@ -55,49 +55,43 @@ fn reprice_one(
     let Some(added) = added else { return Ok(false) };
     new.cost_usd = Some(old.cost_usd.unwrap_or(0.0) + added);
     new.unpriced = new.attempts.iter().any(|attempt| attempt.unpriced);
-    rows::save(transaction, Some(new.id), &new, None)?;
-    rows::add_to_usage(transaction, &old, -1)?;
-    rows::add_to_usage(transaction, &new, 1)?;
+    rows::update(database, &new, None)?;
+    totals::add_to_usage(database, &old, -1)?;
+    totals::add_to_usage(database, &new, 1)?;
     if new.is_agent
         || super::records::HELPING_KINDS.contains(&&*new.kind)
         || new.request_id.is_none()
     {
-        let agent = "UPDATE agents SET cost = coalesce(cost, 0) + ?, unpriced = max(unpriced - ?, \
-                     0) WHERE thread = ?";
-        transaction
-            .prepare_cached(agent)?
-            .execute(params![added, !new.unpriced, new.thread_id])?;
-        let steps = "UPDATE steps SET cost = ?1 / (SELECT count(*) FROM steps WHERE thread = ?2 AND started_ms = ?3)
+        let agent =
+            "UPDATE agents SET cost = coalesce(cost, 0) + ?, unpriced = greatest(unpriced - ?, 0)
+            WHERE thread = ?";
+        database.run(agent, params![added, !new.unpriced, new.thread_id])?;
+        let steps = "UPDATE steps
+            SET cost = ?1 / nullif((SELECT count(*) FROM steps WHERE thread = ?2 AND started_ms = ?3), 0)
             WHERE thread = ?2 AND started_ms = ?3";
-        transaction.prepare_cached(steps)?.execute(params![
-            new.cost_usd,
-            new.thread_id,
-            new.started_ms + new.duration_ms
-        ])?;
+        database.run(
+            steps,
+            params![
+                new.cost_usd,
+                new.thread_id,
+                new.started_ms + new.duration_ms
+            ],
+        )?;
     }
     Ok(true)
 }
 
 /// Daily totals outlast their requests. A day that has no cost at all is priced by its average request.
-fn reprice_days(transaction: &Transaction<'_>, model: &str, price: &Price) -> rusqlite::Result<()> {
-    let mut query = transaction
-        .prepare("SELECT * FROM usage WHERE model = ? AND cost IS NULL AND input > 0")?;
-    let days = query.query_map([model], |row| {
-        Ok((
-            row.get::<_, String>("day")?,
-            row.get::<_, String>("role")?,
-            cost(
-                price,
-                &Tokens::from_row(row)?,
-                row.get::<_, i64>("requests")?.max(1),
-            ),
-        ))
-    })?;
-    for (day, role, cost) in days.collect::<rusqlite::Result<Vec<_>>>()? {
-        transaction.execute(
-            "UPDATE usage SET cost = ?, unpriced = 0 WHERE model = ? AND day = ? AND role = ?",
-            params![cost, model, day, role],
-        )?;
+fn reprice_days(database: &Database, model: &str, price: &Price) -> sql::Result<()> {
+    let unpriced = "SELECT * FROM usage WHERE model = ? AND cost IS NULL AND input > 0";
+    let update = "UPDATE usage SET cost = ?, unpriced = 0 WHERE model = ? AND day = ? AND role = ? AND member = ?";
+    let priced = |row: &Row| {
+        let key: [String; 3] = [row.get("day")?, row.get("role")?, row.get("member")?];
+        let requests = row.get::<i64>("requests")?.max(1);
+        Ok((key, cost(price, &Tokens::from_row(row)?, requests)))
+    };
+    for ([day, role, member], cost) in database.all(unpriced, params![model], priced)? {
+        database.run(update, params![cost, model, day, role, member])?;
     }
     Ok(())
 }
@@ -105,33 +99,27 @@ fn reprice_days(transaction: &Transaction<'_>, model: &str, price: &Price) -> ru
 impl Ledger {
     /// Returns how many requests were priced. One that has a cost keeps it.
     pub fn reprice(&self, model: &str, price: &Price) -> Result<usize> {
-        let unpriced = "SELECT id FROM requests INDEXED BY requests_by_filter
-            WHERE (served_model = ?1 OR instr(tried_models, char(10) || ?1 || char(10))) AND lease IS NULL
-            AND (unpriced OR cost IS NULL)";
         let ids: Option<Vec<i64>> = self.read(|database| {
-            database
-                .prepare(unpriced)?
-                .query_map([model], |row| row.get(0))?
-                .collect::<rusqlite::Result<_>>()
-                .map(Some)
+            let unpriced = format!(
+                "SELECT id FROM requests {} WHERE (served_model = ?1 OR strpos(tried_models, ?2) > 0)
+                 AND lease IS NULL AND (unpriced = 1 OR cost IS NULL)",
+                database.indexed_by("requests_by_filter")
+            );
+            database.column(&unpriced, params![model, format!("\n{model}\n")]).map(Some)
         })?;
         let Some(ids) = ids else { return Ok(0) };
         let mut priced = 0;
         for batch in ids.chunks(BATCH) {
-            self.change(|transaction| {
-                for id in batch {
-                    let found: Vec<_> = transaction
-                        .prepare_cached("SELECT * FROM requests WHERE id = ?")?
-                        .query_map([id], rows::request)?
-                        .collect::<rusqlite::Result<_>>()?;
-                    for request in found {
-                        priced += usize::from(reprice_one(transaction, request, model, price)?);
-                    }
+            let list: Vec<_> = batch.iter().map(i64::to_string).collect();
+            let query = format!("SELECT * FROM requests WHERE id IN ({})", list.join(","));
+            self.change(|database| {
+                for request in database.all(&query, &[], rows::request)? {
+                    priced += usize::from(reprice_one(database, request, model, price)?);
                 }
                 Ok(())
             })?;
         }
-        self.change(|transaction| reprice_days(transaction, model, price))?;
+        self.change(|database| reprice_days(database, model, price))?;
         Ok(priced)
     }
 }

@@ -1,37 +1,37 @@
-//! Records as rows, and the totals that a finished request adds to.
+//! Requests and agents as rows.
 
-use rusqlite::types::ValueRef;
-use rusqlite::{Row, Transaction, params};
+use std::sync::LazyLock;
 
-use super::database::day_of;
 use super::masking::storable;
 use super::messages::{Introduction, Naming};
-use super::records::{
-    AttemptOutcome, AttemptRecord, HELPING_KINDS, Outcome, Request, Status, Tokens,
-};
+use super::records::{AttemptOutcome, AttemptRecord, Request, Tokens};
+use super::sql::{Database, Result, Row, params};
 
 const TASK_CHARS: usize = 200;
+/// In the order in which `save` gives their values.
+const COLUMNS: &str = "request_id, started_ms, session, thread, parent, member, kind, role,
+    requested_model, served_model, provider, requested_effort, served_effort, reason, outcome, error,
+    warning, waited_ms, first_content_ms, duration_ms, input, cached, cache_write, output, reasoning,
+    estimated, cost, unpriced, attempts, lease, is_agent, tried_models, tried_providers";
 
-/// An unknown cost stays null, and never counts as zero.
-const ADD: &str = "input = input + ?1, cached = cached + ?2, cache_write = cache_write + ?3, output = output + ?4,
-    reasoning = reasoning + ?5, cost = coalesce(cost + ?6, cost, ?6), unpriced = unpriced + ?7, requests = requests + ?8";
+/// `?2` and onward, one for each column.
+static PLACES: LazyLock<String> = LazyLock::new(|| {
+    let places: Vec<_> = (2..)
+        .zip(COLUMNS.split(','))
+        .map(|(number, _)| format!("?{number}"))
+        .collect();
+    places.join(", ")
+});
 
-pub fn request(row: &Row<'_>) -> rusqlite::Result<Request> {
-    // The first format had no column for this.
-    let was_served_unpriced = row.get_ref("cost")? == ValueRef::Null
-        && row.get_ref("served_model")? != ValueRef::Null
-        && row.get_ref("request_id")? == ValueRef::Null;
-    Ok(Request {
+pub fn request(row: &Row) -> Result<Request> {
+    let mut request = Request {
         id: row.get("id")?,
         request_id: row.get("request_id")?,
-        warning: row.get("warning")?,
-        waited_ms: row.get("waited_ms")?,
-        unpriced: row.get::<_, bool>("unpriced")? || was_served_unpriced,
-        is_agent: row.get("is_agent")?,
         started_ms: row.get("started_ms")?,
         session_id: row.get("session")?,
         thread_id: row.get("thread")?,
         parent_id: row.get("parent")?,
+        member: row.get("member")?,
         kind: row.get("kind")?,
         role: row.get("role")?,
         requested_model: row.get("requested_model")?,
@@ -42,78 +42,95 @@ pub fn request(row: &Row<'_>) -> rusqlite::Result<Request> {
         reason: row.get("reason")?,
         outcome: row.get("outcome")?,
         error: row.get("error")?,
+        warning: row.get("warning")?,
+        waited_ms: row.get("waited_ms")?,
         first_content_ms: row.get("first_content_ms")?,
         duration_ms: row.get("duration_ms")?,
         usage: Tokens::from_row(row)?,
-        estimated: row.get("estimated")?,
+        estimated: row.flag("estimated")?,
         cost_usd: row.get("cost")?,
-        attempts: serde_json::from_str(&row.get::<_, String>("attempts")?).unwrap_or_default(),
-    })
+        unpriced: row.flag("unpriced")?,
+        attempts: serde_json::from_str(&row.get::<String>("attempts")?).unwrap_or_default(),
+        is_agent: row.flag("is_agent")?,
+    };
+    // The first format had no column for this, and no ids.
+    request.unpriced |= request.request_id.is_none()
+        && request.served_model.is_some()
+        && request.cost_usd.is_none();
+    Ok(request)
 }
 
-pub fn name_agent(transaction: &Transaction<'_>, naming: &Naming) -> rusqlite::Result<usize> {
+/// False if the agent has no row yet.
+pub fn name_agent(database: &Database, naming: &Naming) -> Result<bool> {
     let update =
         "UPDATE agents SET name = coalesce(name, ?2), role = coalesce(?3, role) WHERE thread = ?1";
-    transaction.execute(update, params![naming.thread, naming.nickname, naming.role])
+    Ok(database.execute(update, params![naming.thread, naming.nickname, naming.role])? > 0)
 }
 
 pub fn cancel_agent(
-    transaction: &Transaction<'_>,
+    database: &Database,
     parent: &str,
     target: &str,
-) -> rusqlite::Result<usize> {
+    target_as_id: &str,
+) -> Result<()> {
     let update = "UPDATE agents SET status = 'cancelled', witness = NULL
-        WHERE status IN ('active', 'cancelled') AND session = (SELECT session FROM agents WHERE thread = ?1)
-        AND (?2 IN (thread, '/root/' || name) OR parent = ?1 AND substr('/' || name, -length(?2) - 1) = '/' || ?2)";
-    transaction.execute(update, [parent, target])
+        WHERE status IN ('active', 'cancelled')
+        AND session = (SELECT session FROM agents WHERE thread = ?1)
+        AND (thread = ?3 OR ?2 = '/root/' || name
+            OR parent = ?1 AND substr('/' || name, length(name) - length(?2) + 1) = '/' || ?2)";
+    database.run(update, params![parent, target, target_as_id])
 }
 
 pub fn begin_agent(
-    transaction: &Transaction<'_>,
+    database: &Database,
     request: &Request,
     introduction: &Introduction,
-) -> rusqlite::Result<usize> {
-    let mut upsert = transaction.prepare_cached(
-        "INSERT INTO agents (thread, session, parent, name, role, task, status, requested_model, served_model, reason,
-                             effort, started_ms, updated_ms, witness, client)
-         VALUES (?1, coalesce(?2, ?1), ?3, ?4, ?5, ?6, 'active', ?7, ?8, ?9, ?10, ?11, ?11, ?12,
-             coalesce(?13, 'codex'))
-         ON CONFLICT DO UPDATE SET
-             status = 'active', updated_ms = ?11, requested_model = ?7, name = coalesce(name, ?4),
-             task = coalesce(task, ?6), role = iif(?5 = 'default', role, ?5), served_model = coalesce(?8, served_model),
-             reason = iif(?8 IS NULL, reason, ?9), effort = iif(?8 IS NULL, effort, ?10),
-             prompted_ms = iif(status = 'active', prompted_ms, ?11),
-             activity = NULL, waiting = 0, witness = coalesce(?12, witness)",
-    )?;
-    let Request {
-        thread_id,
-        session_id,
-        parent_id,
-        role,
-        requested_model,
-        served_model,
-        reason,
-        served_effort,
-        ..
-    } = request;
-    upsert.execute(params![
-        thread_id,
-        session_id,
-        parent_id,
-        introduction.name,
-        role,
-        introduction
-            .task
-            .as_deref()
-            .map(|task| storable(task, TASK_CHARS)),
-        requested_model,
-        served_model,
-        reason,
-        served_effort,
-        request.started_ms,
-        introduction.witness,
-        introduction.client
-    ])
+) -> Result<()> {
+    let upsert = "INSERT INTO agents (thread, session, parent, name, role, task, status, requested_model,
+            started_ms, updated_ms, witness, client, member)
+        VALUES (?1, coalesce(?2, ?1), ?3, ?4, ?5, ?6, 'active', ?7, ?8, ?8, ?9, coalesce(?10, 'codex'), ?11)
+        ON CONFLICT (thread) DO UPDATE SET
+            status = 'active', updated_ms = ?8, requested_model = ?7, activity = NULL, waiting = 0,
+            name = coalesce(agents.name, ?4), task = coalesce(agents.task, ?6),
+            role = coalesce(nullif(?5, 'default'), agents.role),
+            prompted_ms = CASE WHEN agents.status = 'active' THEN agents.prompted_ms ELSE ?8 END,
+            witness = coalesce(?9, agents.witness)";
+    let task = introduction
+        .task
+        .as_deref()
+        .map(|task| storable(task, TASK_CHARS));
+    database.run(
+        upsert,
+        params![
+            request.thread_id,
+            request.session_id,
+            request.parent_id,
+            introduction.name,
+            request.role,
+            task,
+            request.requested_model,
+            request.started_ms,
+            introduction.witness,
+            introduction.client,
+            request.member
+        ],
+    )
+}
+
+/// Gives an agent the model that serves this request of its own.
+pub fn note_served(database: &Database, request: &Request) -> Result<()> {
+    if !request.is_agent || request.served_model.is_none() {
+        return Ok(());
+    }
+    database.run(
+        "UPDATE agents SET served_model = ?, reason = ?, effort = ? WHERE thread = ?",
+        params![
+            request.served_model,
+            request.reason,
+            request.served_effort,
+            request.thread_id
+        ],
+    )
 }
 
 /// What `pick` gives for each round that did not serve, between line breaks.
@@ -128,159 +145,82 @@ fn tried(request: &Request, pick: fn(&AttemptRecord) -> &str) -> Option<String> 
     (!names.is_empty()).then(|| format!("\n{}\n", names.join("\n")))
 }
 
-/// Writes a request over row `id`, or as a new row. `lease` marks it as running. Returns the row's
-/// id.
-pub fn save(
-    transaction: &Transaction<'_>,
-    id: Option<i64>,
+/// `lease` marks it as running.
+pub fn insert(database: &Database, request: &Request, lease: Option<&str>) -> Result<()> {
+    static INSERT: LazyLock<String> = LazyLock::new(|| {
+        format!(
+            "INSERT INTO requests (id, {COLUMNS}) VALUES (coalesce((SELECT max(id) FROM requests), ?1) + 1, {})",
+            *PLACES
+        )
+    });
+    save(database, &INSERT, request, lease)
+}
+
+/// The writer knows a request by its id alone, and the first format had only numbers.
+pub fn update(database: &Database, request: &Request, lease: Option<&str>) -> Result<()> {
+    let row = if request.id == 0 {
+        "request_id = ?2"
+    } else {
+        "id = ?1"
+    };
+    save(
+        database,
+        &format!(
+            "UPDATE requests SET ({COLUMNS}) = ({}) WHERE {row}",
+            *PLACES
+        ),
+        request,
+        lease,
+    )
+}
+
+fn save(
+    database: &Database,
+    statement: &str,
     request: &Request,
     lease: Option<&str>,
-) -> rusqlite::Result<i64> {
-    let mut replace = transaction.prepare_cached(
-        "REPLACE INTO requests VALUES (?,?,?,?,?,?,?, ?,?,?,?,?,?, ?,?,?,?, ?,?,?,?,?, ?,?,?, \
-         ?,?,?,?,?,?,?,?)",
-    )?;
-    replace.insert(params![
-        id,
-        request.started_ms,
-        request.session_id,
-        request.thread_id,
-        request.parent_id,
-        request.kind,
-        request.role,
-        request.requested_model,
-        request.served_model,
-        request.provider,
-        request.requested_effort,
-        request.served_effort,
-        request.reason,
-        request.outcome,
-        request.error,
-        request.first_content_ms,
-        request.duration_ms,
-        request.usage.input_tokens,
-        request.usage.cached_tokens,
-        request.usage.cache_write_tokens,
-        request.usage.output_tokens,
-        request.usage.reasoning_tokens,
-        request.estimated,
-        request.cost_usd,
-        serde_json::to_string(&request.attempts).unwrap_or_default(),
-        request.request_id,
-        request.warning,
-        request.waited_ms,
-        request.unpriced,
-        lease,
-        request.is_agent,
-        tried(request, |attempt| &attempt.model),
-        tried(request, |attempt| attempt
-            .provider
-            .as_deref()
-            .unwrap_or_default()),
-    ])
-}
-
-pub fn add_to_totals(
-    transaction: &Transaction<'_>,
-    request: &Request,
-    status: Status,
-) -> rusqlite::Result<()> {
-    if request.is_agent {
-        add_to_agent(transaction, request, 1)?;
-        update_status(transaction, request, status)?;
-    } else if HELPING_KINDS.contains(&&*request.kind) {
-        add_to_agent(transaction, request, 0)?;
-    }
-    add_to_usage(transaction, request, 1)
-}
-
-/// `requests` is what it counts as among the agent's own.
-fn add_to_agent(
-    transaction: &Transaction<'_>,
-    request: &Request,
-    requests: i64,
-) -> rusqlite::Result<usize> {
-    let update = format!("UPDATE agents SET {ADD} WHERE thread = ?9");
+) -> Result<()> {
     let usage = &request.usage;
-    transaction.prepare_cached(&update)?.execute(params![
-        usage.input_tokens,
-        usage.cached_tokens,
-        usage.cache_write_tokens,
-        usage.output_tokens,
-        usage.reasoning_tokens,
-        request.cost_usd,
-        request.unpriced,
-        requests,
-        request.thread_id
-    ])
-}
-
-/// A request that a crash cut short is closed late, and must not undo what the agent has done
-/// since.
-fn update_status(
-    transaction: &Transaction<'_>,
-    request: &Request,
-    status: Status,
-) -> rusqlite::Result<usize> {
-    let update = "UPDATE agents SET status = iif(updated_ms > ?2 AND ?5, status, ?1),
-            updated_ms = max(updated_ms, ?2), reason = coalesce(?3, reason)
-        WHERE thread = ?4";
-    let why_unserved = request
-        .error
-        .as_ref()
-        .filter(|_| request.served_model.is_none());
-    transaction.prepare_cached(update)?.execute(params![
-        status,
-        request.started_ms + request.duration_ms,
-        why_unserved,
-        request.thread_id,
-        request.outcome == Outcome::Interrupted
-    ])
-}
-
-/// Each round's tokens go to its own model. The request itself counts once, for the last model that
-/// was billed. A `sign` of -1 takes it out again.
-pub fn add_to_usage(
-    transaction: &Transaction<'_>,
-    request: &Request,
-    sign: i64,
-) -> rusqlite::Result<()> {
-    let upsert = format!(
-        "INSERT INTO usage VALUES (?9, ?10, ?11, ?12, ?8, ?1, ?2, ?3, ?4, ?5, ?6, ?7) ON CONFLICT \
-         DO UPDATE SET {ADD}"
-    );
-    let mut upsert = transaction.prepare_cached(&upsert)?;
-    let day = day_of(request.started_ms);
-    let mut is_first_unpriced = true;
-    for (index, attempt) in request
-        .attempts
-        .iter()
-        .rev()
-        .filter(|attempt| attempt.is_billed())
-        .enumerate()
-    {
-        let Tokens {
-            input_tokens,
-            cached_tokens,
-            cache_write_tokens,
-            output_tokens,
-            reasoning_tokens,
-        } = attempt.usage;
-        let unpriced = attempt.unpriced && std::mem::take(&mut is_first_unpriced);
-        upsert.execute(params![
-            sign * input_tokens,
-            sign * cached_tokens,
-            sign * cache_write_tokens,
-            sign * output_tokens,
-            sign * reasoning_tokens,
-            attempt.cost_usd.map(|cost| sign as f64 * cost),
-            sign * i64::from(unpriced),
-            sign * i64::from(index == 0),
-            day,
-            attempt.provider,
-            attempt.model,
-            request.role
-        ])?;
-    }
-    Ok(())
+    database.run(
+        statement,
+        params![
+            request.id,
+            request.request_id,
+            request.started_ms,
+            request.session_id,
+            request.thread_id,
+            request.parent_id,
+            request.member,
+            request.kind,
+            request.role,
+            request.requested_model,
+            request.served_model,
+            request.provider,
+            request.requested_effort,
+            request.served_effort,
+            request.reason,
+            request.outcome,
+            request.error,
+            request.warning,
+            request.waited_ms,
+            request.first_content_ms,
+            request.duration_ms,
+            usage.input_tokens,
+            usage.cached_tokens,
+            usage.cache_write_tokens,
+            usage.output_tokens,
+            usage.reasoning_tokens,
+            request.estimated,
+            request.cost_usd,
+            request.unpriced,
+            serde_json::to_string(&request.attempts).unwrap_or_default(),
+            lease,
+            request.is_agent,
+            tried(request, |attempt| &attempt.model),
+            tried(request, |attempt| attempt
+                .provider
+                .as_deref()
+                .unwrap_or_default()),
+        ],
+    )
 }

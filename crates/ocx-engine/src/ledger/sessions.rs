@@ -2,9 +2,8 @@
 
 use std::sync::Arc;
 
-use rusqlite::{OptionalExtension, Row, Transaction, params};
-
 use super::handle::Ledger;
+use super::sql::{self, Database, Row, params};
 use super::tree::Session;
 use crate::base::{Result, now_ms};
 
@@ -19,56 +18,45 @@ pub struct Kept {
     pub account: Option<String>,
 }
 
-pub(super) fn save(
-    transaction: &Transaction<'_>,
-    id: &str,
-    kept: &Kept,
-) -> rusqlite::Result<usize> {
+pub(super) fn save(database: &Database, id: &str, kept: &Kept) -> sql::Result<()> {
+    let upsert = "INSERT INTO sessions VALUES (?1, ?2, ?3, ?4, ?5, ?6) ON CONFLICT (id) DO UPDATE
+        SET run = ?2, guided = ?3, guidance = ?4, account = ?5, updated_ms = ?6";
     let guidance = kept
         .guidance
         .as_ref()
         .map(|text| text.as_deref().unwrap_or_default());
-    transaction
-        .prepare_cached("REPLACE INTO sessions VALUES (?, ?, ?, ?, ?, ?)")?
-        .execute(params![
-            id,
-            kept.run,
-            kept.guided,
-            guidance,
-            kept.account,
-            now_ms()
-        ])
+    database.run(
+        upsert,
+        params![id, kept.run, kept.guided, guidance, kept.account, now_ms()],
+    )
+}
+
+fn kept(row: &Row) -> sql::Result<Kept> {
+    let guidance: Option<String> = row.get("guidance")?;
+    Ok(Kept {
+        run: row.get("run")?,
+        guided: row.get::<Option<i64>>("guided")?.map(|flag| flag != 0),
+        guidance: guidance.map(|text| (!text.is_empty()).then(|| text.into())),
+        account: row.get("account")?,
+    })
 }
 
 impl Ledger {
     pub fn recall_session(&self, id: &str) -> Option<Kept> {
         self.recall(|database| {
-            let read = |row: &Row<'_>| {
-                let guidance: Option<String> = row.get("guidance")?;
-                Ok(Kept {
-                    run: row.get("run")?,
-                    guided: row.get("guided")?,
-                    guidance: guidance.map(|text| (!text.is_empty()).then(|| text.into())),
-                    account: row.get("account")?,
-                })
-            };
-            database
-                .prepare_cached("SELECT * FROM sessions WHERE id = ?")?
-                .query_row([id], read)
-                .optional()
+            database.one("SELECT * FROM sessions WHERE id = ?", params![id], kept)
         })
     }
 
     /// The sessions of a run, newest first.
     pub fn sessions_of_run(&self, run: &str) -> Result<Vec<Session>> {
-        let query = "SELECT id FROM sessions WHERE run = ? AND id IN (SELECT session FROM agents) \
-                     ORDER BY updated_ms DESC";
-        let ids: Vec<String> = self.read(|database| {
-            database
-                .prepare(query)?
-                .query_map([run], |row| row.get(0))?
+        let query = "SELECT id FROM sessions WHERE run = ? AND id IN (SELECT session FROM agents)
+            ORDER BY updated_ms DESC";
+        self.read(|database| {
+            let ids = database.column(query, params![self.scope.stored(run)])?;
+            ids.into_iter()
+                .map(|id| self.read_session(database, id))
                 .collect()
-        })?;
-        ids.iter().map(|id| self.session(id)).collect()
+        })
     }
 }

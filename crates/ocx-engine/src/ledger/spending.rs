@@ -1,10 +1,11 @@
 //! What has been spent against a budget that covers several agents.
 
-use rusqlite::Row;
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::handle::Ledger;
+use super::sql::{self, Database, Row, params};
+use crate::base::Result;
 
 /// What was billed, failed rounds included.
 #[derive(Clone, Copy, Debug, Default, JsonSchema, Serialize)]
@@ -20,6 +21,12 @@ impl Spent {
         self.usd += more.usd;
         self.requests += more.requests;
     }
+
+    pub fn raise_to(&mut self, other: Self) {
+        self.tokens = self.tokens.max(other.tokens);
+        self.usd = self.usd.max(other.usd);
+        self.requests = self.requests.max(other.requests);
+    }
 }
 
 /// The requests that one budget covers.
@@ -32,36 +39,75 @@ pub enum Span {
         id: String,
         started_ms: i64,
     },
+    /// `period` is a local date, or its year and month.
+    Member {
+        name: String,
+        period: String,
+    },
+}
+
+/// Sums as [`spent`] reads them. `requests` is the expression for that count.
+pub(super) fn sums(requests: &str) -> String {
+    format!(
+        "CAST(coalesce(sum(input + output), 0) AS BIGINT) AS tokens, coalesce(sum(cost), 0) AS usd,
+         CAST(coalesce(sum({requests}), 0) AS BIGINT) AS requests"
+    )
+}
+
+pub(super) fn spent(row: &Row) -> sql::Result<Spent> {
+    Ok(Spent {
+        tokens: row.get("tokens")?,
+        usd: row.get("usd")?,
+        requests: row.get("requests")?,
+    })
+}
+
+pub(super) fn spent_in(database: &Database, span: &Span) -> sql::Result<Option<Spent>> {
+    let of_requests = || {
+        format!(
+            "SELECT {} FROM requests",
+            sums("CASE WHEN input > 0 THEN 1 END")
+        )
+    };
+    match span {
+        Span::Session(id) => database.one(
+            &format!("{} WHERE session = ?", of_requests()),
+            params![id],
+            spent,
+        ),
+        Span::Day(day) => database.one(
+            &format!("SELECT {} FROM usage WHERE day = ?", sums("requests")),
+            params![day],
+            spent,
+        ),
+        Span::Run { id, started_ms } => {
+            let query = format!(
+                "{} WHERE session IN (SELECT id FROM sessions WHERE run = ?) AND started_ms >= ?",
+                of_requests()
+            );
+            database.one(&query, params![id, started_ms], spent)
+        }
+        Span::Member { name, period } => {
+            let query = "SELECT usd FROM spending WHERE period = ? AND member = ?";
+            database.one(query, params![period, name], |row| {
+                Ok(Spent {
+                    usd: row.at(0)?,
+                    ..Spent::default()
+                })
+            })
+        }
+    }
 }
 
 impl Ledger {
     pub fn recall_spent(&self, span: &Span) -> Spent {
-        let of_requests =
-            "SELECT total(input + output), total(cost), total(input > 0) FROM requests WHERE";
-        let (query, key) = match span {
-            Span::Session(id) => (format!("{of_requests} session = ?"), id),
-            Span::Day(day) => (
-                "SELECT total(input + output), total(cost), total(requests) FROM usage WHERE day \
-                 = ?"
-                .to_owned(),
-                day,
-            ),
-            Span::Run { id, started_ms } => (
-                format!(
-                    "{of_requests} session IN (SELECT id FROM sessions WHERE run = ?) AND \
-                     started_ms >= {started_ms}"
-                ),
-                id,
-            ),
-        };
-        let spent = |row: &Row<'_>| {
-            Ok(Spent {
-                tokens: row.get::<_, f64>(0)? as u64,
-                usd: row.get(1)?,
-                requests: row.get::<_, f64>(2)? as u64,
-            })
-        };
-        self.recall(|database| database.query_row(&query, [key], spent).map(Some))
+        self.recall(|database| spent_in(database, span))
             .unwrap_or_default()
+    }
+
+    pub fn spent(&self, span: &Span) -> Result<Spent> {
+        Ok(self
+            .read(|database| spent_in(database, span))?
+            .unwrap_or_default())
     }
 }

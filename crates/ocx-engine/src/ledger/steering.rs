@@ -1,16 +1,18 @@
 //! The user's orders to agents. A command writes them here, and every proxy of the home reads them.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 
-use rusqlite::{Connection, Row, params};
 use schemars::JsonSchema;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::handle::Ledger;
+use super::members::{self, Member};
+use super::sql::{self, Database, Row, params};
 use crate::base::{Result, now_ms};
 
 /// A message that ocx adds to an agent's history.
-#[derive(Clone, Debug, JsonSchema, PartialEq, Serialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Note {
     #[serde(skip)]
@@ -49,14 +51,16 @@ pub struct Steering {
     pub waiting_notes: Vec<Note>,
     /// The threads that have ever had a note.
     pub noted: HashSet<String>,
+    /// By the hashes of their tokens.
+    pub members: HashMap<String, Arc<Member>>,
 }
 
-fn note(row: &Row<'_>) -> rusqlite::Result<Note> {
+fn note(row: &Row) -> sql::Result<Note> {
     let position: Option<u32> = row.get("position")?;
     Ok(Note {
         thread: row.get("thread")?,
         id: row.get("id")?,
-        from_user: row.get("from_user")?,
+        from_user: row.flag("from_user")?,
         text: row.get("text")?,
         sent_ms: row.get("sent_ms")?,
         delivered_ms: row.get("delivered_ms")?,
@@ -64,19 +68,18 @@ fn note(row: &Row<'_>) -> rusqlite::Result<Note> {
     })
 }
 
-pub(super) fn notes(database: &Connection, thread: &str) -> rusqlite::Result<Vec<Note>> {
-    database
-        .prepare(
-            "SELECT * FROM notes WHERE thread = ? ORDER BY delivered_ms IS NULL, position, rowid",
-        )?
-        .query_map([thread], note)?
-        .collect()
+pub(super) fn notes(database: &Database, thread: &str) -> sql::Result<Vec<Note>> {
+    let query =
+        "SELECT * FROM notes WHERE thread = ? ORDER BY delivered_ms IS NULL, position, sent_ms";
+    database.all(query, params![thread], note)
 }
 
-pub(super) fn save_note(database: &Connection, note: &Note) -> rusqlite::Result<usize> {
+pub(super) fn save_note(database: &Database, note: &Note) -> sql::Result<()> {
+    let upsert = "INSERT INTO notes VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8) ON CONFLICT (thread, id) DO UPDATE
+        SET delivered_ms = ?6, position = ?7, landmark = ?8";
     let (position, landmark) = note.place.clone().unzip();
-    database.execute(
-        "REPLACE INTO notes VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+    database.run(
+        upsert,
         params![
             note.thread,
             note.id,
@@ -90,24 +93,37 @@ pub(super) fn save_note(database: &Connection, note: &Note) -> rusqlite::Result<
     )
 }
 
+pub(super) fn version(database: &Database) -> sql::Result<i64> {
+    if !database.is_shared() {
+        return Ok(0);
+    }
+    Ok(database
+        .column("SELECT version FROM orders", &[])?
+        .pop()
+        .unwrap_or_default())
+}
+
+pub(super) fn steering(database: &Database) -> sql::Result<Steering> {
+    let threads = |query| database.column(query, &[]).map(HashSet::from_iter);
+
+    let members = members::all(database)?.into_iter();
+    Ok(Steering {
+        halted: threads("SELECT thread FROM agents WHERE halted = 1")?,
+        noted: threads("SELECT DISTINCT thread FROM notes")?,
+        waiting_notes: database.all(
+            "SELECT * FROM notes WHERE delivered_ms IS NULL ORDER BY sent_ms",
+            &[],
+            note,
+        )?,
+        members: members
+            .map(|member| (member.token_hash.clone(), Arc::new(member)))
+            .collect(),
+    })
+}
+
 impl Ledger {
     pub fn recall_steering(&self) -> Option<Steering> {
-        self.recall(|database| {
-            let threads = |query| {
-                database
-                    .prepare(query)?
-                    .query_map([], |row| row.get(0))?
-                    .collect::<rusqlite::Result<_>>()
-            };
-            Ok(Some(Steering {
-                halted: threads("SELECT thread FROM agents WHERE halted")?,
-                noted: threads("SELECT DISTINCT thread FROM notes")?,
-                waiting_notes: database
-                    .prepare("SELECT * FROM notes WHERE delivered_ms IS NULL ORDER BY rowid")?
-                    .query_map([], note)?
-                    .collect::<rusqlite::Result<_>>()?,
-            }))
-        })
+        self.recall(|database| steering(database).map(Some))
     }
 
     pub fn recall_notes(&self, thread: &str) -> Vec<Note> {
@@ -116,15 +132,19 @@ impl Ledger {
     }
 
     pub fn add_note(&self, note: &Note) -> Result<()> {
-        self.change(|database| save_note(database, note).map(drop))
+        let stored = Note {
+            thread: self.scope.stored(&note.thread),
+            ..note.clone()
+        };
+        self.change(|database| save_note(database, &stored))
     }
 
     pub fn set_halted(&self, threads: &[&str], is_halted: bool) -> Result<()> {
+        let update = "UPDATE agents SET halted = ? WHERE thread = ?";
         self.change(|database| {
-            let mut update = database.prepare("UPDATE agents SET halted = ? WHERE thread = ?")?;
-            threads
-                .iter()
-                .try_for_each(|thread| update.execute(params![is_halted, thread]).map(drop))
+            threads.iter().try_for_each(|thread| {
+                database.run(update, params![is_halted, self.scope.stored(thread)])
+            })
         })
     }
 }

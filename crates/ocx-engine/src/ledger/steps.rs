@@ -1,12 +1,13 @@
 //! What each agent did: its steps, the files that it changed, and the warnings about it.
 
 use ocx_wire::activity::{Action, Effect};
-use rusqlite::{Connection, OptionalExtension, Row, Transaction, params};
+
 use schemars::JsonSchema;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::masking::storable;
 use super::records::{Request, StepOutcome, WarningKind};
+use super::sql::{Database, Result, Row, params};
 use crate::base::now_ms;
 
 const MAX_STEPS: i64 = 1000;
@@ -17,7 +18,7 @@ const WARNING_CHARS: usize = 600;
 const RESULT_CHARS: usize = 8000;
 
 /// One call of a tool.
-#[derive(Clone, Debug, JsonSchema, PartialEq, Serialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Step {
     /// From 1. Only an agent's latest 1,000 are kept.
@@ -34,7 +35,7 @@ pub struct Step {
 }
 
 /// Something about an agent that its user should know.
-#[derive(Clone, Debug, JsonSchema, PartialEq, Serialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Warning {
     pub kind: WarningKind,
@@ -56,61 +57,54 @@ pub struct Finished {
     pub files: Vec<String>,
 }
 
+/// Adds a step after the agent's last. Under `unless_known`, a call that has a step gets no other.
 fn add(
-    transaction: &Transaction<'_>,
+    database: &Database,
     thread: &str,
     action: &Action,
     outcome: StepOutcome,
     cost: Option<f64>,
     at_ms: i64,
-) -> rusqlite::Result<i64> {
-    let last = "SELECT coalesce(max(number), 0) FROM steps WHERE thread = ?";
-    let number = 1 + transaction
-        .prepare_cached(last)?
-        .query_row([thread], |row| row.get::<_, i64>(0))?;
+    unless_known: bool,
+) -> Result<()> {
     let insert =
         "INSERT INTO steps (thread, number, call_id, tool, arguments, outcome, started_ms, cost)
-        VALUES (?, ?, ?, ?, nullif(?, ''), ?, ?, ?)";
+        SELECT ?1, coalesce((SELECT max(number) FROM steps WHERE thread = ?1), 0) + 1,
+            ?2, ?3, nullif(?4, ''), ?5, ?6, ?7
+        WHERE ?8 = 0 OR NOT EXISTS (SELECT 1 FROM steps WHERE thread = ?1 AND call_id = ?2)";
     let arguments = storable(&action.summary, ARGUMENTS_CHARS);
-    transaction.prepare_cached(insert)?.execute(params![
-        thread,
-        number,
-        action.call_id,
-        action.tool,
-        arguments,
-        outcome,
-        at_ms,
-        cost
-    ])?;
-    if number > MAX_STEPS {
-        transaction
-            .prepare_cached("DELETE FROM steps WHERE thread = ? AND number <= ?")?
-            .execute(params![thread, number - MAX_STEPS])?;
-    }
-    Ok(number)
+    database.run(
+        insert,
+        params![
+            thread,
+            action.call_id,
+            action.tool,
+            arguments,
+            outcome,
+            at_ms,
+            cost,
+            unless_known
+        ],
+    )
 }
 
-pub(super) fn save_work(
-    transaction: &Transaction<'_>,
-    request: &Request,
-    work: &Work,
-) -> rusqlite::Result<()> {
+pub(super) fn save_work(database: &Database, request: &Request, work: &Work) -> Result<()> {
     let Some(thread) = request.thread_id.as_deref().filter(|_| request.is_agent) else {
         return Ok(());
     };
     let share = request
         .cost_usd
         .map(|cost| cost / work.actions.len() as f64);
+    let ended_ms = request.started_ms + request.duration_ms;
     for (action, outcome) in &work.actions {
-        add(
-            transaction,
-            thread,
-            action,
-            *outcome,
-            share,
-            request.started_ms + request.duration_ms,
-        )?;
+        add(database, thread, action, *outcome, share, ended_ms, false)?;
     }
+    if !work.actions.is_empty() {
+        let trim = "DELETE FROM steps WHERE thread = ?1
+            AND number <= (SELECT max(number) FROM steps WHERE thread = ?1) - ?2";
+        database.run(trim, params![thread, MAX_STEPS])?;
+    }
+
     let pending = || {
         work.actions
             .iter()
@@ -132,42 +126,30 @@ pub(super) fn save_work(
     });
     let update = "UPDATE agents SET activity = nullif(?, ''), waiting = ?, result = coalesce(?, \
                   result) WHERE thread = ?";
-    transaction
-        .prepare_cached(update)?
-        .execute(params![activity, is_waiting, result, thread])
-        .map(drop)
+    database.run(update, params![activity, is_waiting, result, thread])
 }
 
 pub(super) fn save_finished(
-    transaction: &Transaction<'_>,
+    database: &Database,
     thread: &str,
     finished: &Finished,
     at_ms: i64,
-) -> rusqlite::Result<()> {
+) -> Result<()> {
     let Finished {
         action,
         effect,
         files,
     } = finished;
-    let latest =
-        "SELECT number FROM steps WHERE thread = ? AND call_id = ? ORDER BY number DESC LIMIT 1";
-    let known = transaction
-        .prepare_cached(latest)?
-        .query_row([thread, &action.call_id], |row| row.get(0))
-        .optional()?;
-    let number = known.map_or_else(
-        || {
-            add(
-                transaction,
-                thread,
-                action,
-                StepOutcome::Pending,
-                None,
-                at_ms,
-            )
-        },
-        Ok,
+    add(
+        database,
+        thread,
+        action,
+        StepOutcome::Pending,
+        None,
+        at_ms,
+        true,
     )?;
+
     let is_poll = action.tool == "write_stdin";
     let outcome = match effect {
         Effect {
@@ -178,45 +160,48 @@ pub(super) fn save_finished(
         } => StepOutcome::Failed,
         _ => StepOutcome::Done,
     };
-    let update = "UPDATE steps SET outcome = ?, exit_code = ?, process = ?, duration_ms = coalesce(?, max(? - started_ms, 0))
-        WHERE thread = ? AND number = ? AND outcome = 'pending'";
-    transaction.prepare_cached(update)?.execute(params![
-        outcome,
-        effect.exit_code,
-        effect.process,
-        effect.duration_ms,
-        at_ms,
-        thread,
-        number
-    ])?;
+    let update = "UPDATE steps SET outcome = ?1, exit_code = ?2, process = ?3,
+            duration_ms = coalesce(?4, greatest(?5 - started_ms, 0))
+        WHERE thread = ?6 AND outcome = 'pending'
+        AND number = (SELECT max(number) FROM steps WHERE thread = ?6 AND call_id = ?7)";
+    database.run(
+        update,
+        params![
+            outcome,
+            effect.exit_code,
+            effect.process,
+            effect.duration_ms,
+            at_ms,
+            thread,
+            action.call_id
+        ],
+    )?;
     if is_poll && effect.exit_code.is_some() {
         let end_command =
             "UPDATE steps SET outcome = ?, exit_code = ?, duration_ms = ? - started_ms
             WHERE thread = ? AND process = ? AND outcome = 'running'";
-        transaction.execute(
+        database.run(
             end_command,
             params![outcome, effect.exit_code, at_ms, thread, effect.process],
         )?;
     }
     for path in files {
-        let insert = "INSERT OR IGNORE INTO changed_files SELECT ?1, ?2
-            WHERE (SELECT count(*) FROM changed_files WHERE thread = ?1) < ?3";
-        transaction
-            .prepare_cached(insert)?
-            .execute(params![thread, path, MAX_FILES])?;
+        let insert = "INSERT INTO changed_files SELECT ?1, ?2
+            WHERE (SELECT count(*) FROM changed_files WHERE thread = ?1) < ?3 ON CONFLICT DO NOTHING";
+        database.run(insert, params![thread, path, MAX_FILES])?;
     }
     Ok(())
 }
 
 pub(super) fn save_warning(
-    transaction: &Transaction<'_>,
+    database: &Database,
     thread: &str,
     kind: WarningKind,
     message: &str,
-) -> rusqlite::Result<usize> {
-    let insert = "INSERT OR IGNORE INTO warnings SELECT ?1, ?2, ?3, ?4
-        WHERE (SELECT count(*) FROM warnings WHERE thread = ?1 AND kind = ?2) < ?5";
-    transaction.execute(
+) -> Result<()> {
+    let insert = "INSERT INTO warnings SELECT ?1, ?2, ?3, ?4
+        WHERE (SELECT count(*) FROM warnings WHERE thread = ?1 AND kind = ?2) < ?5 ON CONFLICT DO NOTHING";
+    database.run(
         insert,
         params![
             thread,
@@ -228,35 +213,29 @@ pub(super) fn save_warning(
     )
 }
 
-pub(super) fn warnings(database: &Connection, thread: &str) -> rusqlite::Result<Vec<Warning>> {
-    let warning = |row: &Row<'_>| {
-        Ok(Warning {
-            kind: row.get("kind")?,
-            message: row.get("message")?,
-            at_ms: row.get("at_ms")?,
-        })
-    };
-    database
-        .prepare_cached("SELECT * FROM warnings WHERE thread = ? ORDER BY at_ms")?
-        .query_map([thread], warning)?
-        .collect()
+pub(super) fn warning(row: &Row) -> Result<Warning> {
+    Ok(Warning {
+        kind: row.get("kind")?,
+        message: row.get("message")?,
+        at_ms: row.get("at_ms")?,
+    })
 }
 
-pub(super) fn steps(database: &Connection, thread: &str) -> rusqlite::Result<Vec<Step>> {
-    let step = |row: &Row<'_>| {
-        Ok(Step {
-            number: row.get("number")?,
-            tool: row.get("tool")?,
-            arguments: row.get("arguments")?,
-            outcome: row.get("outcome")?,
-            exit_code: row.get("exit_code")?,
-            started_ms: row.get("started_ms")?,
-            duration_ms: row.get("duration_ms")?,
-            cost_usd: row.get("cost")?,
-        })
-    };
-    database
-        .prepare("SELECT * FROM steps WHERE thread = ? ORDER BY number")?
-        .query_map([thread], step)?
-        .collect()
+pub(super) fn steps(database: &Database, thread: &str) -> Result<Vec<Step>> {
+    database.all(
+        "SELECT * FROM steps WHERE thread = ? ORDER BY number",
+        params![thread],
+        |row| {
+            Ok(Step {
+                number: row.get("number")?,
+                tool: row.get("tool")?,
+                arguments: row.get("arguments")?,
+                outcome: row.get("outcome")?,
+                exit_code: row.get("exit_code")?,
+                started_ms: row.get("started_ms")?,
+                duration_ms: row.get("duration_ms")?,
+                cost_usd: row.get("cost")?,
+            })
+        },
+    )
 }

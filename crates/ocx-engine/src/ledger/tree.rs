@@ -1,20 +1,24 @@
 //! Sessions, as trees of agents.
 
-use rusqlite::{Connection, OptionalExtension, Row};
-use schemars::JsonSchema;
-use serde::Serialize;
+use std::collections::HashMap;
 
-use super::Warning;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
 use super::handle::Ledger;
 use super::records::{Status, Tokens};
+use super::scope::{Scope, past_prefix};
+use super::sql::{self, Database, Row, Value, params};
+use super::steps::{self, Warning};
 use crate::base::{Error, Result, now_ms};
 
 /// Where nothing shows whether its client lives, an agent this quiet no longer counts as active.
 const IDLE_MS: i64 = 30 * 60_000;
 const MAX_AGENTS_PER_SESSION: usize = 2000;
+const MAX_SESSIONS: usize = 200;
 
 /// A [`Status`] that tells the two ways of being active apart.
-#[derive(Clone, Copy, Debug, Default, JsonSchema, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum AgentState {
     #[default]
@@ -36,7 +40,7 @@ impl std::fmt::Display for AgentState {
 }
 
 /// One thread, with those that it spawned.
-#[derive(Clone, Debug, Default, JsonSchema, Serialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Agent {
     pub thread_id: String,
@@ -48,6 +52,8 @@ pub struct Agent {
     pub task: Option<String>,
     /// `codex`, `claude-code` or `api`.
     pub client: String,
+    /// The member whose agent it is.
+    pub member: Option<String>,
     pub status: Status,
     pub state: AgentState,
     /// What it is doing now.
@@ -96,7 +102,7 @@ impl Agent {
 }
 
 /// The sums over every agent of a session, shown in its tree or not.
-#[derive(Clone, Debug, Default, JsonSchema, Serialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Totals {
     pub agents: usize,
@@ -114,7 +120,7 @@ pub struct Totals {
 }
 
 /// A main agent and all below it.
-#[derive(Clone, Debug, JsonSchema, Serialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema, Serialize)]
 pub struct Session {
     pub id: String,
     pub root: Agent,
@@ -144,44 +150,54 @@ impl Totals {
 impl Ledger {
     pub fn recall_agent(&self, thread: &str) -> Option<Agent> {
         self.recall(|database| {
-            database
-                .prepare_cached("SELECT * FROM agents WHERE thread = ?")?
-                .query_row([thread], |row| read_agent(database, row))
-                .optional()
+            database.one(
+                "SELECT * FROM agents WHERE thread = ?",
+                params![thread],
+                |row| read_agent(row, &self.scope),
+            )
         })
     }
 
     /// The sessions that were last at work, newest first.
     pub fn sessions(&self, limit: usize) -> Result<Vec<Session>> {
+        let limit = limit.min(MAX_SESSIONS);
+        let query = format!(
+            "SELECT session FROM agents WHERE {} ORDER BY updated_ms DESC LIMIT ?",
+            self.scope.condition()
+        );
         self.read(|database| {
-            let mut statement =
-                database.prepare("SELECT session FROM agents ORDER BY updated_ms DESC")?;
-            let mut ids = Vec::new();
-            let mut rows = statement.query([])?;
-            while ids.len() < limit.min(200)
-                && let Some(row) = rows.next()?
-            {
-                ids.extend(Some(row.get::<_, String>(0)?).filter(|id| !ids.contains(id)));
-            }
-            ids.into_iter().map(|id| session(database, id)).collect()
+            // How many agents those sessions have is not known, so more are read until it is enough.
+            let mut agents = limit * 8;
+            let ids = loop {
+                let found = database.column::<String>(&query, params![agents as i64])?;
+                let is_all = found.len() < agents;
+                let ids = indexmap::IndexSet::<_>::from_iter(found);
+                if is_all || ids.len() >= limit {
+                    break ids;
+                }
+                agents *= 8;
+            };
+            ids.into_iter()
+                .take(limit)
+                .map(|id| self.read_session(database, id))
+                .collect()
         })
     }
 
     /// The session with this id, or with the thread whose id this is or begins with.
     pub fn session(&self, id: &str) -> Result<Session> {
+        let own = self.scope.condition();
+        let exact = format!("SELECT session FROM agents WHERE {own} AND session = ? LIMIT 1");
+        let by_start = format!(
+            "SELECT DISTINCT session FROM agents WHERE {own} AND thread >= ? AND thread < ? LIMIT 2"
+        );
         let found: Vec<Session> = self.read(|database| {
-            let query = "SELECT session FROM agents WHERE session = ?1
-                UNION SELECT session FROM agents WHERE thread >= ?1 AND thread < ?1 || char(1114111) LIMIT 20";
-            let mut ids: Vec<String> = database
-                .prepare(query)?
-                .query_map([id], |row| row.get(0))?
-                .collect::<rusqlite::Result<_>>()?;
-            if ids.iter().any(|known| known == id) {
-                ids = vec![id.to_owned()];
+            let mut ids = database.column(&exact, params![self.scope.stored(id)])?;
+            if ids.is_empty() {
+                ids = database.column(&by_start, params![id, past_prefix(id)])?;
             }
             ids.into_iter()
-                .take(2)
-                .map(|id| session(database, id))
+                .map(|id| self.read_session(database, id))
                 .collect()
         })?;
         match <[Session; 1]>::try_from(found) {
@@ -194,21 +210,55 @@ impl Ledger {
             ))),
         }
     }
+
+    /// The agents in this reader's scope that `selection` picks, with their warnings.
+    pub(super) fn read_agents(
+        &self,
+        database: &Database,
+        selection: &str,
+        params: &[Value<'_>],
+    ) -> sql::Result<Vec<Agent>> {
+        let chosen = format!(
+            "FROM agents WHERE {} AND {selection}",
+            self.scope.condition()
+        );
+        let mut warnings = HashMap::<String, Vec<Warning>>::new();
+        let of_chosen = format!(
+            "SELECT * FROM warnings WHERE thread IN (SELECT thread {chosen}) ORDER BY at_ms"
+        );
+        database.each(&of_chosen, params, &mut |row| {
+            warnings
+                .entry(row.get("thread")?)
+                .or_default()
+                .push(steps::warning(&row)?);
+            Ok(())
+        })?;
+        database.all(&format!("SELECT * {chosen}"), params, |row| {
+            let own = warnings.get(&row.get::<String>("thread")?);
+            Ok(Agent {
+                warnings: own.cloned().unwrap_or_default(),
+                ..read_agent(row, &self.scope)?
+            })
+        })
+    }
+
+    /// `id` is as it is stored.
+    pub(super) fn read_session(&self, database: &Database, id: String) -> sql::Result<Session> {
+        let agents = self.read_agents(
+            database,
+            "session = ? ORDER BY started_ms, thread",
+            params![id],
+        )?;
+        Ok(session(self.scope.shown(id), agents))
+    }
 }
 
-fn session(database: &Connection, id: String) -> rusqlite::Result<Session> {
-    let mut statement =
-        database.prepare_cached("SELECT * FROM agents WHERE session = ? ORDER BY started_ms")?;
-    let mut agents = Vec::new();
+fn session(id: String, mut agents: Vec<Agent>) -> Session {
     let mut totals = Totals::default();
-    for agent in statement.query_map([&id], |row| read_agent(database, row))? {
-        let agent = agent?;
-        totals.add(&agent);
-        if agents.len() < MAX_AGENTS_PER_SESSION {
-            agents.push(agent);
-        }
-    }
+    agents.iter().for_each(|agent| totals.add(agent));
+    agents.truncate(MAX_AGENTS_PER_SESSION);
     totals.agents_not_shown = totals.agents - agents.len();
+
     // The main agent's own requests may have gone to another replica, or have been pruned.
     let unseen = Agent {
         thread_id: id.clone(),
@@ -226,7 +276,7 @@ fn session(database: &Connection, id: String) -> rusqlite::Result<Session> {
         .map_or(unseen, |index| agents.remove(index));
     adopt(&mut root, &mut agents, 0);
     root.children.append(&mut agents);
-    Ok(Session { id, root, totals })
+    Session { id, root, totals }
 }
 
 fn adopt(parent: &mut Agent, unplaced: &mut Vec<Agent>, depth: usize) {
@@ -242,57 +292,59 @@ fn adopt(parent: &mut Agent, unplaced: &mut Vec<Agent>, depth: usize) {
 }
 
 /// What was stored at its last request, corrected by what has happened since.
-fn current_status(row: &Row<'_>) -> rusqlite::Result<Status> {
+fn current_status(row: &Row) -> sql::Result<Status> {
     let stored = row.get("status")?;
     if !matches!(stored, Status::Active | Status::Cancelled) {
         return Ok(stored);
     }
     let witness = row
-        .get::<_, Option<String>>("witness")?
+        .get::<Option<String>>("witness")?
         .filter(|path| !path.is_empty());
     let client_lives = witness.map(|path| ocx_codex::files::is_locked(path.as_ref()));
-    let is_quiet = now_ms() - row.get::<_, i64>("updated_ms")? >= IDLE_MS;
+    let is_quiet = now_ms() - row.get::<i64>("updated_ms")? >= IDLE_MS;
     let live = match client_lives {
         Some(false)
-            if stored == Status::Active
-                || row.get_ref("parent")? != rusqlite::types::ValueRef::Null =>
+            if stored == Status::Active || row.get::<Option<String>>("parent")?.is_some() =>
         {
             Status::Abandoned
         }
         None if is_quiet && stored == Status::Active => Status::Idle,
         _ => stored,
     };
-    Ok(match (row.get("halted")?, live) {
+    Ok(match (row.flag("halted")?, live) {
         (true, Status::Active) => Status::Stopping,
         (true, _) => Status::Stopped,
         (false, _) => live,
     })
 }
 
-pub(super) fn read_agent(database: &Connection, row: &Row<'_>) -> rusqlite::Result<Agent> {
+fn read_agent(row: &Row, scope: &Scope) -> sql::Result<Agent> {
     let usage = Tokens::from_row(row)?;
     let role: String = row.get("role")?;
     let updated_ms: i64 = row.get("updated_ms")?;
-    let thread_id: String = row.get("thread")?;
+
     let status = current_status(row)?;
     let state = match status {
-        Status::Active if row.get("waiting")? => AgentState::Waiting,
+        Status::Active if row.flag("waiting")? => AgentState::Waiting,
         Status::Active => AgentState::Working,
         other => AgentState::Other(other),
     };
     let activity = row
-        .get::<_, Option<String>>("activity")?
+        .get::<Option<String>>("activity")?
         .unwrap_or_else(|| "thinking".to_owned());
     Ok(Agent {
-        warnings: super::steps::warnings(database, &thread_id)?,
-        thread_id,
-        session_id: row.get("session")?,
+        warnings: Vec::new(),
+        thread_id: scope.shown(row.get("thread")?),
+        session_id: scope.shown(row.get("session")?),
+        member: row.get("member")?,
         state,
         activity: matches!(status, Status::Active | Status::Stopping).then_some(activity),
-        halted: row.get("halted")?,
-        parent: row.get("parent")?,
+        halted: row.flag("halted")?,
+        parent: row
+            .get::<Option<String>>("parent")?
+            .map(|id| scope.shown(id)),
         name: row
-            .get::<_, Option<String>>("name")?
+            .get::<Option<String>>("name")?
             .unwrap_or_else(|| role.clone()),
         role,
         task: row.get("task")?,

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 
-use super::database::day_of;
+use super::calendar::day_of;
 
 const REPORTED_FOR: Duration = Duration::from_secs(30 * 86_400);
 
@@ -36,11 +36,15 @@ impl Trouble {
 
     /// Leaves the mark for a loss that has none yet.
     pub fn persist(&self) {
-        if self.unmarked.swap(false, Ordering::Relaxed)
-            && std::fs::File::create(&self.mark).is_err()
-        {
+        if self.unmarked.swap(false, Ordering::Relaxed) && self.leave_mark().is_err() {
             self.unmarked.store(true, Ordering::Relaxed);
         }
+    }
+
+    fn leave_mark(&self) -> ocx_codex::Result<()> {
+        let file = ocx_codex::files::open_private(&self.mark)?;
+        let _ = file.set_modified(std::time::SystemTime::now());
+        Ok(())
     }
 
     pub fn describe(&self) -> Option<String> {

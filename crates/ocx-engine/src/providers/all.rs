@@ -14,7 +14,7 @@ pub struct Providers {
     pub health: Health,
     pub discovery: Arc<Discovery>,
     pub(crate) accounts: Arc<Accounts>,
-    pub(crate) http: Arc<Clients>,
+    pub http: Arc<Clients>,
     pub(crate) permits: Permits,
 }
 

@@ -1,5 +1,6 @@
 //! The management API. One table of routes gives both the router and its OpenAPI description.
 
+mod members;
 mod openapi;
 pub mod replies;
 mod routes;

@@ -3,9 +3,9 @@
 use ocx_engine::control::{
     AccountView, ComboView, Finding, ModelView, PresetView, ProviderView, RoleView,
 };
-use ocx_engine::ledger::{Grouping, Request, Session, UsageQuery, UsageRow};
+use ocx_engine::ledger::{Grouping, MemberView, Request, Session, UsageQuery, UsageRow};
 use schemars::JsonSchema;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 /// The services that ocx knows.
 #[derive(JsonSchema, Serialize)]
@@ -38,9 +38,15 @@ pub struct Combos {
 }
 
 /// Newest first.
-#[derive(JsonSchema, Serialize)]
+#[derive(Deserialize, JsonSchema, Serialize)]
 pub struct Sessions {
     pub sessions: Vec<Session>,
+}
+
+/// By name.
+#[derive(Deserialize, JsonSchema, Serialize)]
+pub struct Members {
+    pub members: Vec<MemberView>,
 }
 
 /// The role files.
@@ -50,7 +56,7 @@ pub struct Roles {
 }
 
 /// Newest first.
-#[derive(JsonSchema, Serialize)]
+#[derive(Deserialize, JsonSchema, Serialize)]
 pub struct Requests {
     pub requests: Vec<Request>,
 }
@@ -76,7 +82,7 @@ pub struct Ticket {
 }
 
 /// Tokens and cost over a range of days.
-#[derive(JsonSchema, Serialize)]
+#[derive(Deserialize, JsonSchema, Serialize)]
 pub struct UsageReport {
     pub range: String,
     pub by: Grouping,

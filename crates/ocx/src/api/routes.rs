@@ -14,8 +14,8 @@ use axum::{Json, Router};
 use ocx_engine::control::{
     BrakesPatch, BudgetPatch, ComboPatch, ContextCapPatch, Control, Depth, EffortPatch,
     FallbackPatch, Fingerprints, InjectionPatch, Marked, ModelPatch, NewKey, Nothing,
-    ProviderPatch, Removal, RequestSettingsPatch, RolePatch, RosterPatch, Saved, SettingsPatch,
-    SidecarsPatch, SpawnQuery, SurfacePatch, TeamOrder, Trust,
+    ProviderPatch, Removal, RequestSettingsPatch, RolePatch, RosterPatch, Saved, SessionChoice,
+    SettingsPatch, SidecarsPatch, SpawnQuery, SurfacePatch, TeamOrder, Trust,
 };
 use ocx_engine::home::runtime;
 use ocx_engine::ledger::{RequestFilter, UsageQuery};
@@ -67,12 +67,6 @@ struct KeyOf {
 }
 
 #[derive(Deserialize, JsonSchema)]
-struct SessionChoice {
-    session: Option<String>,
-    limit: Option<usize>,
-}
-
-#[derive(Deserialize, JsonSchema)]
 struct Words {
     id: String,
     text: String,
@@ -98,6 +92,7 @@ pub fn router() -> Router<Arc<App>> {
     delegation(&mut table);
     providers(&mut table);
     agents(&mut table);
+    super::members::routes(&mut table);
     lifecycle(&mut table);
     table
         .into_router()
@@ -359,12 +354,10 @@ fn agents(table: &mut Table) {
         Method::GET,
         "/api/agents",
         "Sessions as trees of agents, newest first",
-        |control, SessionChoice { session, limit }| {
-            let sessions = session.map_or_else(
-                || control.ledger.sessions(limit.unwrap_or(20)),
-                |id| control.ledger.session(&id).map(|one| vec![one]),
-            )?;
-            Ok(Sessions { sessions })
+        |control, choice: SessionChoice| {
+            Ok(Sessions {
+                sessions: control.sessions(&choice)?,
+            })
         },
     );
     table.add(

@@ -3,12 +3,13 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use axum::extract::{FromRequestParts, Path, Query, Request, State};
+use axum::extract::{Extension, FromRequestParts, Path, Query, Request, State};
 use axum::http::{Method, StatusCode};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{MethodFilter, get, on};
 use axum::{Json, Router};
 use ocx_engine::control::{Control, Nothing, Preconditions};
+use ocx_engine::gateway::Principal;
 use ocx_engine::{Error, Result, blocking};
 use schemars::{JsonSchema, SchemaGenerator};
 use serde::Serialize;
@@ -21,6 +22,7 @@ use crate::web::body::read_body;
 use crate::web::refusal::{Refusal, refuse, status_of};
 
 const MAX_BODY_BYTES: usize = 2 << 20;
+const PRECONDITIONS: [&str; 2] = ["ifUnchanged", "ifAbsent"];
 
 /// What an operation takes.
 pub trait Input: DeserializeOwned + JsonSchema + Send + 'static {}
@@ -68,20 +70,19 @@ async fn fields(app: &App, request: Request) -> std::result::Result<Value, Refus
     Ok(fields)
 }
 
-/// A path or a query holds only text, so a field whose schema is an integer is converted first.
+/// A path or a query holds only text, so a field whose schema is an integer or a flag is converted first.
 fn typed<I: Input>(mut fields: Value, from_text: bool) -> Result<I> {
     if from_text {
         let schema = schemars::schema_for!(I).to_value();
         for (name, value) in fields.as_object_mut().into_iter().flatten() {
-            let wants_number = schema["properties"][name]["type"]
-                .to_string()
-                .contains("integer");
-            if let Some(number) = value
+            let kind = schema["properties"][name]["type"].to_string();
+            let is_typed = kind.contains("integer") || kind.contains("boolean");
+            if let Some(parsed) = value
                 .as_str()
-                .and_then(|text| text.parse::<i64>().ok())
-                .filter(|_| wants_number)
+                .filter(|_| is_typed)
+                .and_then(|text| text.parse().ok())
             {
-                *value = number.into();
+                *value = parsed;
             }
         }
     }
@@ -96,21 +97,48 @@ impl Table {
         summary: &str,
         operation: impl Fn(Arc<App>, I) -> F + Clone + Send + Sync + 'static,
     ) {
+        self.route(method, path, summary, move |app, _, input| {
+            operation(app, input)
+        });
+    }
+
+    /// For an operation that depends on who asks.
+    pub fn route<I: Input, O: Output, F: Future<Output = Result<O>> + Send>(
+        &mut self,
+        method: Method,
+        path: &'static str,
+        summary: &str,
+        operation: impl Fn(Arc<App>, Principal, I) -> F + Clone + Send + Sync + 'static,
+    ) {
         let from_text = method == Method::GET;
-        let handler = async move |State(app): Shared, request: Request| -> Response {
+        let handler = async move |State(app): Shared,
+                                  Extension(principal): Extension<Principal>,
+                                  request: Request|
+                    -> Response {
             let fields = match fields(&app, request).await {
                 Ok(fields) => fields,
                 Err((status, message)) => return refuse(path, status, &message),
             };
             let outcome = async {
+                let mut fields = fields;
                 let wanted: Preconditions = typed(fields.clone(), false)?;
+                fields
+                    .as_object_mut()
+                    .into_iter()
+                    .for_each(|own| own.retain(|key, _| !PRECONDITIONS.contains(&key.as_str())));
                 let _turn = match wanted.if_unchanged.len() + wanted.if_absent.len() {
                     0 => None,
+                    // Whether a precondition holds would tell a member what a setting is.
+                    _ if principal.member.is_some() => {
+                        return Err(Error::Invalid(
+                            "a member can send no preconditions".to_owned(),
+                        ));
+                    }
                     _ => Some(app.changing.lock().await),
                 };
                 let control = app.control.clone();
                 blocking(move || control.check_preconditions(&wanted)).await?;
-                operation(app.clone(), typed(fields, from_text)?).await
+                operation(app.clone(), principal, typed(fields, from_text)?).await
             };
             match outcome.await {
                 Ok(reply) => Json(reply).into_response(),
@@ -135,9 +163,17 @@ impl Table {
         summary: &str,
         operation: fn(&Control, I) -> Result<O>,
     ) {
-        self.add_async(method, path, summary, move |app: Arc<App>, input| {
-            blocking(move || operation(&app.control, input))
-        });
+        self.route(
+            method,
+            path,
+            summary,
+            move |app: Arc<App>, principal: Principal, input| {
+                blocking(move || match principal.member_name() {
+                    Some(name) => operation(&app.control.of_member(name), input),
+                    None => operation(&app.control, input),
+                })
+            },
+        );
     }
 
     /// A GET, and a PUT that patches.

@@ -9,8 +9,9 @@ use ocx_engine::control::{
 use ocx_policy::config::{BudgetScope, Effort, MAX_ROSTER};
 use serde_json::{Value, json};
 
-use super::open::{open, open_with_models};
+use super::open::open_with_models;
 use super::output::{Output, fields, plain, say};
+use super::remote::Connection;
 use super::values::{clearable, clearable_switch, switch, usage_error};
 use super::{role, steering, tree, v2};
 
@@ -372,20 +373,34 @@ fn settings_text(view: &Value) -> String {
 }
 
 pub async fn run(args: Args, out: Output) -> Result<i32> {
-    let action = args.action.unwrap_or(Action::Status);
-    let control = if matches!(action, Action::Tree(_) | Action::Steer(_)) {
-        open()?
-    } else {
-        open_with_models().await?
-    };
+    match args.action.unwrap_or(Action::Status) {
+        Action::Tree(args) => tree::tree(args, out).await.map(|()| 0),
+        Action::Steer(action) => steering::run(action, out).await.map(|()| 0),
+        action => configure(action, out).await,
+    }
+}
+
+async fn configure(action: Action, out: Output) -> Result<i32> {
+    let control = open_with_models().await?;
+    let is_in_codex_files = matches!(
+        action,
+        Action::Role(_) | Action::Team(_) | Action::Settings(_) | Action::RequestUserInput { .. }
+    );
+    if let Some(connection) = Connection::read(&control.home.paths)?.filter(|_| !is_in_codex_files)
+    {
+        anyhow::bail!(
+            "this machine is connected to {}, whose admin sets this there. `ocx agent tree`, `show`, `say`, `stop` \
+         and `resume` work from here",
+            connection.url
+        );
+    }
     let (view, text): (Value, fn(&Value) -> String) = match action {
         Action::Status => return status(&control, out).map(|()| 0),
         Action::Sidecar(args) => return super::sidecar::run(&control, args, out).map(|()| 0),
         Action::Role(args) => return role::run(&control, args, out),
         Action::Team(args) => return role::team(&control, args, out).map(|()| 0),
         Action::Explain(args) => return role::explain(&control, args, out).map(|()| 0),
-        Action::Tree(args) => return tree::tree(&control, args, out).await.map(|()| 0),
-        Action::Steer(action) => return steering::run(&control, action, out).await.map(|()| 0),
+        Action::Tree(_) | Action::Steer(_) => unreachable!("these are no settings"),
         Action::Brakes {
             action: Some(Verb::Set(given)),
         } => (

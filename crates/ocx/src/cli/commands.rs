@@ -10,9 +10,10 @@ use ocx_engine::home::paths::{self, Paths};
 use super::launcher::codex;
 use super::open::open;
 use super::output::{self, Output, note};
+use super::remote::Remote;
 use super::{
-    account, agent, combo, config, debug, effort, history, lifecycle, logs, models, provider,
-    records, service, setup, status, v2,
+    account, agent, combo, config, connect, debug, effort, history, ledger, lifecycle, logs,
+    member, models, provider, records, service, setup, status, v2,
 };
 use crate::guard;
 
@@ -105,6 +106,15 @@ enum Command {
     Logs(logs::Args),
     /// Tokens and cost
     Usage(records::Usage),
+    /// The people who share this gateway, with their tokens and limits
+    Member(member::Args),
+    /// Use a team's gateway from this machine; the token is asked for, or read from standard input
+    Connect { url: String },
+    /// Go back to this machine's own providers
+    Disconnect,
+    /// Move the ledger to PostgreSQL
+    #[command(subcommand)]
+    Ledger(ledger::Action),
     /// Capture requests and raw replies, for a bug report
     Debug(debug::Args),
     /// Bring in an opencodex setup, leaving its files alone
@@ -128,6 +138,28 @@ enum Command {
     /// Prints the token for use, for an attached Codex
     #[command(hide = true)]
     Token { home: std::path::PathBuf },
+}
+
+impl Command {
+    fn is_about_own_proxy(&self) -> bool {
+        use Command::{
+            Account, Combo, Config, Doctor, Effort, Ensure, Gui, Init, Provider, Start, V2,
+        };
+        matches!(
+            self,
+            Account(_)
+                | Combo(_)
+                | Config(_)
+                | Doctor { .. }
+                | Effort(_)
+                | Ensure(_)
+                | Gui { .. }
+                | Init(_)
+                | Provider(_)
+                | Start(_)
+                | V2(_)
+        )
+    }
 }
 
 pub fn exit_code(error: &anyhow::Error) -> i32 {
@@ -193,6 +225,9 @@ pub async fn run() -> Result<i32> {
     }
     let cli = Cli::parse();
     let out = Output { json: cli.json };
+    if cli.command.is_about_own_proxy() {
+        connect::warn_of_local_effect(&paths);
+    }
     match cli.command {
         Command::Codex => return codex::run(&[]).await,
         Command::Claude => return super::launcher::claude::run(&[]).await,
@@ -213,7 +248,16 @@ pub async fn run() -> Result<i32> {
             lifecycle::attach(&open()?, Output { json: false }).await?
         }
         Command::Sync(daemon) => lifecycle::sync(daemon, out).await?,
-        Command::Status => status::status(out).await?,
+        Command::Status => match paths
+            .gateway()
+            .exists()
+            .then(|| Remote::find(&open()?))
+            .transpose()?
+            .flatten()
+        {
+            Some(remote) => connect::status(&remote, out).await?,
+            None => status::status(out).await?,
+        },
         Command::Ready { wait, timeout } => {
             status::await_ready(if wait { timeout } else { 0 }).await?;
             output::say("ready");
@@ -228,6 +272,10 @@ pub async fn run() -> Result<i32> {
         Command::Agent(args) => return agent::run(args, out).await,
         Command::Logs(args) => logs::run(args, out).await?,
         Command::Usage(args) => records::usage(args, out).await?,
+        Command::Member(args) => member::run(args, out).await?,
+        Command::Connect { url } => connect::connect(&url, out).await?,
+        Command::Disconnect => connect::disconnect(out)?,
+        Command::Ledger(action) => ledger::run(action, out)?,
         Command::Debug(args) => debug::run(args, out).await?,
         Command::Import(args) => setup::import(args, out)?,
         Command::Service { action, home } => {

@@ -2,12 +2,11 @@
 
 use anyhow::Result;
 use clap::Subcommand;
-use ocx_engine::ledger::{Ledger, Outcome, Request, RequestFilter};
+use ocx_engine::ledger::{Outcome, Request, RequestFilter};
 use serde_json::json;
 
-use super::open::open;
 use super::output::{Output, say, table};
-use super::records::{REFRESH, catch_up};
+use super::source::{REFRESH, Source};
 use crate::format::{self, or_dash};
 
 /// The arguments of `ocx logs`.
@@ -36,6 +35,9 @@ pub struct Args {
     /// Only this role's requests
     #[arg(long)]
     role: Option<String>,
+    /// Only this member's requests
+    #[arg(long)]
+    member: Option<String>,
     /// Only requests whose error holds these words
     #[arg(long)]
     error: Option<String>,
@@ -94,6 +96,7 @@ fn explanation(request: &Request) -> String {
         ),
         ("id", or_dash(&request.request_id).to_owned()),
         ("thread", or_dash(&request.thread_id).to_owned()),
+        ("member", or_dash(&request.member).to_owned()),
         (
             "requested",
             format!(
@@ -151,7 +154,7 @@ fn explanation(request: &Request) -> String {
 }
 
 /// Prints each request once, when it has ended.
-async fn follow(ledger: &Ledger, mut filter: RequestFilter, out: Output) -> Result<()> {
+async fn follow(source: &Source, mut filter: RequestFilter, out: Output) -> Result<()> {
     let print = |request: &Request| {
         say(if out.json {
             json!(request).to_string()
@@ -168,16 +171,17 @@ async fn follow(ledger: &Ledger, mut filter: RequestFilter, out: Output) -> Resu
             limit: Some(u32::MAX),
             ..RequestFilter::default()
         };
-        let new = ledger.requests(&unfiltered)?;
+        let new = source.requests(&unfiltered).await?;
         let (running, ended): (Vec<_>, Vec<_>) = new
             .iter()
             .partition(|request| request.outcome == Outcome::Running);
         let mut to_print: Vec<i64> = ended.iter().map(|request| request.id).collect();
-        to_print.extend(open.extract_if(.., |id| {
-            !ledger
-                .request(*id)
-                .is_ok_and(|request| request.outcome == Outcome::Running)
-        }));
+        for id in std::mem::take(&mut open) {
+            match source.request(&id.to_string()).await {
+                Ok(request) if request.outcome == Outcome::Running => open.push(id),
+                _ => to_print.push(id),
+            }
+        }
         open.extend(running.iter().map(|request| request.id));
         if next.is_some() {
             filter.from = to_print.iter().min().copied();
@@ -188,8 +192,9 @@ async fn follow(ledger: &Ledger, mut filter: RequestFilter, out: Output) -> Resu
             let is_due = |request: &&Request| {
                 to_print.contains(&request.id) || next.is_none() && request.id < oldest_new
             };
-            ledger
-                .requests(&filter)?
+            source
+                .requests(&filter)
+                .await?
                 .iter()
                 .rev()
                 .filter(is_due)
@@ -201,10 +206,9 @@ async fn follow(ledger: &Ledger, mut filter: RequestFilter, out: Output) -> Resu
 }
 
 pub async fn run(args: Args, out: Output) -> Result<()> {
-    let control = open()?;
-    catch_up(&control).await;
+    let source = Source::open().await?;
     if let Some(Action::Explain { id }) = &args.action {
-        let request = control.ledger.find_request(id)?;
+        let request = source.request(id).await?;
         out.show(&request, || explanation(&request));
         return Ok(());
     }
@@ -214,6 +218,7 @@ pub async fn run(args: Args, out: Output) -> Result<()> {
         outcome: args.outcome,
         session: args.session,
         role: args.role,
+        member: args.member,
         error: args.error,
         since: args.since,
         until: args.until,
@@ -221,9 +226,9 @@ pub async fn run(args: Args, out: Output) -> Result<()> {
         ..RequestFilter::default()
     };
     if args.follow {
-        return follow(&control.ledger, filter, out).await;
+        return follow(&source, filter, out).await;
     }
-    let requests = control.ledger.requests(&filter)?;
+    let requests = source.requests(&filter).await?;
     let lines: Vec<_> = requests.iter().rev().map(log_line).collect();
     out.show(&json!({"requests": requests}), || {
         if lines.is_empty() {

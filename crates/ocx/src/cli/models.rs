@@ -8,10 +8,14 @@ use ocx_policy::config::{Price, ToolProfile};
 use ocx_policy::snapshot::Visibility;
 use serde_json::json;
 
+use super::connect;
 use super::open::open_with_providers;
 use super::output::{Output, fields, table};
+use super::remote::Remote;
+use super::source::Source;
 use super::values::{clearable, switch};
 use crate::format;
+use ocx_engine::home::paths::Paths;
 
 /// The arguments of `ocx models`.
 #[derive(clap::Args)]
@@ -197,6 +201,12 @@ fn context(control: &Control, action: Context, out: Output) -> Result<()> {
 }
 
 pub async fn run(args: Args, out: Output) -> Result<()> {
+    match (Remote::find(&super::open::open()?)?, &args.action) {
+        (Some(remote), None | Some(Action::List { .. })) => {
+            return connect::models(&remote, out).await;
+        }
+        _ => connect::warn_of_local_effect(&Paths::from_env()?),
+    }
     let control = open_with_providers().await?;
     let (verb, patch) = match args.action.unwrap_or(Action::List {
         provider: None,
@@ -285,7 +295,7 @@ pub async fn run(args: Args, out: Output) -> Result<()> {
             },
         ),
     };
-    super::records::catch_up(&control).await;
+    Source::Local(control.clone()).catch_up().await;
     out.reply(
         &control.set_model(&patch, verb == "Added")?,
         format!("{verb} {}.", patch.id),

@@ -48,7 +48,7 @@ pub async fn test(
         control.test_provider(name, model, depth),
     )
     .await?;
-    control.ledger.flush();
+    control.ledger.close();
     out.show(&probe, || {
         let keys: String = probe
             .keys

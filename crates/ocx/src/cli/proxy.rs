@@ -63,17 +63,10 @@ impl Proxy {
             .with_context(|| format!("the proxy (pid {}) does not answer", self.running.pid))?;
         let status = response.status().as_u16();
         let text = response.text().await?;
-        let cause = || {
-            serde_json::from_str::<Value>(&text)
-                .ok()
-                .and_then(|body| body["error"].as_str().map(str::to_owned))
-                .unwrap_or(text.clone())
-        };
-        match status {
-            200 => Ok(text),
-            404 => Err(Error::NotFound(cause()).into()),
-            409 => Err(Error::Conflict(cause()).into()),
-            _ => Err(anyhow!(cause())),
+        if status == 200 {
+            Ok(text)
+        } else {
+            Err(refusal(status, &text))
         }
     }
 
@@ -106,6 +99,21 @@ impl Proxy {
             "the proxy did not become ready; see {}",
             paths.log().display()
         )
+    }
+}
+
+/// A route's error, with the exit code that the same one has here.
+pub fn refusal(status: u16, body: &str) -> anyhow::Error {
+    let error = serde_json::from_str::<Value>(body).unwrap_or_default()["error"].take();
+    let cause = error
+        .as_str()
+        .or(error["message"].as_str())
+        .unwrap_or(body)
+        .to_owned();
+    match status {
+        404 => Error::NotFound(cause).into(),
+        409 => Error::Conflict(cause).into(),
+        _ => anyhow!(cause),
     }
 }
 

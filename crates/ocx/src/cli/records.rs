@@ -1,19 +1,12 @@
-//! `ocx usage`, and what every command that reads the ledger needs.
-
-use std::time::Duration;
+//! `ocx usage`.
 
 use anyhow::Result;
-use ocx_engine::control::Control;
 use ocx_engine::ledger::{UsageQuery, UsageRow};
 use serde_json::json;
 
-use super::open::open;
-use super::output::{Output, note, table};
-use super::proxy;
-use crate::api::replies::UsageReport;
+use super::output::{Output, table};
+use super::source::Source;
 use crate::format::{self};
-
-pub const REFRESH: Duration = Duration::from_millis(500);
 
 /// The arguments of `ocx usage`.
 #[derive(clap::Args)]
@@ -22,32 +15,20 @@ pub struct Usage {
     /// today, all, or a number of days
     #[arg(long, default_value = "7d")]
     range: String,
-    #[arg(long, default_value = "model", value_parser = ["model", "provider", "role", "day"])]
+    #[arg(long, default_value = "model", value_parser = ["model", "provider", "role", "day", "member"])]
     by: String,
     /// What puts a row first
     #[arg(long, default_value = "tokens", value_parser = ["tokens", "cost"])]
     sort: String,
 }
 
-/// Has the running proxy write out its ledger first.
-pub async fn catch_up(control: &Control) {
-    if ocx_engine::home::runtime::is_claimed(&control.home.paths) {
-        proxy::status(control)
-            .await
-            .ledger_error
-            .inspect(|error| note(format!("warning: {error}")));
-    }
-}
-
 pub async fn usage(args: Usage, out: Output) -> Result<()> {
-    let control = open()?;
-    catch_up(&control).await;
     let query = UsageQuery {
         range: Some(args.range),
         sort: serde_json::from_value(json!(args.sort))?,
         by: serde_json::from_value(json!(args.by))?,
     };
-    let rows = control.ledger.usage(&query)?;
+
     let line = |row: &UsageRow| {
         let counts = [
             row.requests,
@@ -70,7 +51,7 @@ pub async fn usage(args: Usage, out: Output) -> Result<()> {
         "OUTPUT",
         "COST",
     ];
-    let report = UsageReport::new(query, rows);
+    let report = Source::open().await?.usage(query).await?;
     out.show(&report, || {
         table(
             &header,

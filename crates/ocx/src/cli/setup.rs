@@ -226,7 +226,7 @@ async fn findings(live: bool) -> Result<Vec<Finding>> {
             fix,
         });
     }
-    control.ledger.flush();
+    control.ledger.close();
     Ok(findings)
 }
 

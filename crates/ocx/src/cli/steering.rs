@@ -1,12 +1,13 @@
 //! `ocx agent show`, `say`, `stop` and `resume`.
 
 use anyhow::Result;
+use axum::http::Method;
 use ocx_engine::control::Control;
 use ocx_engine::ledger::{AgentDetail, Step, StepOutcome};
-use serde_json::json;
+use serde_json::{Value, json};
 
-use super::output::{Output, clipped, note, say, terminal_width};
-use super::records::{REFRESH, catch_up};
+use super::output::{Output, clipped, note, plain, say, terminal_width};
+use super::source::{REFRESH, Source};
 use crate::format::{self, or_dash};
 
 /// The commands that are about one agent.
@@ -136,15 +137,15 @@ fn ending(detail: &AgentDetail) -> Vec<String> {
 }
 
 /// Prints each line once. With JSON, it prints the whole agent whenever that has changed.
-async fn follow(control: &Control, mut detail: AgentDetail, out: Output) -> Result<()> {
+async fn follow(source: &Source, mut detail: AgentDetail, out: Output) -> Result<()> {
     let mut printed = std::collections::HashSet::new();
     let mut last_json = String::new();
     loop {
         // Its client may have exited before the proxy has written the last records.
         if detail.agent.status == ocx_engine::ledger::Status::Abandoned {
-            catch_up(control).await;
+            source.catch_up().await;
             tokio::time::sleep(REFRESH).await;
-            detail = control.ledger.agent_detail(&detail.agent.thread_id)?;
+            detail = source.agent(&detail.agent.thread_id).await?;
         }
         let has_ended = !detail.agent.is_active();
         if out.json {
@@ -179,32 +180,33 @@ async fn follow(control: &Control, mut detail: AgentDetail, out: Output) -> Resu
             return Ok(());
         }
         tokio::time::sleep(REFRESH).await;
-        detail = control.ledger.agent_detail(&detail.agent.thread_id)?;
+        detail = source.agent(&detail.agent.thread_id).await?;
     }
 }
 
 /// The note of such a reply is all that there is to say.
-fn report<T: serde::Serialize>(reply: &ocx_engine::control::Saved<T>, out: Output) {
-    out.show(reply, || reply.note.clone().unwrap_or_default());
-    reply
-        .warnings
-        .iter()
-        .filter(|_| !out.json)
-        .for_each(|warning| note(format!("warning: {warning}")));
+fn report(reply: &Value, out: Output) {
+    out.show(reply, || plain(&reply["note"]));
+    let warnings = reply["warnings"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .filter(|_| !out.json);
+    warnings.for_each(|warning| note(format!("warning: {}", plain(warning))));
 }
 
-pub async fn run(control: &Control, action: Action, out: Output) -> Result<()> {
-    catch_up(control).await;
+pub async fn run(action: Action, out: Output) -> Result<()> {
+    let source = Source::open().await?;
     match action {
         Action::Show {
             agent,
             follow: true,
-        } => follow(control, control.ledger.agent_detail(&agent)?, out).await?,
+        } => follow(&source, source.agent(&agent).await?, out).await?,
         Action::Show {
             agent,
             follow: false,
         } => {
-            let detail = control.ledger.agent_detail(&agent)?;
+            let detail = source.agent(&agent).await?;
             let lines = heading(&detail)
                 .into_iter()
                 .chain(detail.steps.iter().map(step_line))
@@ -212,19 +214,65 @@ pub async fn run(control: &Control, action: Action, out: Output) -> Result<()> {
                 .chain(ending(&detail));
             out.show(&detail, || lines.collect::<Vec<_>>().join("\n"));
         }
-        Action::Say { agent, text } => report(&control.say_to_agent(&agent, &text.join(" "))?, out),
+        Action::Say { agent, text } => {
+            let text = text.join(" ");
+            let say = |control: &Control| control.say_to_agent(&agent, &text);
+            report(
+                &source
+                    .act(
+                        say,
+                        Method::POST,
+                        &["agents", &agent, "say"],
+                        json!({"text": text}),
+                    )
+                    .await?,
+                out,
+            );
+        }
         Action::Stop {
             agent: Some(agent),
             all: false,
-        } => report(&control.stop_agent(&agent)?, out),
-        Action::Stop { agent, .. } => {
-            let session = agent
-                .map(|agent| control.ledger.find_agent(&agent))
-                .transpose()?
-                .map(|agent| agent.session_id);
-            report(&control.stop_all(session.as_deref())?, out);
+        } => {
+            let stop = |control: &Control| control.stop_agent(&agent);
+            report(
+                &source
+                    .act(stop, Method::POST, &["agents", &agent, "stop"], json!({}))
+                    .await?,
+                out,
+            );
         }
-        Action::Resume { agent } => report(&control.resume_agent(&agent)?, out),
+        Action::Stop { agent, .. } => {
+            let session = match agent {
+                Some(agent) => Some(source.agent(&agent).await?.agent.session_id),
+                None => None,
+            };
+            let stop = |control: &Control| control.stop_all(session.as_deref());
+            report(
+                &source
+                    .act(
+                        stop,
+                        Method::POST,
+                        &["agents", "stop-all"],
+                        json!({"session": session}),
+                    )
+                    .await?,
+                out,
+            );
+        }
+        Action::Resume { agent } => {
+            let resume = |control: &Control| control.resume_agent(&agent);
+            report(
+                &source
+                    .act(
+                        resume,
+                        Method::POST,
+                        &["agents", &agent, "resume"],
+                        json!({}),
+                    )
+                    .await?,
+                out,
+            );
+        }
     }
     Ok(())
 }

@@ -3,12 +3,12 @@
 use std::io::IsTerminal;
 
 use anyhow::Result;
-use ocx_engine::control::Control;
+use ocx_engine::control::SessionChoice;
 use ocx_engine::ledger::{Agent, Session};
 use serde_json::json;
 
 use super::output::{Output, clipped, raw, say, table, terminal_width, wrapped};
-use super::records::{REFRESH, catch_up};
+use super::source::{REFRESH, Source};
 use crate::format::{self, or_dash};
 
 const COLUMNS: [&str; 10] = [
@@ -92,7 +92,9 @@ impl Branch<'_> {
             .is_none()
             .then(|| agent.client.clone())
             .filter(|client| !matches!(client.as_str(), "codex" | ""));
+        let member = agent.member.clone().filter(|_| agent.parent.is_none());
         let brief = [
+            ("member", &member),
             ("client", &client),
             ("task", &agent.task),
             ("now", &agent.activity),
@@ -179,15 +181,16 @@ fn fitted_table(mut rows: Vec<Vec<String>>, width: usize) -> String {
     table(&header, rows)
 }
 
-pub async fn tree(control: &Control, args: Tree, out: Output) -> Result<()> {
-    catch_up(control).await;
+pub async fn tree(args: Tree, out: Output) -> Result<()> {
+    let source = Source::open().await?;
+    let choice = SessionChoice {
+        session: args.session,
+        latest: !out.json,
+        ..SessionChoice::default()
+    };
     let mut shown = String::new();
     loop {
-        let sessions = match &args.session {
-            Some(id) => vec![control.ledger.session(id)?],
-            None if out.json => control.ledger.sessions(20)?,
-            None => Vec::from_iter(control.ledger.latest_session()?),
-        };
+        let sessions = source.sessions(&choice).await?;
         let drawn = || {
             sessions.first().map_or(
                 "No agent has run yet. Start one with `ocx codex`.".to_owned(),

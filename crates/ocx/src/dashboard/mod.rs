@@ -4,6 +4,7 @@
 mod agent;
 mod agents;
 mod chart;
+mod members;
 mod models;
 mod overview;
 mod providers;

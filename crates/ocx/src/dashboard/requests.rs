@@ -56,6 +56,7 @@ fn query(filter: &RequestFilter, key: &str, id: i64) -> String {
         ("kind", &filter.kind),
         ("outcome", &filter.outcome),
         ("role", &filter.role),
+        ("member", &filter.member),
         ("error", &filter.error),
         ("since", &filter.since),
         ("until", &filter.until),

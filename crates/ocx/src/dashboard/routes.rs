@@ -104,6 +104,10 @@ pub fn router() -> Router<Arc<App>> {
             page(|control, _: IgnoredAny| subagents::render(control)),
         )
         .route("/requests", page(requests::render))
+        .route(
+            "/members",
+            page(|control, _: IgnoredAny| super::members::render(control)),
+        )
         .route("/usage", page(usage::render))
         .route("/guide", page(|_, _: IgnoredAny| guide()));
     ASSETS

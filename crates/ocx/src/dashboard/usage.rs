@@ -34,7 +34,7 @@ struct Usage<'a> {
     sort: &'static str,
     has_earlier_days: bool,
     days: Chart,
-    breakdowns: [(&'static str, Chart); 3],
+    breakdowns: Vec<(&'static str, Chart)>,
 }
 
 impl Chart {
@@ -96,6 +96,14 @@ pub fn render(control: &Control, Choice { range, sort }: Choice) -> Result<Strin
                 ..UsageRow::default()
             })
     };
+    let mut breakdowns = vec![
+        ("Model", breakdown(Grouping::Model)?),
+        ("Provider", breakdown(Grouping::Provider)?),
+        ("Role", breakdown(Grouping::Role)?),
+    ];
+    if !control.members()?.is_empty() {
+        breakdowns.insert(0, ("Member", breakdown(Grouping::Member)?));
+    }
     super::view::html(&Usage {
         range: query.range.as_deref().unwrap_or("7d"),
         total: UsageRow::total(&used),
@@ -113,10 +121,6 @@ pub fn render(control: &Control, Choice { range, sort }: Choice) -> Result<Strin
                 .map(day)
                 .collect(),
         ),
-        breakdowns: [
-            ("Model", breakdown(Grouping::Model)?),
-            ("Provider", breakdown(Grouping::Provider)?),
-            ("Role", breakdown(Grouping::Role)?),
-        ],
+        breakdowns,
     })
 }

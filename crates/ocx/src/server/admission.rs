@@ -1,29 +1,48 @@
 //! Who may use the proxy: no web page, no other user of this machine, and from elsewhere only with
 //! a token.
 
+use std::sync::Arc;
+
 use axum::extract::{Extension, Request, State};
 use axum::http::header::{AUTHORIZATION, CONTENT_TYPE, COOKIE, HOST, ORIGIN};
 use axum::http::{HeaderMap, HeaderName, Method, StatusCode};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use ocx_codex::wiring::TOKEN_HEADER;
+use ocx_engine::gateway::Principal;
 use ocx_engine::home::runtime::Token;
+use ocx_engine::ledger::{Member, TOKEN_PREFIX, token_hash};
 use ocx_policy::provider::{is_loopback, parse_url};
 
 use super::peer::{Owner, Peer};
-use crate::access::{SESSION_COOKIE, equal};
+use crate::access::{NO_MEMBER, SESSION_COOKIE, equal};
 use crate::app::{App, Shared};
 use crate::web::refusal::refuse;
 
-const NO_DESCRIPTORS: &str = "ocx has run out of file descriptors. Run fewer agents at once, or \
-                              raise the limit (`ulimit -n`) and restart ocx.";
+const NO_DESCRIPTORS: &str = "ocx has run out of file descriptors. Run fewer agents at once, or raise the limit \
+                              (`ulimit -n`) and restart ocx.";
+const TOKEN_HEADERS: [&str; 2] = [TOKEN_HEADER, "x-api-key"];
+/// All that a member may call, with what lies below each. OpenAI's side routes are not among them, since
+/// those are not recorded.
+const MEMBERS_ROUTES: [&str; 8] = [
+    "/v1/responses",
+    "/v1/messages",
+    "/v1/chat/completions",
+    "/v1/models",
+    "/api/me",
+    "/api/agents",
+    "/api/logs",
+    "/api/usage",
+];
+
+type Refused = (StatusCode, &'static str);
 
 impl App {
     /// The best token that a request holds. Ours is removed from `Authorization`, which may be
     /// forwarded.
     fn take_token(&self, headers: &mut HeaderMap) -> Option<Token> {
         let as_bearer = bearer(headers).and_then(|token| self.access.rank(token));
-        let in_header = [TOKEN_HEADER, "x-api-key"].into_iter().find_map(|name| {
+        let in_header = TOKEN_HEADERS.into_iter().find_map(|name| {
             self.access
                 .rank(text(headers, HeaderName::from_static(name))?)
         });
@@ -91,20 +110,73 @@ fn is_foreign(headers: &HeaderMap, exposed: bool) -> bool {
     foreign_origin || embedded || !exposed && !is_loopback(&host)
 }
 
-fn check(app: &App, peer: Peer, request: &mut Request) -> Result<(), (StatusCode, &'static str)> {
+fn is_open(path: &str) -> bool {
+    matches!(path, "/healthz" | "/readyz" | "/api/session") || path.starts_with("/assets/")
+}
+
+/// The member whose token a request holds. Such a token counts, or fails, even where none is needed.
+fn find_member(app: &App, request: &mut Request) -> Result<Option<Arc<Member>>, Refused> {
+    let headers = request.headers();
+    let named = TOKEN_HEADERS
+        .into_iter()
+        .filter_map(|name| text(headers, HeaderName::from_static(name)));
+    let token = named
+        .chain(bearer(headers))
+        .map(str::trim)
+        .find(|token| token.starts_with(TOKEN_PREFIX));
+    let path = request.uri().path();
+    let Some(token) = token.filter(|_| !is_open(path)) else {
+        return Ok(None);
+    };
+    let gateway = &app.control.gateway;
+    if !gateway.knows_members() {
+        return Err((
+            StatusCode::SERVICE_UNAVAILABLE,
+            "This replica has not yet reached its database, so it knows no members. Try again shortly.",
+        ));
+    }
+    let member = gateway
+        .member(&token_hash(token))
+        .ok_or((StatusCode::UNAUTHORIZED, NO_MEMBER))?;
+    let is_below = |route: &&str| {
+        path.strip_prefix(route)
+            .is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+    };
+    if !MEMBERS_ROUTES.iter().any(is_below) {
+        return Err((
+            StatusCode::FORBIDDEN,
+            "This route is not for members. It needs the admin token.",
+        ));
+    }
+    // A member uses the gateway's providers. Neither this token nor a login of theirs goes any further.
+    request.headers_mut().remove(AUTHORIZATION);
+    Ok(Some(member))
+}
+
+fn check(app: &App, peer: Peer, request: &mut Request) -> Result<Principal, Refused> {
     if is_foreign(request.headers(), app.access.exposed) {
         return Err((
             StatusCode::FORBIDDEN,
             "This request comes from a foreign Origin or Host.",
         ));
     }
+    let member = find_member(app, request)?;
+    if member.is_none() {
+        check_token(app, peer, request)?;
+    }
+    check_content_type(request)?;
+    Ok(Principal {
+        local: peer.local && member.is_none(),
+        member,
+    })
+}
+
+fn check_token(app: &App, peer: Peer, request: &mut Request) -> Result<(), Refused> {
     let token = app.take_token(request.headers_mut());
     let path = request.uri().path();
     let headers = request.headers();
     let for_use = path.starts_with("/v1/");
-    let open =
-        matches!(path, "/healthz" | "/readyz" | "/api/session") || path.starts_with("/assets/");
-    if !open && token != Some(Token::Admin) && !(for_use && token.is_some()) {
+    if !is_open(path) && token != Some(Token::Admin) && !(for_use && token.is_some()) {
         match peer.owner {
             _ if app.access.exposed => {}
             Owner::Ours => {}
@@ -126,14 +198,18 @@ fn check(app: &App, peer: Peer, request: &mut Request) -> Result<(), (StatusCode
             return Err((StatusCode::UNAUTHORIZED, needed));
         }
     }
-    // A page can post a form or plain text without asking first, but not JSON.
-    let kind = text(headers, CONTENT_TYPE)
+    Ok(())
+}
+
+/// A page can post a form or plain text without asking first, but not JSON.
+fn check_content_type(request: &Request) -> Result<(), Refused> {
+    let kind = text(request.headers(), CONTENT_TYPE)
         .unwrap_or_default()
         .split(';')
         .next()
         .unwrap_or_default()
         .trim();
-    let upload = path.starts_with("/v1/images/") && kind == "multipart/form-data";
+    let upload = request.uri().path().starts_with("/v1/images/") && kind == "multipart/form-data";
     if matches!(
         *request.method(),
         Method::POST | Method::PUT | Method::PATCH
@@ -154,8 +230,12 @@ pub async fn admit(
     mut request: Request,
     next: Next,
 ) -> Response {
-    let Err((status, message)) = check(&app, peer, &mut request) else {
-        return next.run(request).await;
+    let (status, message) = match check(&app, peer, &mut request) {
+        Ok(principal) => {
+            request.extensions_mut().insert(principal);
+            return next.run(request).await;
+        }
+        Err(refused) => refused,
     };
     let wants_page = text(request.headers(), axum::http::header::ACCEPT)
         .is_some_and(|accepted| accepted.contains("text/html"));

@@ -87,7 +87,7 @@ pub async fn run(control: Control, options: Options) -> Result<()> {
             .parse()
             .with_context(|| format!("`{host}` is not an IP address"))?,
     };
-    let access = Access::new(host, control.home.paths.clone())?;
+    let access = Access::new(host, control.home.paths.clone(), control.ledger.is_shared())?;
     let port = options.port.unwrap_or(state.config().port());
     let is_for_one_run = options.purpose == Purpose::OneRun;
     let claim = if is_for_one_run {
@@ -161,6 +161,7 @@ pub async fn run(control: Control, options: Options) -> Result<()> {
         started: Instant::now(),
     });
     let mut signals = Signals::new()?;
+    app.control.gateway.start_serving();
     claim
         .as_ref()
         .map(|claim| claim.announce(&app.control.home.paths, &running))
@@ -216,7 +217,7 @@ pub async fn run(control: Control, options: Options) -> Result<()> {
         (idle(&app).await, server.await)
     })
     .await;
-    app.control.ledger.flush();
+    app.control.gateway.close();
     drop((claim, last_user));
     outcome
 }

@@ -3,12 +3,14 @@
 
 use std::time::Duration;
 
-use axum::extract::{Query, State};
+use axum::extract::{Extension, Query, State};
 use axum::http::header::{AUTHORIZATION, CONTENT_TYPE, ETAG, IF_NONE_MATCH};
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
+use ocx_engine::gateway::Principal;
 use ocx_engine::providers::Freshness;
 use ocx_policy::offer::Offer;
+use ocx_wire::json::Object;
 use serde::Deserialize;
 
 use crate::app::Shared;
@@ -30,8 +32,25 @@ pub struct Wanted {
     mcp: bool,
 }
 
+/// Leaves out of a list's rows the models that a member may not use.
+fn only_allowed(principal: &Principal, list: String) -> String {
+    let Some(mut document) = principal.member.as_ref().and_then(|_| Object::parse(&list)) else {
+        return list;
+    };
+    for (key, name) in [("models", "slug"), ("data", "id")] {
+        if document.get(key).is_some() {
+            let mut rows = document.objects(key);
+            rows.retain(|row| row.str(name).is_some_and(|model| principal.may_use(&model)));
+            let rows: Vec<_> = rows.into_iter().map(Object::into_owned).collect();
+            document.set(key, rows);
+        }
+    }
+    document.encoded()
+}
+
 pub async fn list(
     State(app): Shared,
+    Extension(principal): Extension<Principal>,
     Query(wanted): Query<Wanted>,
     headers: HeaderMap,
 ) -> Response {
@@ -53,18 +72,21 @@ pub async fn list(
     );
     let state = ocx_engine::offload(true, || control.reload());
     if headers.contains_key("anthropic-version") {
+        let list = ocx_policy::catalog::anthropic_models(&Offer {
+            snapshot: &state.snapshot,
+            signed_in: false,
+        });
         return (
             [(CONTENT_TYPE, "application/json")],
-            ocx_policy::catalog::anthropic_models(&Offer {
-                snapshot: &state.snapshot,
-                signed_in: false,
-            })
-            .encoded(),
+            only_allowed(&principal, list.encoded()),
         )
             .into_response();
     }
     let brings_login = version.is_some() && headers.contains_key(AUTHORIZATION);
-    if headers.contains_key("chatgpt-account-id") && state.snapshot.known.natives.is_empty() {
+    if principal.member.is_none()
+        && headers.contains_key("chatgpt-account-id")
+        && state.snapshot.known.natives.is_empty()
+    {
         // Codex then keeps its bundled list, which is better than ours without its own models.
         return refuse(
             "/v1",
@@ -73,17 +95,20 @@ pub async fn list(
         );
     }
     let etag = control.providers.discovery.catalog_etag(&state);
-    if headers
-        .get(IF_NONE_MATCH)
-        .is_some_and(|known| *known == etag)
+    // A member's list also changes with their limits.
+    if principal.member.is_none()
+        && headers
+            .get(IF_NONE_MATCH)
+            .is_some_and(|known| *known == etag)
     {
         return (StatusCode::NOT_MODIFIED, [(ETAG, etag)]).into_response();
     }
     let offer = Offer {
         snapshot: &state.snapshot,
-        signed_in: wanted
-            .native
-            .unwrap_or(brings_login || state.offer().signed_in),
+        signed_in: principal.member.is_none()
+            && wanted
+                .native
+                .unwrap_or(brings_login || state.offer().signed_in),
     };
     let also: Vec<_> = wanted
         .include
@@ -93,13 +118,16 @@ pub async fn list(
         .collect();
     (
         [(ETAG, etag), (CONTENT_TYPE, "application/json".to_owned())],
-        control.catalog(
-            &offer,
-            &ocx_policy::catalog::Needs {
-                also,
-                has_mcp: wanted.mcp,
-            },
-            version.is_none(),
+        only_allowed(
+            &principal,
+            control.catalog(
+                &offer,
+                &ocx_policy::catalog::Needs {
+                    also,
+                    has_mcp: wanted.mcp,
+                },
+                version.is_none(),
+            ),
         ),
     )
         .into_response()
@@ -108,6 +136,7 @@ pub async fn list(
 /// One row of the list that this caller would get.
 pub async fn one(
     State(app): Shared,
+    Extension(principal): Extension<Principal>,
     axum::extract::Path(id): axum::extract::Path<String>,
     headers: HeaderMap,
 ) -> Response {
@@ -120,10 +149,10 @@ pub async fn one(
     } else {
         ("/v1", ocx_policy::catalog::openai_models(&state.offer()))
     };
-    match rows
-        .iter()
-        .find(|row| row.str("id").is_some_and(|own| own == id))
-    {
+    match rows.iter().find(|row| {
+        row.str("id")
+            .is_some_and(|own| own == id && principal.may_use(&id))
+    }) {
         Some(row) => ([(CONTENT_TYPE, "application/json")], row.encoded()).into_response(),
         None => refuse(path, StatusCode::NOT_FOUND, "No listed model has this id."),
     }

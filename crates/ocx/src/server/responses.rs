@@ -1,17 +1,18 @@
 //! The model routes over HTTP.
 
 use std::convert::Infallible;
+use std::sync::Arc;
 
 use axum::body::Body;
-use axum::extract::{Extension, Path, State};
-use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE};
-use axum::http::{HeaderMap, StatusCode};
+use axum::extract::{Path, Request, State};
+use axum::http::StatusCode;
+use axum::http::header::{AUTHORIZATION, CACHE_CONTROL, CONTENT_TYPE};
 use axum::response::{IntoResponse, Response};
+use axum::routing::{MethodRouter, post};
 use futures_util::StreamExt;
 use ocx_engine::gateway::{Answer, Collected, Incoming, Rejection};
 use ocx_wire::protocol::Protocol;
 
-use super::peer::Peer;
 use crate::app::{App, Shared};
 use crate::web::body;
 use crate::web::refusal::refuse;
@@ -24,82 +25,34 @@ fn rejected(rejection: Rejection) -> Response {
     (rejection.status, JSON, rejection.headers, rejection.body).into_response()
 }
 
-async fn read(app: &App, headers: HeaderMap, body: Body, peer: Peer) -> Result<Incoming, Response> {
-    body::incoming(&app.room, headers, body, peer.local)
-        .await
-        .map_err(|(status, message)| refuse("/v1", status, &message))
+async fn read(app: &App, protocol: Protocol, request: Request) -> Result<Incoming, Response> {
+    let (mut parts, body) = request.into_parts();
+    // A Messages client's own key is for Anthropic or for nobody, and must reach no provider.
+    if protocol == Protocol::Messages {
+        parts.headers.remove(AUTHORIZATION);
+    }
+    let principal = parts.extensions.remove().unwrap_or_default();
+    let incoming = body::incoming(&app.room, protocol, principal, parts.headers, body).await;
+    incoming.map_err(|(status, message)| refuse(parts.uri.path(), status, &message))
 }
 
-pub async fn create(
-    State(app): Shared,
-    Extension(peer): Extension<Peer>,
-    headers: HeaderMap,
-    body: Body,
-) -> Result<Response, Response> {
-    respond(&app, read(&app, headers, body, peer).await?).await
-}
-
-/// A Messages client's own key is for Anthropic or for nobody, and must reach no provider.
-async fn read_messages(
-    app: &App,
-    mut headers: HeaderMap,
-    body: Body,
-    peer: Peer,
-) -> Result<Incoming, Response> {
-    headers.remove(axum::http::header::AUTHORIZATION);
-    let incoming = body::incoming(&app.room, headers, body, peer.local)
-        .await
-        .map_err(|(status, message)| refuse("/v1/messages", status, &message))?;
-    Ok(Incoming {
-        protocol: Protocol::Messages,
-        ..incoming
+/// The route at which `protocol` asks a model.
+pub fn create(protocol: Protocol) -> MethodRouter<Arc<App>> {
+    post(async move |State(app): Shared, request: Request| {
+        respond(&app, read(&app, protocol, request).await?).await
     })
 }
 
-pub async fn create_message(
-    State(app): Shared,
-    Extension(peer): Extension<Peer>,
-    headers: HeaderMap,
-    body: Body,
-) -> Result<Response, Response> {
-    respond(&app, read_messages(&app, headers, body, peer).await?).await
-}
-
-pub async fn count_tokens(
-    State(app): Shared,
-    Extension(peer): Extension<Peer>,
-    headers: HeaderMap,
-    body: Body,
-) -> Result<Response, Response> {
-    let incoming = read_messages(&app, headers, body, peer).await?;
-    let (count, is_estimate) = app
-        .control
-        .gateway
-        .count_tokens(&incoming)
-        .await
+pub async fn count_tokens(State(app): Shared, request: Request) -> Result<Response, Response> {
+    let incoming = read(&app, Protocol::Messages, request).await?;
+    let counted = app.control.gateway.count_tokens(&incoming).await;
+    let (count, is_estimate) = counted
         .map_err(|failure| rejected(Rejection::from(&failure).for_client(Protocol::Messages)))?;
     Ok((
         [("x-ocx-estimated", is_estimate.to_string())],
         axum::Json(serde_json::json!({"input_tokens": count})),
     )
         .into_response())
-}
-
-pub async fn create_completion(
-    State(app): Shared,
-    Extension(peer): Extension<Peer>,
-    headers: HeaderMap,
-    body: Body,
-) -> Result<Response, Response> {
-    let incoming = read(&app, headers, body, peer).await?;
-    respond(
-        &app,
-        Incoming {
-            protocol: Protocol::Chat,
-            ..incoming
-        },
-    )
-    .await
 }
 
 async fn respond(app: &App, incoming: Incoming) -> Result<Response, Response> {
@@ -144,16 +97,11 @@ async fn respond(app: &App, incoming: Incoming) -> Result<Response, Response> {
     }
 }
 
-pub async fn compact(
-    State(app): Shared,
-    Extension(peer): Extension<Peer>,
-    headers: HeaderMap,
-    body: Body,
-) -> Result<Response, Response> {
+pub async fn compact(State(app): Shared, request: Request) -> Result<Response, Response> {
     let (status, headers, body) = app
         .control
         .gateway
-        .compact(read(&app, headers, body, peer).await?)
+        .compact(read(&app, Protocol::Responses, request).await?)
         .await
         .map_err(rejected)?;
     Ok((status, JSON, headers, body).into_response())
@@ -161,10 +109,8 @@ pub async fn compact(
 
 pub async fn side(
     State(app): Shared,
-    Extension(peer): Extension<Peer>,
     Path((family, rest)): Path<(String, String)>,
-    headers: HeaderMap,
-    body: Body,
+    request: Request,
 ) -> Result<Response, Response> {
     if !SIDE_ROUTES.contains(&family.as_str())
         || !rest
@@ -177,7 +123,7 @@ pub async fn side(
             "ocx serves /v1/responses, /v1/messages and /v1/chat/completions.",
         ));
     }
-    let incoming = read(&app, headers, body, peer).await?;
+    let incoming = read(&app, Protocol::Responses, request).await?;
     let relayed = app
         .control
         .gateway

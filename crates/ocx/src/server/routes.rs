@@ -8,6 +8,7 @@ use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
 use axum::routing::{get, post};
 use axum::{Json, Router, middleware};
+use ocx_wire::protocol::Protocol;
 use serde_json::json;
 
 use super::{admission, models, responses, websocket};
@@ -23,12 +24,12 @@ pub fn router(app: Arc<App>) -> Router {
         .route("/v1/models/{*id}", get(models::one))
         .route(
             "/v1/responses",
-            post(responses::create).get(websocket::upgrade),
+            responses::create(Protocol::Responses).get(websocket::upgrade),
         )
         .route("/v1/responses/compact", post(responses::compact))
-        .route("/v1/messages", post(responses::create_message))
+        .route("/v1/messages", responses::create(Protocol::Messages))
         .route("/v1/messages/count_tokens", post(responses::count_tokens))
-        .route("/v1/chat/completions", post(responses::create_completion))
+        .route("/v1/chat/completions", responses::create(Protocol::Chat))
         .route("/v1/{family}/{*rest}", post(responses::side))
         .merge(crate::api::router())
         .merge(crate::dashboard::router())
@@ -69,7 +70,8 @@ async fn health(State(app): Shared) -> impl IntoResponse {
 }
 
 async fn readiness(State(app): Shared) -> impl IntoResponse {
-    let (status, word) = match (app.stop.is_cancelled(), app.ready.load(Ordering::Relaxed)) {
+    let is_ready = app.ready.load(Ordering::Relaxed) && app.control.gateway.knows_members();
+    let (status, word) = match (app.stop.is_cancelled(), is_ready) {
         (true, _) => (StatusCode::SERVICE_UNAVAILABLE, "stopping"),
         (_, false) => (StatusCode::SERVICE_UNAVAILABLE, "pending"),
         (_, true) => (StatusCode::OK, "ready"),
@@ -83,6 +85,9 @@ async fn metrics(State(app): Shared) -> impl IntoResponse {
             header::CONTENT_TYPE,
             "application/openmetrics-text; version=1.0.0; charset=utf-8",
         )],
-        app.control.gateway.metrics.render(),
+        app.control
+            .gateway
+            .metrics
+            .render(app.control.ledger.database_status()),
     )
 }

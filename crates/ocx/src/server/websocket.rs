@@ -9,7 +9,7 @@ use axum::extract::{Extension, State};
 use axum::http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
 use futures_util::{SinkExt, StreamExt};
-use ocx_engine::gateway::{Answer, Collected, Incoming, REASONING_INCLUDED, Rejection};
+use ocx_engine::gateway::{Answer, Collected, Incoming, Principal, REASONING_INCLUDED, Rejection};
 use ocx_engine::offload;
 use ocx_wire::client::responses::{Emitter, message};
 use ocx_wire::event::{Finish, Usage};
@@ -18,7 +18,7 @@ use ocx_wire::{object, sse};
 use serde_json::{Value, json};
 use tokio::sync::OwnedSemaphorePermit;
 
-use super::peer::Peer;
+use crate::access::NO_MEMBER;
 use crate::app::{App, Shared};
 use crate::web::body::MAX_BODY_BYTES;
 
@@ -40,7 +40,7 @@ struct Connection {
     app: Arc<App>,
     socket: WebSocket,
     handshake: HeaderMap,
-    local: bool,
+    principal: Principal,
     history: Option<History>,
     /// Requests that arrived while another was being answered.
     waiting: VecDeque<Utf8Bytes>,
@@ -48,7 +48,7 @@ struct Connection {
 
 pub async fn upgrade(
     State(app): Shared,
-    Extension(peer): Extension<Peer>,
+    Extension(principal): Extension<Principal>,
     handshake: HeaderMap,
     upgrade: WebSocketUpgrade,
 ) -> Response {
@@ -68,7 +68,7 @@ pub async fn upgrade(
             app,
             socket,
             handshake,
-            local: peer.local,
+            principal,
             history: None,
             waiting: VecDeque::new(),
         }
@@ -265,6 +265,17 @@ impl Connection {
     }
 
     async fn answer(&mut self, frame: Utf8Bytes) -> Option<()> {
+        // A socket outlives a member's removal, and a change of their limits.
+        if let Some(member) = &self.principal.member {
+            match self.app.control.gateway.member(&member.token_hash) {
+                Some(current) => self.principal.member = Some(current),
+                None => {
+                    return self
+                        .reject(error(StatusCode::UNAUTHORIZED, "unauthorized", NO_MEMBER))
+                        .await;
+                }
+            }
+        }
         let (mut fields, mut items) =
             match offload(frame.len() > SLOW_BYTES, || self.rebuild(&frame)) {
                 Ok(rebuilt) => rebuilt,
@@ -305,7 +316,7 @@ impl Connection {
                     headers,
                     body,
                     compressed: None,
-                    local: self.local,
+                    principal: self.principal.clone(),
                     errand: None,
                 },
                 &mut collected,

@@ -8,8 +8,9 @@ use axum::http::header::{CONTENT_ENCODING, CONTENT_LENGTH};
 use axum::http::{HeaderMap, StatusCode};
 use bytes::Bytes;
 use futures_util::StreamExt;
-use ocx_engine::gateway::Incoming;
+use ocx_engine::gateway::{Incoming, Principal};
 use ocx_engine::offload;
+use ocx_wire::protocol::Protocol;
 use tokio::time::timeout;
 
 use super::refusal::Refusal;
@@ -86,9 +87,10 @@ async fn collect(
 
 pub async fn incoming(
     room: &Room,
+    protocol: Protocol,
+    principal: Principal,
     headers: HeaderMap,
     body: Body,
-    local: bool,
 ) -> Result<Incoming, Refusal> {
     let sent = read_body(room, &headers, body, MAX_BODY_BYTES).await?;
     let encoding = headers
@@ -105,11 +107,11 @@ pub async fn incoming(
         }
     };
     Ok(Incoming {
-        protocol: ocx_wire::protocol::Protocol::Responses,
+        protocol,
         headers,
         body,
         compressed,
-        local,
+        principal,
         errand: None,
     })
 }

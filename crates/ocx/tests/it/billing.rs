@@ -25,7 +25,7 @@ fn billed_failure() -> Reply {
 }
 
 #[test]
-fn a_failed_round_counts_for_the_request_the_agent_the_day_and_the_metrics() {
+pub fn a_failed_round_counts_for_the_request_the_agent_the_day_and_the_metrics() {
     let world = priced(json!({"subagentModelFallback": [DEEPSEEK]}));
     world.claude.say(billed_failure());
     world.deepseek.say(Reply::text("ok").usage(9000, 0, 1000));
@@ -72,7 +72,7 @@ fn failures_spend_a_childs_budget() {
 }
 
 #[test]
-fn a_request_is_found_by_whatever_it_tried_and_by_its_id() {
+pub fn a_request_is_found_by_whatever_it_tried_and_by_its_id() {
     let world = priced(json!({"subagentModelFallback": [DEEPSEEK]}));
     world.claude.say(Reply::error(500, "down"));
     world.deepseek.say(Reply::error(500, "down"));
@@ -163,7 +163,7 @@ fn a_request_has_a_row_from_its_start_and_says_when_a_crash_cut_it() {
 }
 
 #[test]
-fn a_total_covers_the_agents_that_its_tree_leaves_out() {
+pub fn a_total_covers_the_agents_that_its_tree_leaves_out() {
     let world = World::new(json!({}));
     world.who(child(CLAUDE, "c"));
     world.proxy.last_request();

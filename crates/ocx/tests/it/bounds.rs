@@ -25,7 +25,7 @@ fn work(world: &World, mut ask: Ask, output: impl Fn(usize) -> String) -> Option
 }
 
 #[test]
-fn a_shared_budget_warns_then_ends_every_agent_in_a_report_and_outlasts_a_restart() {
+pub fn a_shared_budget_warns_then_ends_every_agent_in_a_report_and_outlasts_a_restart() {
     for per in ["session", "day"] {
         let mut world = World::new(
             json!({"providers": {"d": {"modelCosts": {"deepseek-flash": {"input": 100, "output": 0}}}}}),

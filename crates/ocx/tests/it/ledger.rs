@@ -9,7 +9,7 @@ use crate::world::{CLAUDE, DEEPSEEK, World, child};
 const FILE: &str = "ocx/ledger/ledger.sqlite";
 
 #[test]
-fn costs_add_up_and_an_unknown_one_stays_unknown() {
+pub fn costs_add_up_and_an_unknown_one_stays_unknown() {
     let prices = json!({
         "a": {"modelCosts": {"claude-sonnet-5": {"input": 10, "cacheRead": 1, "output": 100}}},
     });
@@ -51,7 +51,7 @@ fn costs_add_up_and_an_unknown_one_stays_unknown() {
 }
 
 #[test]
-fn only_the_start_of_a_plain_task_is_recorded_and_it_stays_text() {
+pub fn only_the_start_of_a_plain_task_is_recorded_and_it_stays_text() {
     let world = World::new(json!({}));
     let task = format!("\x1b[2J{}", "é".repeat(300));
     world.who(child(CLAUDE, "plain").task(&task));
@@ -84,7 +84,7 @@ fn only_the_start_of_a_plain_task_is_recorded_and_it_stays_text() {
 }
 
 #[test]
-fn logs_can_be_followed() {
+pub fn logs_can_be_followed() {
     use std::io::BufRead;
     let world = World::new(json!({}));
     let mut following = world
@@ -177,7 +177,7 @@ fn the_first_database_format_opens_and_old_records_are_pruned() {
 }
 
 #[test]
-fn a_new_price_reaches_earlier_requests_once_and_changes_no_known_cost() {
+pub fn a_new_price_reaches_earlier_requests_once_and_changes_no_known_cost() {
     let world = World::new(json!({}));
     world
         .deepseek

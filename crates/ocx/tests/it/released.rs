@@ -110,6 +110,43 @@ fn the_config_and_the_ledger_give_the_same_replies_and_take_new_records() {
     );
 }
 
+#[cfg(unix)]
+#[test]
+fn the_ledger_moves_into_postgres_once_and_gives_the_same_replies() {
+    let database = ocx_testkit::postgres::Postgres::start();
+    let (mut rig, _providers) = upgraded();
+    rig.write("ocx/ledger/ledger.sqlite", "");
+    for copy in ["ocx/ledger/ledger.sqlite", "work/copy.sqlite"] {
+        std::fs::write(rig.path(copy), fixture("ledger.sqlite")).unwrap();
+    }
+    assert_has(rig.ocx("ledger move"), "OCX_DATABASE_URL");
+    let token = crate::members::add(&rig, "ada");
+    rig.set_env("OCX_DATABASE_URL", &database.url());
+    rig.write("work/notes.txt", "no ledger");
+    assert_has(
+        rig.ocx("ledger move notes.txt"),
+        "cannot be read as a ledger",
+    );
+    assert_has(rig.ocx("ledger move").ok(), "7 requests");
+    assert_has(rig.ocx("ledger move copy.sqlite"), "already");
+
+    for (command, released) in json_fixture("replies.json").as_object().unwrap() {
+        assert_keeps(
+            &rig.ocx(&format!("{command} --json")).json(),
+            released,
+            command,
+        );
+    }
+    let proxy = rig.serve();
+    proxy
+        .ask(&crate::members::with_token(
+            Ask::new("chat/deepseek-flash"),
+            &token,
+        ))
+        .text();
+    assert_eq!(proxy.last_request()["id"], 8);
+}
+
 #[test]
 fn the_journal_restores_codexs_config() {
     let rig = rig(&[]);

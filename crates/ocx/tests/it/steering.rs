@@ -18,7 +18,7 @@ fn patch(path: &str) -> Reply {
 }
 
 #[test]
-fn steps_are_short_masked_and_private_when_asked() {
+pub fn steps_are_short_masked_and_private_when_asked() {
     for records in [true, false] {
         let world = World::new(json!({"recordTasks": records}));
         world.deepseek.say_in_turn([
@@ -69,7 +69,7 @@ fn steps_are_short_masked_and_private_when_asked() {
 }
 
 #[test]
-fn an_agent_is_found_by_id_prefix_or_name_and_the_tree_fits() {
+pub fn an_agent_is_found_by_id_prefix_or_name_and_the_tree_fits() {
     let world = World::new(json!({}));
     world.who(Ask::new(CLAUDE).thread("root"));
     for thread in ["abc1", "abd2"] {
@@ -109,7 +109,7 @@ fn an_agent_is_found_by_id_prefix_or_name_and_the_tree_fits() {
 }
 
 #[test]
-fn a_note_arrives_once_and_keeps_its_place_over_failures_and_restarts() {
+pub fn a_note_arrives_once_and_keeps_its_place_over_failures_and_restarts() {
     for (wire, client_keeps_it) in [
         (Wire::Chat, true),
         (Wire::Anthropic, false),
@@ -147,7 +147,7 @@ fn a_note_arrives_once_and_keeps_its_place_over_failures_and_restarts() {
 }
 
 #[test]
-fn children_are_stopping_until_they_stop_and_resume_lets_one_go_on() {
+pub fn children_are_stopping_until_they_stop_and_resume_lets_one_go_on() {
     let world = World::new(json!({}));
     world
         .claude
@@ -179,7 +179,7 @@ fn children_are_stopping_until_they_stop_and_resume_lets_one_go_on() {
 }
 
 #[test]
-fn only_agents_at_work_together_conflict_and_the_second_is_told() {
+pub fn only_agents_at_work_together_conflict_and_the_second_is_told() {
     let world = World::new(json!({}));
     let edit = |ask: Ask, path: &str, output: &str, ends: bool| {
         world.deepseek.say_in_turn([
@@ -231,7 +231,7 @@ fn only_agents_at_work_together_conflict_and_the_second_is_told() {
 }
 
 #[test]
-fn the_latest_session_holds_still_and_a_parents_interrupt_is_seen() {
+pub fn the_latest_session_holds_still_and_a_parents_interrupt_is_seen() {
     let world = World::new(json!({}));
     world.claude.say(Reply::call("shell", json!({})));
     for (thread, session) in [

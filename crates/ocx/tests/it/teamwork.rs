@@ -198,7 +198,7 @@ fn a_child_that_codex_leaves_behind_is_abandoned() {
 }
 
 #[test]
-fn a_runs_budget_covers_parallel_children_and_ends_in_a_report() {
+pub fn a_runs_budget_covers_parallel_children_and_ends_in_a_report() {
     let provider = Provider::new(Wire::Chat, |seen| match seen.results().len() {
         _ if seen.forbids_calls() => Reply::text("LAST-WORDS"),
         _ if !is_child(seen) => lead(seen, &[("one", json!({})), ("two", json!({}))]),

@@ -74,7 +74,10 @@ impl Talk {
             headers: Default::default(),
             body: self.request.to_string().into(),
             compressed: None,
-            local: true,
+            principal: crate::gateway::Principal {
+                local: true,
+                member: None,
+            },
             errand: self.only_key.clone().map(crate::gateway::Errand::Key),
         };
         let whole = async { Collected::whole(self.gateway.respond(incoming).await).await };

@@ -1,16 +1,22 @@
 //! `ocx claude`: one run of Claude Code through the proxy, wired by its environment alone.
 
-use super::arguments::{Arguments, take_budget, take_option};
-use super::process::{bypass_outbound_proxy, supervise};
-use super::run::{begin, check_model, exit_code, show_sessions};
-use super::run_proxy::RunProxy;
-use crate::cli::open::open_with_providers;
+use std::ffi::OsString;
+
 use anyhow::{Context, Result};
-use ocx_engine::control::Control;
+use ocx_engine::control::{Control, Welcome};
+use ocx_engine::home::runs::BUDGET_HEADER;
 use ocx_engine::home::runtime::Token;
 use ocx_policy::offer::Offer;
-use std::ffi::OsString;
 use tokio::process::Command;
+
+use super::arguments::{Arguments, take_budget, take_option};
+use super::backend::{Backend, Connected};
+use super::process::supervise;
+use super::run::{begin, check_model, exit_code};
+use crate::cli::open::{open, open_with_providers};
+use crate::cli::remote;
+
+const HEADERS_VARIABLE: &str = "ANTHROPIC_CUSTOM_HEADERS";
 
 /// These reach no model.
 const LOCAL_COMMANDS: [&str; 8] = [
@@ -62,34 +68,77 @@ pub async fn run(given: &[OsString]) -> Result<i32> {
         return supervise(&mut claude).await;
     }
 
-    let control = open_with_providers().await?;
-    choose_models(&mut claude, &control, named)?;
+    let mut control = open()?;
+    let connected = Connected::find(&control).await?;
+    let models = match &connected {
+        Some(connected) => gateway_models(&connected.welcome, named)?,
+        None => {
+            control = open_with_providers().await?;
+            local_models(&control, named)?
+        }
+    };
+    claude.envs(MODEL_VARIABLES.map(|name| (name, &models.main)));
+    claude.envs(SMALL_MODEL_VARIABLES.map(|name| (name, &models.small)));
+    // It takes a model that it does not know to have a window of a million tokens.
+    claude.envs(
+        models
+            .window
+            .map(|tokens| ("CLAUDE_CODE_MAX_CONTEXT_TOKENS", tokens.to_string())),
+    );
+
     let run = begin(&control, budget_usd)?;
-    let mut server = RunProxy::start(&control).await?;
+    let mut backend = Backend::start(&control, connected).await?;
+    let token = match &backend {
+        Backend::Local(_) => Token::Use.stored(&control.home.paths)?,
+        Backend::Gateway(connected) => {
+            let own = ocx_engine::variable(HEADERS_VARIABLE)
+                .map(|lines| lines + "\n")
+                .unwrap_or_default();
+            claude.envs(
+                budget_usd.map(|usd| (HEADERS_VARIABLE, format!("{own}{BUDGET_HEADER}: {usd}"))),
+            );
+            connected.remote.connection.token.clone()
+        }
+    };
     OTHER_ROUTES.iter().for_each(|name| {
         claude.env_remove(name);
     });
     claude.env(
         "ANTHROPIC_BASE_URL",
-        server.proxy.running.url(&format!("/runs/{}", run.id)),
+        format!("{}/runs/{}", backend.url(), run.id),
     );
     // With a token of ours, it asks for no login and sends none.
-    claude.env(
-        "ANTHROPIC_AUTH_TOKEN",
-        Token::Use.stored(&control.home.paths)?,
-    );
+    claude.env("ANTHROPIC_AUTH_TOKEN", token);
     // Its settings files then change none of this.
     claude.env("CLAUDE_CODE_PROVIDER_MANAGED_BY_HOST", "1");
     // These headers tell an agent's requests from background calls.
     claude.env("CLAUDE_CODE_GATEWAY_HINT_HEADERS", "1");
-    bypass_outbound_proxy(&mut claude, &server.proxy);
+    backend.bypass_outbound_proxy(&mut claude);
 
-    let code = tokio::select! { code = supervise(&mut claude) => code?, never = server.keep_up() => match never {} };
-    let sessions = show_sessions(&control, &server.proxy, run).await?;
+    let code = tokio::select! { code = supervise(&mut claude) => code?, never = backend.keep_up() => match never {} };
+    let sessions = backend.show_sessions(&control, run).await;
     Ok(exit_code(code, &sessions))
 }
 
-fn choose_models(claude: &mut Command, control: &Control, named: Option<String>) -> Result<()> {
+struct Models {
+    main: String,
+    small: String,
+    window: Option<u64>,
+}
+
+fn gateway_models(welcome: &Welcome, named: Option<String>) -> Result<Models> {
+    remote::check_model(welcome, named.as_deref())?;
+    let model = named
+        .and_then(|id| welcome.model(&id))
+        .unwrap_or(&welcome.models[0]);
+    Ok(Models {
+        main: model.id.clone(),
+        small: model.id.clone(),
+        window: model.context_window,
+    })
+}
+
+fn local_models(control: &Control, named: Option<String>) -> Result<Models> {
     let state = control.state();
     let settings = &state.config().claude_code;
     let offer = Offer {
@@ -108,13 +157,12 @@ fn choose_models(claude: &mut Command, control: &Control, named: Option<String>)
     if *small != model {
         check_model(control, small, false).context("claudeCode.smallFastModel")?;
     }
-    claude.envs(MODEL_VARIABLES.map(|name| (name, &model)));
-    claude.envs(SMALL_MODEL_VARIABLES.map(|name| (name, small)));
-    // It takes a model that it does not know to have a window of a million tokens.
-    let window = state
-        .snapshot
-        .entry_named(&model)
-        .and_then(|entry| entry.context_window);
-    claude.envs(window.map(|tokens| ("CLAUDE_CODE_MAX_CONTEXT_TOKENS", tokens.to_string())));
-    Ok(())
+    Ok(Models {
+        small: small.clone(),
+        window: state
+            .snapshot
+            .entry_named(&model)
+            .and_then(|entry| entry.context_window),
+        main: model,
+    })
 }

@@ -2,27 +2,27 @@
 
 use std::ffi::OsString;
 use std::io::IsTerminal;
-use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
-use axum::http::Method;
 use ocx_codex::binary::{Codex, NPM_PACKAGE};
 use ocx_codex::files;
-use ocx_engine::control::{Control, Launch, no_models};
-use ocx_engine::home::runs::{self};
+use ocx_codex::setting::{PROVIDER_TABLE, Setting};
+use ocx_engine::control::{Control, Launch, Overrides, no_models};
+use ocx_engine::home::runs::BUDGET_HEADER;
+use ocx_engine::home::runtime::Token;
 use ocx_engine::ledger::Session;
 use ocx_policy::config::ToolProfile;
 use ocx_policy::route::Resolved;
-use serde_json::Value;
 use tokio::process::Command;
 
 use super::arguments::Arguments;
-use super::process::{bypass_outbound_proxy, supervise};
-use super::run::{begin, check_model, exit_code, show_sessions};
-use super::run_proxy::RunProxy;
+use super::backend::{Backend, Connected};
+use super::catalog::{RunCatalog, gateway_catalog, local_catalog};
+use super::process::supervise;
+use super::run::{begin, check_model, exit_code};
 use crate::cli::open::{open, open_with_providers};
-use crate::cli::output::{ask, note, with_progress};
-use crate::cli::proxy::{self, Proxy};
+use crate::cli::output::{ask, note};
+use crate::cli::remote;
 
 const NO_DAEMON: &str = "--no-daemon";
 /// These reach no model.
@@ -38,15 +38,6 @@ const LOCAL_COMMANDS: [&str; 9] = [
     "-V",
 ];
 
-/// The catalog of one run, deleted with it.
-struct RunCatalog(PathBuf);
-
-impl Drop for RunCatalog {
-    fn drop(&mut self) {
-        let _ = std::fs::remove_file(&self.0);
-    }
-}
-
 pub async fn run(given: &[OsString]) -> Result<i32> {
     let mut given = given.to_vec();
     let budget_usd = super::arguments::take_budget(&mut given)?;
@@ -60,22 +51,30 @@ pub async fn run(given: &[OsString]) -> Result<i32> {
     {
         return supervise(codex.args(&given)).await;
     }
-    let control = open_with_providers().await?;
+    let connected = Connected::find(&control).await?;
+    let control = if connected.is_some() {
+        control
+    } else {
+        open_with_providers().await?
+    };
     let state = control.state();
-
-    let signed_in = state.offer().signed_in || ocx_engine::variable("CODEX_API_KEY").is_some();
-    ensure!(
-        signed_in
-            || !state.snapshot.providers.is_empty()
-            || !state.snapshot.known.accounts.is_empty(),
-        no_models()
-    );
-
+    let has_login = state.offer().signed_in || ocx_engine::variable("CODEX_API_KEY").is_some();
+    let signed_in = has_login && connected.is_none();
     let model = arguments
         .last("-m", "--model")
         .or(arguments.config_value("model"));
-    if let Some(model) = model {
-        check_model(&control, model, signed_in)?;
+    if let Some(connected) = &connected {
+        remote::check_model(&connected.welcome, model)?;
+    } else {
+        ensure!(
+            signed_in
+                || !state.snapshot.providers.is_empty()
+                || !state.snapshot.known.accounts.is_empty(),
+            no_models()
+        );
+        model
+            .map(|model| check_model(&control, model, signed_in))
+            .transpose()?;
     }
 
     let run = begin(&control, budget_usd)?;
@@ -89,14 +88,17 @@ pub async fn run(given: &[OsString]) -> Result<i32> {
     };
     let files = control.codex_files(&state);
     files.watch_picks()?;
-    let mut server = RunProxy::start(&control).await?;
-    let _catalog = wire(&mut codex, &control, &server.proxy, &arguments, &launch).await?;
+    let mut backend = Backend::start(&control, connected).await?;
+    let _catalog = wire(
+        &mut codex, &control, &backend, &arguments, &launch, budget_usd,
+    )
+    .await?;
     let code = tokio::select! {
         code = supervise(&mut codex) => code?,
-        never = server.keep_up() => match never {},
+        never = backend.keep_up() => match never {},
     };
 
-    let sessions = show_sessions(&control, &server.proxy, run).await?;
+    let sessions = backend.show_sessions(&control, run).await;
     let same_again = || {
         arguments
             .has(&["resume"])
@@ -144,17 +146,35 @@ fn resume_command(session: &Session, profile: Option<&str>) -> String {
 async fn wire(
     codex: &mut Command,
     control: &Control,
-    proxy: &Proxy,
+    backend: &Backend,
     arguments: &Arguments<'_>,
     launch: &Launch<'_>,
+    budget_usd: Option<f64>,
 ) -> Result<Option<RunCatalog>> {
-    let catalog =
-        write_catalog(control, proxy, launch, has_mcp(control, arguments, launch)).await?;
-    let overrides = control.overrides(
-        &proxy.running,
-        launch,
-        catalog.as_ref().map(|catalog| &*catalog.0),
-    )?;
+    let has_mcp = has_mcp(control, arguments, launch);
+    let (catalog, overrides) = match backend {
+        Backend::Local(server) => {
+            let catalog = local_catalog(control, &server.proxy, launch, has_mcp).await?;
+            let path = catalog.as_ref().map(|catalog| &*catalog.0);
+            let overrides = control.overrides(&server.proxy.running, launch, path)?;
+            (catalog, overrides)
+        }
+        Backend::Gateway(Connected { remote, welcome }) => {
+            let catalog = gateway_catalog(control, remote, launch, has_mcp).await?;
+            let mut settings =
+                control.gateway_overrides(&backend.url(), welcome, launch, &catalog.0)?;
+            let header = format!("{PROVIDER_TABLE}.http_headers.{BUDGET_HEADER}");
+            settings.extend(budget_usd.map(|usd| Setting::new(&header, usd.to_string())));
+            let environment = Some((Token::Use.variables()[0], remote.connection.token.clone()));
+            (
+                Some(catalog),
+                Overrides {
+                    settings,
+                    environment,
+                },
+            )
+        }
+    };
     if should_skip_daemon(control, arguments) {
         codex.arg(NO_DAEMON);
     }
@@ -175,7 +195,7 @@ async fn wire(
         .args(ours.flat_map(|own| ["-c".to_owned(), format!("{}={}", own.path, own.value)]))
         .args(after);
     codex.envs(overrides.environment);
-    bypass_outbound_proxy(codex, proxy);
+    backend.bypass_outbound_proxy(codex);
 
     let config = control.home.codex.config()?;
     let wired_model = overrides
@@ -232,85 +252,6 @@ fn has_mcp(control: &Control, arguments: &Arguments<'_>, launch: &Launch<'_>) ->
         .options()
         .any(|option| option.contains("mcp_servers"))
         || configs.any(|config| ocx_codex::wiring::has_mcp(&config))
-}
-
-/// The proxy's own catalog goes into a file, which every version of Codex reads and none caches.
-async fn write_catalog(
-    control: &Control,
-    proxy: &Proxy,
-    launch: &Launch<'_>,
-    has_mcp: bool,
-) -> Result<Option<RunCatalog>> {
-    let Launch {
-        model, signed_in, ..
-    } = *launch;
-    let state = control.state();
-    let roles = control
-        .roles_needing_ocx(std::env::current_dir().ok().as_deref())
-        .into_iter()
-        .filter_map(|role| role.model);
-    let configured = control.home.codex.config()?.str("model").map(str::to_owned);
-    let include: Vec<_> = model
-        .map(str::to_owned)
-        .into_iter()
-        .chain(configured)
-        .chain(roles)
-        .collect();
-    let query = [
-        (
-            "client_version",
-            control
-                .providers
-                .discovery
-                .codex_version()
-                .unwrap_or_default(),
-        ),
-        ("native", signed_in.to_string()),
-        ("mcp", has_mcp.to_string()),
-        ("include", include.join(",")),
-    ];
-    let query = url::form_urlencoded::Serializer::new(String::new())
-        .extend_pairs(query)
-        .finish();
-    let text = with_progress(
-        "Listing models",
-        proxy.text(Method::GET, &format!("/v1/models?{query}")),
-    )
-    .await?;
-    let parsed: Value = serde_json::from_str(&text)?;
-    if parsed["models"].as_array().is_none_or(Vec::is_empty) && !signed_in {
-        let status = proxy::status(control).await;
-        let problems = status
-            .providers
-            .iter()
-            .filter_map(|own| Some(format!("\n  {}: {}", own.name, own.problem.as_ref()?)));
-        bail!(
-            "no provider has listed a model. Name one with -m PROVIDER/MODEL.{}",
-            problems.collect::<String>()
-        );
-    }
-    if signed_in && state.snapshot.known.natives.is_empty() {
-        note(
-            "warning: this Codex did not give its own catalog, so routed models run without their \
-             entries.",
-        );
-        return Ok(None);
-    }
-    let folder = control.home.paths.run_catalogs();
-    // A launcher that was killed has left its own behind.
-    let is_ended = |path: &&PathBuf| {
-        !runs::is_alive(
-            &control.home.paths,
-            &path.file_stem().unwrap_or_default().to_string_lossy(),
-        )
-    };
-    files::under(&folder, "json")
-        .iter()
-        .filter(is_ended)
-        .try_for_each(|path| files::remove(path))?;
-    let catalog = RunCatalog(folder.join(format!("{}.json", launch.run)));
-    files::write(&catalog.0, &text)?;
-    Ok(Some(catalog))
 }
 
 fn find_or_install(control: &Control) -> Result<Codex> {

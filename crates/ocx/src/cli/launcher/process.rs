@@ -5,19 +5,6 @@ use std::process::ExitStatus;
 use anyhow::{Context, Result};
 use tokio::process::{Child, Command};
 
-/// Without this, `HTTP_PROXY` would take the program's requests for ocx too.
-pub fn bypass_outbound_proxy(program: &mut Command, proxy: &crate::cli::proxy::Proxy) {
-    let mut hosts: Vec<_> = ["NO_PROXY", "no_proxy"]
-        .into_iter()
-        .filter_map(ocx_engine::variable)
-        .collect();
-    hosts.dedup();
-    hosts.push(proxy.running.address.ip().to_string());
-    program
-        .env("NO_PROXY", hosts.join(","))
-        .env("no_proxy", hosts.join(","));
-}
-
 /// Runs a program on this terminal, and returns its exit code.
 pub async fn supervise(program: &mut Command) -> Result<i32> {
     let status = wait(|| program.spawn())

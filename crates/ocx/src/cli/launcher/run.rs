@@ -1,9 +1,7 @@
 //! What a run does before and after its program, whichever that is.
 
 use crate::cli::output::{ask, can_ask, note};
-use crate::cli::proxy::Proxy;
 use anyhow::{Result, bail, ensure};
-use axum::http::Method;
 use ocx_engine::control::{Control, Doubt};
 use ocx_engine::home::runs::{Run, Terms};
 use ocx_engine::ledger::Session;
@@ -33,24 +31,6 @@ pub fn begin(control: &Control, budget_usd: Option<f64>) -> Result<Run> {
             keys: control.fingerprints().variables,
         },
     )?)
-}
-
-/// Ends the run, and draws each of its sessions that has children or warnings. Returns them all.
-pub async fn show_sessions(control: &Control, proxy: &Proxy, run: Run) -> Result<Vec<Session>> {
-    // Asking for its status has the proxy write out its ledger.
-    let _ = proxy.text(Method::GET, "/api/status").await;
-    let sessions = control.ledger.sessions_of_run(&run.id).unwrap_or_default();
-    drop(run);
-    for session in sessions
-        .iter()
-        .filter(|session| !session.root.children.is_empty() || !session.root.warnings.is_empty())
-    {
-        note(format!(
-            "\n{}",
-            crate::cli::tree::draw(&control.ledger.session(&session.id)?)
-        ));
-    }
-    Ok(sessions)
 }
 
 /// To the program, a budget's notice is an answer like any other.

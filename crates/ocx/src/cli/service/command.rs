@@ -17,7 +17,7 @@ use super::managers::Manager;
 use crate::cli::output::{Output, note, say};
 
 const ENV_VERSION: u32 = 1;
-const ALWAYS_SAVED: [&str; 14] = [
+const ALWAYS_SAVED: [&str; 15] = [
     "PATH",
     "HTTPS_PROXY",
     "https_proxy",
@@ -30,6 +30,7 @@ const ALWAYS_SAVED: [&str; 14] = [
     "SSL_CERT_FILE",
     "SSL_CERT_DIR",
     "CODEX_CA_CERTIFICATE",
+    "OCX_DATABASE_URL",
     "OCX_LOG",
     "OCX_LOG_FORMAT",
 ];

@@ -1,0 +1,8 @@
+//! The database that replicas share.
+
+mod connection;
+mod server;
+mod tls;
+
+pub use self::connection::{Connection, storable};
+pub use self::server::{Server, VARIABLE};

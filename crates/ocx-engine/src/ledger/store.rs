@@ -1,0 +1,97 @@
+//! Where the ledger is, and what its readers and its writer know of that place.
+
+use std::path::PathBuf;
+use std::sync::atomic::AtomicUsize;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::sync::watch;
+
+use super::sql::{self, Database, postgres, sqlite};
+use super::trouble::Trouble;
+
+/// How long a statement may take, unless a request waits for it.
+pub const PATIENCE: Duration = Duration::from_secs(10);
+
+/// An SQLite file, or PostgreSQL where there is a `server`.
+pub struct Store {
+    pub path: PathBuf,
+    pub server: Option<postgres::Server>,
+    pub trouble: Trouble,
+    pub changes: watch::Sender<()>,
+    /// The messages that are not yet written.
+    pub waiting: AtomicUsize,
+    pub reading: Outage,
+    pub writing: Outage,
+}
+
+/// Why PostgreSQL fails, for as long as it does.
+#[derive(Default)]
+pub struct Outage(Mutex<Option<String>>);
+
+impl Outage {
+    pub fn note<T>(&self, what: &str, outcome: &sql::Result<T>) {
+        let cause = outcome.as_ref().err().map(ToString::to_string);
+        match (std::mem::replace(&mut *self.0.lock(), cause.clone()), cause) {
+            (None, Some(cause)) => tracing::error!("the database cannot be {what}: {cause}"),
+            (Some(_), None) => tracing::info!("the database can be {what} again"),
+            _ => {}
+        }
+    }
+
+    pub fn cause(&self) -> Option<String> {
+        self.0.lock().clone()
+    }
+}
+
+impl Store {
+    pub fn new(path: PathBuf, server: Option<postgres::Server>) -> Self {
+        Self {
+            trouble: Trouble::beside(&path),
+            path,
+            server,
+            changes: watch::Sender::new(()),
+            waiting: AtomicUsize::new(0),
+            reading: Outage::default(),
+            writing: Outage::default(),
+        }
+    }
+
+    /// What messages call it.
+    pub fn name(&self) -> String {
+        match self.server {
+            Some(_) => format!("the database at {}", postgres::VARIABLE),
+            None => self.path.display().to_string(),
+        }
+    }
+
+    pub fn connect(&self, patience: Duration) -> sql::Result<Database> {
+        match &self.server {
+            Some(server) => server.connect(patience).map(Database::Postgres),
+            None => sqlite::open(&self.path).map(Database::Sqlite),
+        }
+    }
+
+    /// Uses the connection in `slot`, or a new one. One that fails is not kept.
+    pub fn using<T>(
+        &self,
+        slot: &mut Option<Database>,
+        patience: Duration,
+        work: impl FnOnce(&Database) -> sql::Result<T>,
+    ) -> sql::Result<T> {
+        let database = match slot.take() {
+            Some(Database::Postgres(connection)) if connection.is_broken() => {
+                self.connect(patience)?
+            }
+            Some(database) => database,
+            None => self.connect(patience)?,
+        };
+        let outcome = work(&database)?;
+        *slot = Some(database);
+        Ok(outcome)
+    }
+
+    pub fn outage(&self) -> Option<String> {
+        self.reading.cause().or_else(|| self.writing.cause())
+    }
+}

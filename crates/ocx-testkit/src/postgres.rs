@@ -1,0 +1,122 @@
+//! A real PostgreSQL of a test's own, with a password and TLS.
+
+use std::os::unix::fs::MetadataExt;
+use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
+use std::process::Command;
+
+use crate::support::free_port;
+
+pub const PASSWORD: &str = "p@ss/made-up";
+const SETTINGS: &str =
+    "-c listen_addresses=127.0.0.1 -c unix_socket_directories= -c ssl=on -c shared_buffers=32MB";
+
+/// It is stopped when this is dropped.
+pub struct Postgres {
+    folder: tempfile::TempDir,
+    pub port: u16,
+    /// PostgreSQL does not run as root.
+    user: Option<u32>,
+}
+
+/// Debian keeps the server's programs off the `PATH`.
+fn program(name: &str) -> PathBuf {
+    let versions = std::fs::read_dir("/usr/lib/postgresql")
+        .into_iter()
+        .flatten()
+        .flatten();
+    let installed = versions
+        .map(|version| version.path().join("bin").join(name))
+        .find(|path| path.exists());
+    installed.unwrap_or(name.into())
+}
+
+impl Postgres {
+    pub fn start() -> Self {
+        const NOBODY: u32 = 65_534;
+        let folder = tempfile::tempdir().unwrap();
+        let user = (folder.path().metadata().unwrap().uid() == 0).then_some(NOBODY);
+        std::fs::write(folder.path().join("password"), PASSWORD).unwrap();
+        std::os::unix::fs::chown(folder.path(), user, None).unwrap();
+        let server = Self {
+            folder,
+            port: free_port(),
+            user,
+        };
+        server.run(
+            "initdb",
+            "-D data -U ocx --pwfile password -A scram-sha-256 -E UTF8 --no-sync",
+            &[],
+        );
+        server.run("openssl", "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout data/server.key \
+            -out data/server.crt -subj /CN=test -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE", &[]);
+        server.resume();
+        server
+    }
+
+    #[track_caller]
+    fn run(&self, name: &str, words: &str, more: &[&str]) -> String {
+        let mut command = Command::new(program(name));
+        command
+            .args(words.split_whitespace())
+            .args(more)
+            .current_dir(self.folder.path())
+            .env("PGPASSWORD", PASSWORD);
+        if let Some(user) = self.user {
+            command.uid(user).gid(user);
+        }
+        let output = command
+            .output()
+            .expect("PostgreSQL is not installed; run scripts/test");
+        assert!(
+            output.status.success() || std::thread::panicking(),
+            "{name}: {}",
+            String::from_utf8_lossy(&output.stderr)
+        );
+        String::from_utf8_lossy(&output.stdout).trim().to_owned()
+    }
+
+    pub fn url(&self) -> String {
+        self.url_at(self.port)
+    }
+
+    pub fn url_at(&self, port: u16) -> String {
+        let password = PASSWORD.replace('@', "%40").replace('/', "%2F");
+        format!("postgres://ocx:{password}@127.0.0.1:{port}/postgres")
+    }
+
+    pub fn certificate(&self) -> PathBuf {
+        self.folder.path().join("data/server.crt")
+    }
+
+    /// As in a crash.
+    pub fn halt(&self) {
+        self.run("pg_ctl", "stop -D data -m immediate", &[]);
+    }
+
+    pub fn resume(&self) {
+        self.run(
+            "pg_ctl",
+            "start -D data -l log -o",
+            &[&format!("-p {} {SETTINGS}", self.port)],
+        );
+    }
+
+    /// The answer, with `|` between its columns.
+    #[track_caller]
+    pub fn query(&self, statement: &str) -> String {
+        self.run(
+            "psql",
+            &format!("-XAt -h 127.0.0.1 -p {} -U ocx postgres -c", self.port),
+            &[statement],
+        )
+    }
+}
+
+impl Drop for Postgres {
+    fn drop(&mut self) {
+        if self.folder.path().join("data/postmaster.pid").exists() {
+            self.halt();
+        }
+    }
+}

@@ -1,0 +1,80 @@
+//! The routes about members.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::http::Method;
+use ocx_engine::control::{MemberPatch, Nothing};
+use ocx_engine::gateway::Principal;
+use ocx_engine::providers::Freshness;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::replies::Members;
+use super::table::Table;
+use crate::app::App;
+
+#[derive(Deserialize, JsonSchema)]
+struct MemberName {
+    name: String,
+}
+
+pub fn routes(table: &mut Table) {
+    table.add(
+        Method::GET,
+        "/api/members",
+        "List members with what they have spent",
+        |control, _: Nothing| {
+            Ok(Members {
+                members: control.members()?,
+            })
+        },
+    );
+    table.add(
+        Method::POST,
+        "/api/members",
+        "Add a member; only this reply holds the token",
+        |control, patch: MemberPatch| control.add_member(&patch),
+    );
+    table.add(
+        Method::PUT,
+        "/api/members/{name}",
+        "Change a member's limits: an omitted field stays, and null clears",
+        |control, patch: MemberPatch| control.set_member(&patch),
+    );
+    table.add(
+        Method::POST,
+        "/api/members/{name}/rotate",
+        "Replace a member's token",
+        |control, MemberName { name }| control.rotate_member(&name),
+    );
+    table.add(
+        Method::DELETE,
+        "/api/members/{name}",
+        "Remove a member; their records stay",
+        |control, MemberName { name }| control.remove_member(&name),
+    );
+    table.route(
+        Method::GET,
+        "/api/me",
+        "Who the caller is, and which models they may use",
+        async |app: Arc<App>, principal: Principal, _: Nothing| {
+            app.control
+                .providers
+                .discovery
+                .discover_within(Freshness::Cached, Duration::from_secs(3))
+                .await;
+            Ok(app.control.welcome(principal.member.as_deref()))
+        },
+    );
+    table.add(
+        Method::GET,
+        "/api/me/spending",
+        "The members in the caller's sight: for a member, only that one",
+        |control, _: Nothing| {
+            Ok(Members {
+                members: control.members()?,
+            })
+        },
+    );
+}

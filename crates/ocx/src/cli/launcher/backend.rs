@@ -1,0 +1,109 @@
+//! What serves a run: a proxy on this machine, or the gateway that it is connected to.
+
+use std::convert::Infallible;
+
+use anyhow::Result;
+use axum::http::Method;
+use ocx_engine::control::{Control, SessionChoice, Welcome};
+use ocx_engine::home::runs::Run;
+use ocx_engine::ledger::Session;
+use tokio::process::Command;
+
+use super::run_proxy::RunProxy;
+use crate::cli::output::note;
+use crate::cli::remote::Remote;
+use crate::cli::source::Source;
+use crate::cli::tree::draw;
+
+/// A gateway that has accepted this machine's token.
+pub struct Connected {
+    pub remote: Remote,
+    pub welcome: Welcome,
+}
+
+impl Connected {
+    pub async fn find(control: &Control) -> Result<Option<Self>> {
+        let Some(remote) = Remote::find(control)? else {
+            return Ok(None);
+        };
+        Ok(Some(Self {
+            welcome: remote.welcome().await?,
+            remote,
+        }))
+    }
+}
+
+/// Where a run's requests go.
+pub enum Backend {
+    Local(RunProxy),
+    Gateway(Connected),
+}
+
+impl Backend {
+    pub async fn start(control: &Control, connected: Option<Connected>) -> Result<Self> {
+        match connected {
+            Some(connected) => Ok(Self::Gateway(connected)),
+            None => RunProxy::start(control).await.map(Self::Local),
+        }
+    }
+
+    pub fn url(&self) -> String {
+        match self {
+            Self::Local(server) => server.proxy.running.url(""),
+            Self::Gateway(connected) => connected.remote.connection.url.clone(),
+        }
+    }
+
+    /// Without this, `HTTP_PROXY` would take the program's requests for this machine too.
+    pub fn bypass_outbound_proxy(&self, program: &mut Command) {
+        let url = url::Url::parse(&self.url())
+            .ok()
+            .filter(|url| matches!(self, Self::Local(_)) || ocx_policy::provider::is_loopback(url));
+        let Some(host) = url.as_ref().and_then(|url| url.host_str()) else {
+            return;
+        };
+        let mut hosts: Vec<_> = ["NO_PROXY", "no_proxy"]
+            .into_iter()
+            .filter_map(ocx_engine::variable)
+            .collect();
+        hosts.dedup();
+        hosts.push(host.trim_matches(['[', ']']).to_owned());
+        program
+            .env("NO_PROXY", hosts.join(","))
+            .env("no_proxy", hosts.join(","));
+    }
+
+    pub async fn keep_up(&mut self) -> Infallible {
+        match self {
+            Self::Local(server) => server.keep_up().await,
+            Self::Gateway(_) => std::future::pending().await,
+        }
+    }
+
+    /// Ends the run, and draws each of its sessions that has children or warnings. Returns them all.
+    pub async fn show_sessions(&self, control: &Control, run: Run) -> Vec<Session> {
+        let source = match self {
+            Self::Local(server) => {
+                // Asking for its status has the proxy write out its ledger.
+                let _ = server.proxy.text(Method::GET, "/api/status").await;
+                Source::Local(control.clone())
+            }
+            Self::Gateway(connected) => Source::Remote(connected.remote.clone()),
+        };
+        let choice = SessionChoice {
+            run: Some(run.id.clone()),
+            ..SessionChoice::default()
+        };
+        // Children that are still at work then show as abandoned.
+        drop(run);
+        let sessions = source.sessions(&choice).await.unwrap_or_default();
+        let is_notable = |session: &&Session| {
+            !session.root.children.is_empty() || !session.root.warnings.is_empty()
+        };
+        sessions
+            .iter()
+            .filter(is_notable)
+            .for_each(|session| note(format!("\n{}", draw(session))));
+        sessions
+    }
+}

@@ -1,0 +1,105 @@
+//! Where the commands about agents and records act: on this machine's ledger, or on its gateway.
+
+use anyhow::Result;
+use axum::http::Method;
+use ocx_engine::control::{Control, SessionChoice};
+use ocx_engine::ledger::{AgentDetail, Request, RequestFilter, Session, UsageQuery};
+use serde_json::{Value, json};
+
+use super::open::open;
+use super::output::note;
+use super::proxy;
+use super::remote::Remote;
+use crate::api::replies::{Requests, Sessions, UsageReport};
+
+/// How often a command that follows looks again.
+pub const REFRESH: std::time::Duration = std::time::Duration::from_millis(500);
+
+/// Each method is a call of the control layer, here or through its route.
+pub enum Source {
+    Local(Control),
+    Remote(Remote),
+}
+
+impl Source {
+    pub async fn open() -> Result<Self> {
+        let control = open()?;
+        let source = Remote::find(&control)?.map_or(Self::Local(control), Self::Remote);
+        source.catch_up().await;
+        Ok(source)
+    }
+
+    /// Has the running proxy write out its ledger.
+    pub async fn catch_up(&self) {
+        if let Self::Local(control) = self
+            && ocx_engine::home::runtime::is_claimed(&control.home.paths)
+        {
+            proxy::status(control)
+                .await
+                .ledger_error
+                .inspect(|error| note(format!("warning: {error}")));
+        }
+    }
+
+    pub async fn sessions(&self, choice: &SessionChoice) -> Result<Vec<Session>> {
+        match self {
+            Self::Local(control) => Ok(control.sessions(choice)?),
+            Self::Remote(remote) => Ok(remote
+                .call::<Sessions>(Method::GET, &["api", "agents"], choice)
+                .await?
+                .sessions),
+        }
+    }
+
+    pub async fn agent(&self, agent: &str) -> Result<AgentDetail> {
+        match self {
+            Self::Local(control) => Ok(control.ledger.agent_detail(agent)?),
+            Self::Remote(remote) => remote.get(&["api", "agents", agent]).await,
+        }
+    }
+
+    pub async fn requests(&self, filter: &RequestFilter) -> Result<Vec<Request>> {
+        match self {
+            Self::Local(control) => Ok(control.ledger.requests(filter)?),
+            Self::Remote(remote) => Ok(remote
+                .call::<Requests>(Method::GET, &["api", "logs"], filter)
+                .await?
+                .requests),
+        }
+    }
+
+    pub async fn request(&self, id: &str) -> Result<Request> {
+        match self {
+            Self::Local(control) => Ok(control.ledger.find_request(id)?),
+            Self::Remote(remote) => remote.get(&["api", "logs", id]).await,
+        }
+    }
+
+    pub async fn usage(&self, query: UsageQuery) -> Result<UsageReport> {
+        match self {
+            Self::Local(control) => Ok(control
+                .ledger
+                .usage(&query)
+                .map(|rows| UsageReport::new(query, rows))?),
+            Self::Remote(remote) => remote.call(Method::GET, &["api", "usage"], &query).await,
+        }
+    }
+
+    /// Runs `local`, or calls the route below `/api` that does the same on the gateway.
+    pub async fn act<T: serde::Serialize>(
+        &self,
+        local: impl FnOnce(&Control) -> ocx_engine::Result<T>,
+        method: Method,
+        route: &[&str],
+        body: Value,
+    ) -> Result<Value> {
+        match self {
+            Self::Local(control) => Ok(json!(local(control)?)),
+            Self::Remote(remote) => {
+                remote
+                    .call(method, &[&["api"], route].concat(), &body)
+                    .await
+            }
+        }
+    }
+}
