@@ -41,7 +41,8 @@ pub fn check(protocol: Protocol, body: &[u8]) {
         .written
         .as_ref()
         .map(|written| ocx_wire::relay::mirror::encode(&turn, written, &options));
-    for encoded in translated.into_iter().chain(relayed).chain(mirrored) {
+    for body in translated.into_iter().chain(relayed).chain(mirrored) {
+let encoded = body.encoded();
         assert!(Object::parse(&encoded).is_some(), "{encoded}");
     }
 }

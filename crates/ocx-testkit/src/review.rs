@@ -1,5 +1,5 @@
-//! The scripted `pr-review` run of the tour and its test: three children, one falling back and one
-//! out of budget.
+//! A scripted `pr-review` run over four dialects: three children, one falling back and one out of
+//! budget.
 
 use std::path::PathBuf;
 

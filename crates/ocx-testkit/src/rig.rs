@@ -371,8 +371,8 @@ impl Rig {
         proxy
     }
 
-    /// TLS and HTTP/2 in front of `provider`, under a new certificate in `work/cert.pem`.
-    pub fn tls_front(&self, port: u16, provider: &Provider) -> Proxy {
+    /// A new certificate for 127.0.0.1 in `work/cert.pem`, with its key in `work/key.pem`.
+    pub fn make_certificate(&self) {
         let make = "req -x509 -newkey rsa:2048 -nodes -keyout key.pem -out cert.pem -subj \
                     /CN=test -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE";
         let mut openssl = self.command("openssl", &make.split(' ').collect::<Vec<_>>());
@@ -383,6 +383,11 @@ impl Rig {
                 .unwrap(),
         )
         .ok();
+    }
+
+    /// TLS and HTTP/2 in front of `provider`, under a new certificate.
+    pub fn tls_front(&self, port: u16, provider: &Provider) -> Proxy {
+        self.make_certificate();
         let listen = format!(
             "listen 127.0.0.1:{port} ssl http2; ssl_certificate work/cert.pem; \
              ssl_certificate_key work/key.pem;"

@@ -25,6 +25,11 @@ impl<'a> Text<'a> {
         Self(quoted.into())
     }
 
+    /// `escaped` is the inside of a string that ocx itself wrote.
+    pub(crate) fn from_escaped(escaped: &'a str) -> Self {
+        Self(escaped.into())
+    }
+
     pub fn escaped(&self) -> &str {
         &self.0
     }
@@ -150,6 +155,25 @@ impl<'a> Json<'a> {
         scanner.value().map(Self::from_encoded)
     }
 
+    fn read_content(scanner: &mut Scanner<'a>) -> Scanned<Self> {
+        let mut parts = Vec::with_capacity(1);
+        scanner.items(|scanner| {
+            parts.push(match scanner.peek() {
+                Some(b'{') => Object::read_with_content(scanner)?.into(),
+                _ => Json::read(scanner)?,
+            });
+            Ok(())
+        })?;
+        Ok(Json::Array(parts))
+    }
+
+    pub fn is_list(&self) -> bool {
+        match self {
+            Json::Raw(raw) => raw.starts_with('['),
+            other => matches!(other, Json::Array(_)),
+        }
+    }
+
     pub fn text(&self) -> Option<&Text<'a>> {
         match self {
             Json::Text(text) => Some(text),
@@ -185,6 +209,9 @@ impl<'a> Json<'a> {
 
     /// The objects of an array, each opened one level.
     pub fn objects(&self) -> Vec<Object<'a>> {
+        if let Json::Array(items) = self {
+            return items.iter().filter_map(Json::object).collect();
+        }
         if let Json::Raw(Cow::Borrowed(raw)) = self
             && let Some(objects) = list(raw, Object::read)
         {
@@ -232,24 +259,28 @@ impl<'a> Json<'a> {
     }
 
     pub fn write(&self, out: &mut String) {
+        self.write_parts(&mut |part| out.push_str(part));
+    }
+
+    fn write_parts(&self, put: &mut impl FnMut(&str)) {
         match self {
             Json::Text(text) => {
-                out.push('"');
-                out.push_str(&text.0);
-                out.push('"');
+                put("\"");
+                put(&text.0);
+                put("\"");
             }
-            Json::Raw(raw) => out.push_str(raw),
+            Json::Raw(raw) => put(raw),
             Json::Array(items) => {
-                out.push('[');
+                put("[");
                 for (index, item) in items.iter().enumerate() {
                     if index > 0 {
-                        out.push(',');
+                        put(",");
                     }
-                    item.write(out);
+                    item.write_parts(put);
                 }
-                out.push(']');
+                put("]");
             }
-            Json::Object(object) => object.write(out),
+            Json::Object(object) => object.write_parts(put),
         }
     }
 }
@@ -284,6 +315,22 @@ impl<'a> Object<'a> {
         let mut fields = Vec::new();
         scanner.fields(|name, scanner| {
             Json::read(scanner).map(|value| fields.push((key(name), value)))
+        })?;
+        Ok(Self(fields))
+    }
+
+    /// Also opens any list under `content`, at each depth. That is where a message has its long
+    /// strings, which would otherwise be crossed again for each level.
+    pub(crate) fn read_with_content(scanner: &mut Scanner<'a>) -> Scanned<Self> {
+        let mut fields = Vec::new();
+        scanner.fields(|name, scanner| {
+            let value = if name == "content" && scanner.peek() == Some(b'[') {
+                Json::read_content(scanner)?
+            } else {
+                Json::read(scanner)?
+            };
+            fields.push((key(name), value));
+            Ok(())
         })?;
         Ok(Self(fields))
     }
@@ -369,17 +416,22 @@ impl<'a> Object<'a> {
     }
 
     pub fn write(&self, out: &mut String) {
-        out.push('{');
+        self.write_parts(&mut |part| out.push_str(part));
+    }
+
+    /// Hands over the encoded form part by part. A leaf is given where it lies, not as a copy.
+    pub fn write_parts(&self, put: &mut impl FnMut(&str)) {
+        put("{");
         for (index, (key, value)) in self.0.iter().enumerate() {
             if index > 0 {
-                out.push(',');
+                put(",");
             }
-            out.push('"');
-            out.push_str(key);
-            out.push_str("\":");
-            value.write(out);
+            put("\"");
+            put(key);
+            put("\":");
+            value.write_parts(put);
         }
-        out.push('}');
+        put("}");
     }
 }
 

@@ -234,9 +234,14 @@ pub fn write(event: &Object<'_>, out: &mut String) {
     out.push_str("\n\n");
 }
 
-/// The payloads of whole events that ocx itself wrote.
+/// The lines of whole events that ocx itself wrote.
+pub fn lines(events: &str) -> impl Iterator<Item = &str> {
+    let mut start = 0;
+    memchr::memchr_iter(b'\n', events.as_bytes())
+        .map(move |end| &events[std::mem::replace(&mut start, end + 1)..end])
+}
+
+/// The payloads of such events.
 pub fn payloads(events: &str) -> impl Iterator<Item = &str> {
-    events
-        .split('\n')
-        .filter_map(|line| line.strip_prefix("data: "))
+    lines(events).filter_map(|line| line.strip_prefix("data: "))
 }

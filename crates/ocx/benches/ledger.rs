@@ -16,11 +16,12 @@ INSERT INTO requests SELECT NULL, unixepoch() * 1000 - (1000000 - n) * 6900, pri
     iif(n % 100 < 20, NULL, printf('%036d', n / 100 * 5)), 'subagent', 'role' || (n / 20 % 5), 'p/claude-' || (n / 7 % 40),
     'p/claude-' || (n / 7 % 40), 'p', 'high', 'high', NULL, 'completed', NULL, 300, 4000, 20000, 15000, 0, 500, 100, 0, 0.02,
     '[{\"model\":\"p/claude-0\",\"outcome\":\"served\",\"durationMs\":4000}]',
-    'req_' || n, NULL, 0, 0, NULL, 1, NULL, NULL FROM numbers;
+    'req_' || n, NULL, 0, 0, NULL, 1, NULL, NULL, NULL FROM numbers;
 INSERT INTO agents SELECT thread, session, parent, role, role, 'A task', 'done', requested_model, served_model, NULL, 'high',
-    min(started_ms), max(started_ms), count(*), sum(input), sum(cached), 0, sum(output), 0, sum(cost), 0 FROM requests GROUP BY thread;
+    min(started_ms), max(started_ms), count(*), sum(input), sum(cached), 0, sum(output), 0, sum(cost), 0,
+    0, 0, NULL, NULL, NULL, NULL, 'codex', NULL FROM requests GROUP BY thread;
 INSERT INTO usage SELECT date(started_ms / 1000, 'unixepoch') AS day, provider, served_model, role, count(*), sum(input),
-    sum(cached), 0, sum(output), 0, sum(cost), 0 FROM requests GROUP BY day, served_model, role;";
+    sum(cached), 0, sum(output), 0, sum(cost), 0, '' FROM requests GROUP BY day, served_model, role;";
 
 fn measure(name: &str, action: impl Fn()) {
     let mut times = [0; 9].map(|_| {

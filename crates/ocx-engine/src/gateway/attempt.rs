@@ -355,7 +355,7 @@ impl<'a> Attempt<'a> {
                 &request.incoming.body,
                 &candidate.target,
                 outbound.dialect,
-                &outbound.body,
+                outbound.body.to_vec(),
                 &self.credential,
             )
         });

@@ -91,7 +91,7 @@ impl Reel {
         request: &Bytes,
         target: &Target,
         dialect: Dialect,
-        sent: &Bytes,
+        sent: Vec<u8>,
         credential: &Credential,
     ) -> Tape {
         Tape {
@@ -100,7 +100,7 @@ impl Reel {
             request: request.clone(),
             target: target.clone(),
             dialect,
-            sent: sent.clone(),
+            sent: sent.into(),
             credential: credential.clone(),
             status: None,
             reply: Vec::new(),

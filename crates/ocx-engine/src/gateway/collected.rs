@@ -19,13 +19,13 @@ pub struct Collected {
 
 impl Collected {
     pub fn read(&mut self, events: &str) {
-        for frame in events.split_terminator("\n\n") {
-            let kind = frame
-                .lines()
-                .next()
-                .and_then(|line| line.strip_prefix("event: "))
-                .unwrap_or_default();
-            let field = |key| Object::parse(sse::payloads(frame).next()?)?.remove(key);
+        let mut lines = sse::lines(events);
+        while let Some(line) = lines.next() {
+            let Some(kind) = line.strip_prefix("event: ") else {
+                continue;
+            };
+            let payload = lines.next().and_then(|data| data.strip_prefix("data: "));
+            let field = |key| Object::parse(payload?)?.remove(key);
             match kind {
                 "response.output_item.done" => self
                     .items

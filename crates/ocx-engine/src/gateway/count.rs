@@ -64,12 +64,12 @@ impl Gateway {
         client: &HeaderMap,
     ) -> Option<u64> {
         let caps = provider.caps();
-        let relayed = ocx_wire::relay::mirror::encode(
+        let mut body = ocx_wire::relay::mirror::encode(
             turn,
             turn.written.as_ref()?,
             &Options::new(model, "", caps),
         );
-        let mut body = Object::parse(&relayed)?;
+
         body.remove("stream");
         let credential = Credential::for_provider(provider, provider.keys.first(), None)
             .await

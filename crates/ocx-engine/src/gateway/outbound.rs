@@ -1,7 +1,6 @@
 //! Encodes one round from the untouched turn: translated for a routed model, relayed for a native
 //! one.
 
-use bytes::Bytes;
 use http::header::{ACCEPT, CONTENT_ENCODING, CONTENT_TYPE};
 use http::{HeaderMap, HeaderValue};
 use ocx_policy::config::{Effort, Retention, ToolProfile};
@@ -30,6 +29,7 @@ use super::fidelity;
 use super::remedy::Remedies;
 use crate::base::offload;
 use crate::providers::credentials::{Credential, forwarded, with_betas};
+use crate::providers::payload::Payload;
 
 /// Schemas take far longer for each byte than a history does.
 const SLOW_SCHEMA_BYTES: usize = 64 << 10;
@@ -38,7 +38,7 @@ const SLOW_SCHEMA_BYTES: usize = 64 << 10;
 pub struct Outbound {
     pub url: Url,
     pub headers: HeaderMap,
-    pub body: Bytes,
+    pub body: Payload,
     pub dialect: Dialect,
     pub reply: Reply,
     pub effort: Option<String>,
@@ -216,7 +216,7 @@ impl Call<'_> {
         Ok(Outbound {
             url: provider.generate_url(&candidate.target.model),
             headers,
-            body: encoded.body.into(),
+            body: Payload::new(&encoded.body, &request.incoming.body),
             dialect,
             reply: Reply::new(writer),
             effort,
@@ -288,7 +288,10 @@ impl Call<'_> {
         Outbound {
             url: provider.generate_url(&candidate.target.model),
             headers,
-            body: relay::mirror::encode(turn, written, &options).into(),
+            body: Payload::new(
+                &relay::mirror::encode(turn, written, &options),
+                &request.incoming.body,
+            ),
             dialect,
             reply,
             effort: overruling.or(turn.effort.clone()),
@@ -303,7 +306,7 @@ impl Call<'_> {
     /// No tool is left out without a word.
     fn check_tools(
         &self,
-        encoded: &ocx_wire::dialect::Encoded,
+        encoded: &ocx_wire::dialect::Encoded<'_>,
         caps: &Caps,
     ) -> Result<(), Failure> {
         let Some(limit) = caps.max_tools else {
@@ -466,12 +469,12 @@ impl Call<'_> {
             headers.remove("x-codex-routing-hint");
         }
         let body = match (relay::rewrite(turn, &rules), &incoming.compressed) {
-            (Some(rewritten), _) => rewritten.into(),
+            (Some(rewritten), _) => Payload::new(&rewritten, &incoming.body),
             (None, Some(compressed)) => {
                 headers.insert(CONTENT_ENCODING, HeaderValue::from_static("zstd"));
-                compressed.clone()
+                compressed.clone().into()
             }
-            (None, None) => incoming.body.clone(),
+            (None, None) => incoming.body.clone().into(),
         };
         let dialect = Dialect::Responses;
         let reply = if briefing.is_last_report() {

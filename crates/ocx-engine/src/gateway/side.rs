@@ -191,7 +191,7 @@ async fn compact_natively(mut request: Request<'_>, target: &Target) -> Result<W
     }
     recorder.round_began(target, None);
     let rewritten = offload(incoming.body.len() > SLOW_BYTES, || {
-        relay::rewrite(turn, &Rules::unchanged(&turn.model))
+        relay::rewrite(turn, &Rules::unchanged(&turn.model)).map(|body| body.encoded())
     });
     let relayed = gateway
         .relay_side(

@@ -7,6 +7,7 @@ mod discovery;
 pub mod health;
 mod key_commands;
 mod listings;
+pub(crate) mod payload;
 pub(crate) mod permits;
 pub(crate) mod prices;
 pub(crate) mod search_services;

@@ -50,7 +50,7 @@ impl<'a> Lowering<'a> {
                     if lowering.input.len().max(lowering.written.messages.len()) >= MAX_ITEMS {
                         return Err("`messages` has more than 200,000 items");
                     }
-                    let message = Object::read(scanner)?;
+                    let message = Object::read_with_content(scanner)?;
                     lower(&mut lowering, &message)?;
                     lowering.written.messages.push(message);
                     lowering.origin += 1;
@@ -68,7 +68,7 @@ impl<'a> Lowering<'a> {
             .written
             .fields
             .get("tools")
-            .is_some_and(|tools| !tools.encoded().starts_with('['))
+            .is_some_and(|tools| !tools.is_list())
         {
             return Err(malformed("`tools` must be a list"));
         }

@@ -1,5 +1,6 @@
 //! Reads a reply's events back as pieces, from which another protocol writes its own.
 
+use super::responses::own_delta;
 use crate::dialect::read_responses_usage;
 use crate::envelope;
 use crate::event::{Finish, Usage};
@@ -58,7 +59,7 @@ impl Rendering {
     /// `events` are whole ones from the emitter.
     pub fn render(&mut self, events: &str) -> String {
         let mut out = String::with_capacity(events.len());
-        let mut lines = events.split('\n');
+        let mut lines = crate::sse::lines(events);
         while let Some(line) = lines.next() {
             if let Some(kind) = line.strip_prefix("event: ")
                 && let Some(payload) = lines.next().and_then(|data| data.strip_prefix("data: "))
@@ -71,7 +72,11 @@ impl Rendering {
 
     fn event(&mut self, kind: &str, payload: &str, out: &mut String) {
         let event = || Object::parse(payload).unwrap_or_default();
-        let delta = || event().text("delta").unwrap_or_default();
+        let delta = || {
+            own_delta(payload)
+                .or_else(|| event().text("delta"))
+                .unwrap_or_default()
+        };
         let response = || event().object("response").unwrap_or_default();
         match kind {
             VERBATIM => {

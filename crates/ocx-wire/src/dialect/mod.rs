@@ -31,8 +31,8 @@ pub enum Dialect {
 }
 
 /// A request in a provider's dialect.
-pub struct Encoded {
-    pub body: String,
+pub struct Encoded<'a> {
+    pub body: Object<'a>,
     /// Headers that this body depends on.
     pub headers: Vec<(&'static str, String)>,
     pub tools: ToolMap,
@@ -46,7 +46,7 @@ pub struct Encoded {
 }
 
 impl Dialect {
-    pub fn encode<'a>(self, turn: &Turn<'a>, options: &Options<'a>) -> Encoded {
+    pub fn encode<'a>(self, turn: &Turn<'a>, options: &Options<'a>) -> Encoded<'a> {
         let plain_keys = matches!(self, Dialect::Anthropic | Dialect::Gemini);
         let (mut conversation, tools) = Conversation::new(turn, options, plain_keys);
         let size = conversation.size;
@@ -67,7 +67,7 @@ impl Dialect {
         }
         let unsent = self.add_sampling(&mut body, &turn.sampling, options.refused_sampling);
         Encoded {
-            body: body.encoded(),
+            body,
             unsent,
             headers,
             tools,

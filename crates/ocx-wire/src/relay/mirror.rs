@@ -10,7 +10,7 @@ use crate::turn::Turn;
 use crate::{envelope, object};
 
 /// `options.effort` is given only where it is to replace the client's own.
-pub fn encode<'a>(turn: &Turn<'a>, written: &Written<'a>, options: &Options<'a>) -> String {
+pub fn encode<'a>(turn: &Turn<'a>, written: &Written<'a>, options: &Options<'a>) -> Object<'a> {
     let mut body = written.fields.clone();
     body.set("model", options.model);
     body.set("stream", true);
@@ -54,7 +54,7 @@ pub fn encode<'a>(turn: &Turn<'a>, written: &Written<'a>, options: &Options<'a>)
         }
     }
     body.set("messages", messages(turn, written, options));
-    body.encoded()
+    body
 }
 
 fn set_within<'a>(

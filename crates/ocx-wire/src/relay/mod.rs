@@ -52,7 +52,7 @@ impl<'a> Rules<'a> {
 }
 
 /// The body to send, or none when the client's own bytes will do.
-pub fn rewrite<'a>(turn: &Turn<'a>, rules: &Rules<'a>) -> Option<String> {
+pub fn rewrite<'a>(turn: &Turn<'a>, rules: &Rules<'a>) -> Option<Object<'a>> {
     let mut rewriter = Rewriter {
         rules,
         ids: CallIds::new(IdRule::Portable(64), 0),
@@ -96,7 +96,7 @@ pub fn rewrite<'a>(turn: &Turn<'a>, rules: &Rules<'a>) -> Option<String> {
     }
     (changed || body != turn.original).then(|| {
         body.set("input", input);
-        body.encoded()
+        body
     })
 }
 

@@ -204,7 +204,9 @@ fn opaque_state_returns_only_to_its_issuer() {
     );
     let body = request.to_string();
     assert_lacks(
-        rewrite(&parse(body.as_bytes()).unwrap(), &Rules::unchanged("m")).unwrap(),
+        rewrite(&parse(body.as_bytes()).unwrap(), &Rules::unchanged("m"))
+            .unwrap()
+            .encoded(),
         "SIGNED",
     );
 }

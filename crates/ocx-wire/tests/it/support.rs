@@ -38,7 +38,8 @@ pub fn encode_with(dialect: Dialect, request: &Value, options: &Options<'_>) -> 
     serde_json::from_str(
         &dialect
             .encode(&parse(body.as_bytes()).unwrap(), options)
-            .body,
+            .body
+            .encoded(),
     )
     .unwrap()
 }

@@ -13,11 +13,12 @@ use super::output::{self, Output, note};
 use super::remote::Remote;
 use super::{
     account, agent, combo, config, connect, debug, effort, history, ledger, lifecycle, logs,
-    member, models, provider, records, service, setup, status, v2,
+    member, models, provider, records, service, setup, status, tour, v2,
 };
 use crate::guard;
 
 const EXAMPLES: &str = "Examples:
+  ocx tour                                  See a team of agents at work, with no key
   ocx codex -m anthropic/claude-sonnet-5    Run Codex on Claude, editing nothing
   ocx provider add deepseek                 Add a provider from a preset
   ocx start --background                    Send every Codex through ocx
@@ -40,6 +41,8 @@ enum Command {
     Codex,
     /// Run Claude Code through ocx; all arguments but --model NAME and --budget-usd N are its own
     Claude,
+    /// With no key, watch the real Codex run a team of agents on scripted models
+    Tour(tour::Args),
     /// Set up a provider, step by step
     #[command(alias = "setup")]
     Init(setup::Init),
@@ -231,6 +234,7 @@ pub async fn run() -> Result<i32> {
     match cli.command {
         Command::Codex => return codex::run(&[]).await,
         Command::Claude => return super::launcher::claude::run(&[]).await,
+        Command::Tour(args) => tour::run(args).await?,
         Command::Init(args) => setup::init(args, out).await?,
         Command::Start(args) => lifecycle::start(args, out).await?,
         Command::Serve(args) => lifecycle::serve(args).await?,

@@ -2,7 +2,6 @@
 
 mod account;
 mod agent;
-
 mod combo;
 mod commands;
 mod config;
@@ -30,6 +29,7 @@ mod sidecar;
 mod source;
 mod status;
 mod steering;
+mod tour;
 mod tree;
 mod v2;
 mod values;

@@ -154,7 +154,7 @@ pub async fn run(control: Control, options: Options) -> Result<()> {
         room: Default::default(),
         changing: Default::default(),
         history_room: Arc::new(tokio::sync::Semaphore::new(
-            super::websocket::MAX_HISTORY_BYTES,
+            super::history::MAX_HISTORY_BYTES,
         )),
         port: address.port(),
         ready: AtomicBool::new(options.purpose != Purpose::Attach),

@@ -2,6 +2,7 @@
 
 mod admission;
 mod connections;
+mod history;
 mod lifecycle;
 mod models;
 mod peer;

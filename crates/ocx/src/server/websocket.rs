@@ -1,6 +1,7 @@
 //! `/v1/responses` over WebSocket. Each frame is rebuilt into a whole request, which takes the
 //! ordinary path.
 
+use std::borrow::Cow;
 use std::collections::VecDeque;
 use std::sync::Arc;
 
@@ -16,25 +17,16 @@ use ocx_wire::event::{Finish, Usage};
 use ocx_wire::json::{Json, Object};
 use ocx_wire::{object, sse};
 use serde_json::{Value, json};
-use tokio::sync::OwnedSemaphorePermit;
 
+use super::history::{History, Items};
 use crate::access::NO_MEMBER;
 use crate::app::{App, Shared};
 use crate::web::body::MAX_BODY_BYTES;
 
-/// For the histories of all sockets together. Past it a client is asked for its whole input again.
-pub const MAX_HISTORY_BYTES: usize = 512 << 20;
 /// With this much waiting its turn, a socket is not read further.
 const MAX_WAITING_FRAMES: usize = 64;
 const MAX_WAITING_BYTES: usize = 16 << 20;
 const SLOW_BYTES: usize = 1 << 20;
-
-/// The last response, and the items that led up to it and came of it, as JSON joined by commas.
-struct History {
-    response_id: String,
-    items: String,
-    _room: OwnedSemaphorePermit,
-}
 
 struct Connection {
     app: Arc<App>,
@@ -75,17 +67,6 @@ pub async fn upgrade(
         .serve()
     };
     (etag, [REASONING_INCLUDED], upgrade.on_upgrade(serve)).into_response()
-}
-
-fn append(items: &mut String, more: &str) {
-    items.extend([
-        if items.is_empty() || more.is_empty() {
-            ""
-        } else {
-            ","
-        },
-        more,
-    ]);
 }
 
 fn error(status: StatusCode, code: &str, message: &str) -> Rejection {
@@ -188,23 +169,8 @@ impl Connection {
         (rejection.status != StatusCode::UNAUTHORIZED).then_some(())
     }
 
-    fn remember(&mut self, response_id: String, items: String) {
-        self.history = None;
-        let room = self
-            .app
-            .history_room
-            .clone()
-            .try_acquire_many_owned(items.len() as u32)
-            .ok();
-        self.history = room.map(|room| History {
-            response_id,
-            items,
-            _room: room,
-        });
-    }
-
     /// The request's fields, and its whole input.
-    fn rebuild<'f>(&mut self, frame: &'f str) -> Result<(Object<'f>, String), Rejection> {
+    fn rebuild<'f>(&mut self, frame: &'f str) -> Result<(Object<'f>, Items<'f>), Rejection> {
         let malformed = |cause| error(StatusCode::BAD_REQUEST, "invalid_request", cause);
         let mut fields =
             Object::parse(frame).ok_or_else(|| malformed("A frame must be a JSON object."))?;
@@ -212,7 +178,7 @@ impl Connection {
             return Err(malformed("A frame's type must be `response.create`."));
         }
         let mut items = match (fields.str("previous_response_id"), self.history.take()) {
-            (None, _) => String::new(),
+            (None, _) => Items::default(),
             (Some(id), Some(history)) if history.response_id == id => history.items,
             _ => {
                 return Err(error(
@@ -223,14 +189,14 @@ impl Connection {
             }
         };
         match fields.remove("input") {
-            Some(Json::Raw(list)) if list.starts_with('[') => {
-                append(&mut items, list[1..list.len() - 1].trim())
+            Some(Json::Raw(Cow::Borrowed(list))) if list.starts_with('[') => {
+                items.push(list[1..list.len() - 1].trim())
             }
-            Some(Json::Text(text)) => append(&mut items, &message("user", text).encoded()),
+            Some(Json::Text(text)) => items.push(message("user", text).encoded()),
             None => {}
             Some(_) => return Err(malformed("`input` must be a list of items.")),
         }
-        if items.len() > MAX_BODY_BYTES {
+        if items.size() > MAX_BODY_BYTES {
             return Err(error(
                 StatusCode::PAYLOAD_TOO_LARGE,
                 "payload_too_large",
@@ -276,63 +242,50 @@ impl Connection {
                 }
             }
         }
-        let (mut fields, mut items) =
-            match offload(frame.len() > SLOW_BYTES, || self.rebuild(&frame)) {
-                Ok(rebuilt) => rebuilt,
-                Err(rejection) => return self.reject(rejection).await,
-            };
-        let mut collected = Collected::default();
-        if fields
+        let (mut fields, items) = match offload(frame.len() > SLOW_BYTES, || self.rebuild(&frame)) {
+            Ok(rebuilt) => rebuilt,
+            Err(rejection) => return self.reject(rejection).await,
+        };
+        let is_warm_up = fields
             .remove("generate")
-            .is_some_and(|generate| generate.is("false"))
-        {
-            let mut emitter = Emitter::new(fields.word("model"));
+            .is_some_and(|generate| generate.is("false"));
+        let model = fields.word("model").to_owned();
+        let headers = self.headers(&fields);
+        let (body, mut items) = match items.into_request(fields, &self.app.room).await {
+            Ok(joined) => joined,
+            Err((status, cause)) => {
+                return self.reject(error(status, "proxy_saturated", &cause)).await;
+            }
+        };
+        drop(frame);
+
+        let mut collected = Collected::default();
+        if is_warm_up {
+            let mut emitter = Emitter::new(&model);
             emitter.complete(Finish::Stop, &Usage::default());
             let events = emitter.take();
             collected.read(&events);
             self.send_events(&events).await?;
         } else {
-            let headers = self.headers(&fields);
-            let head = fields.encoded();
-            drop(fields);
-            drop(frame);
-            let parts = [&head[..head.len() - 1], ",\"input\":[", &items, "]}"];
-            let size = parts.iter().map(|part| part.len()).sum();
-            let mut body = match self.app.room.hold(size).await {
-                Ok(body) => body,
-                Err((status, cause)) => {
-                    return self.reject(error(status, "proxy_saturated", &cause)).await;
-                }
+            let incoming = Incoming {
+                protocol: ocx_wire::protocol::Protocol::Responses,
+                headers,
+                body,
+                compressed: None,
+                principal: self.principal.clone(),
+                errand: None,
             };
-            offload(size > SLOW_BYTES, || {
-                parts
-                    .iter()
-                    .for_each(|part| body.bytes.extend(part.as_bytes()))
-            });
-            let body = body.into();
-            self.stream(
-                Incoming {
-                    protocol: ocx_wire::protocol::Protocol::Responses,
-                    headers,
-                    body,
-                    compressed: None,
-                    principal: self.principal.clone(),
-                    errand: None,
-                },
-                &mut collected,
-            )
-            .await?;
+            self.stream(incoming, &mut collected).await?;
         }
-        if let Some(id) = collected
+        let succeeded = collected
             .response
-            .filter(|response| response.get("error").is_none())
-            .and_then(|done| done.string("id"))
-        {
+            .filter(|response| response.get("error").is_none());
+        if let Some(id) = succeeded.and_then(|response| response.string("id")) {
             collected
                 .items
-                .iter()
-                .for_each(|item| append(&mut items, item));
-            self.remember(id, items);
+                .into_iter()
+                .for_each(|item| items.push(item));
+            self.history = History::keep(id, items, &self.app.history_room);
         }
         Some(())
     }

@@ -70,7 +70,24 @@ impl Room {
     }
 }
 
-impl AsRef<[u8]> for Held {
+impl Held {
+    /// The body, and the same bytes to keep after it has given its room back.
+    pub fn share(self) -> (Bytes, Bytes) {
+        let kept = Bytes::from(self.bytes);
+        let body = Counted {
+            bytes: kept.clone(),
+            _permits: self.permits,
+        };
+        (Bytes::from_owner(body), kept)
+    }
+}
+
+struct Counted {
+    bytes: Bytes,
+    _permits: Vec<OwnedSemaphorePermit>,
+}
+
+impl AsRef<[u8]> for Counted {
     fn as_ref(&self) -> &[u8] {
         &self.bytes
     }
@@ -78,6 +95,6 @@ impl AsRef<[u8]> for Held {
 
 impl From<Held> for Bytes {
     fn from(held: Held) -> Self {
-        Bytes::from_owner(held)
+        held.share().0
     }
 }

@@ -46,5 +46,6 @@ mod soak;
 mod steering;
 mod storage;
 mod teamwork;
+mod tour;
 mod traces;
 mod world;

@@ -62,6 +62,19 @@ impl Chunks {
         out.push_str("}]}\n\n");
     }
 
+    /// Most of a stream is text, so it is written straight into the buffer.
+    fn say(&mut self, text: Text<'_>, out: &mut String) {
+        if !self.has_started {
+            return self.delta(object! {"content": text}, None, out);
+        }
+        out.extend([
+            &self.opening,
+            r#"[{"index":0,"delta":{"content":""#,
+            text.escaped(),
+            "\"},\"finish_reason\":null}]}\n\n",
+        ]);
+    }
+
     fn state(&mut self, state: Text<'_>, out: &mut String) {
         let place = if self.calls > 0 {
             self.calls + 1
@@ -117,7 +130,7 @@ impl Renderer for Chunks {
                     text
                 };
                 self.has_spoken = true;
-                self.delta(object! {"content": text}, None, out);
+                self.say(text, out);
             }
             Piece::MessageEnd => self.needs_break = self.has_spoken,
             Piece::Reasoning(text) => self.delta(object! {"reasoning_content": text}, None, out),

@@ -10,6 +10,24 @@ use crate::ids::mint;
 use crate::json::{Json, Object, Text};
 use crate::{object, sse};
 
+const BEFORE_DELTA: &str = r#","delta":""#;
+const AFTER_DELTA: &str = r#"","sequence_number":"#;
+const OWN_DELTA_OPENING: &str = r#"{"type":"response.output_text.delta","item_id":""#;
+
+/// The text of a message's delta in the form that [`Emitter::delta`] gives it, found without parsing.
+pub(crate) fn own_delta(payload: &str) -> Option<Text<'_>> {
+    let rest = payload.strip_prefix(OWN_DELTA_OPENING)?.strip_suffix('}')?;
+    let rest = rest
+        .trim_end_matches(|c: char| c.is_ascii_digit())
+        .strip_suffix(AFTER_DELTA)?;
+    let list = memchr::memchr(b'[', rest.as_bytes())?;
+    let text = rest[list..]
+        .strip_prefix("[]")?
+        .strip_prefix(BEFORE_DELTA)?;
+    // A relayed event may have more fields after its text.
+    (!text.contains('"')).then(|| Text::from_escaped(text))
+}
+
 /// What names one response, whichever round ends up writing it.
 #[derive(Clone)]
 struct Header {
@@ -265,9 +283,9 @@ impl Emitter {
             fixed_fields,
         ]);
         self.out.extend([
-            ",\"delta\":\"",
+            BEFORE_DELTA,
             text.escaped(),
-            "\",\"sequence_number\":",
+            AFTER_DELTA,
             sequence.format(self.sequence),
         ]);
         self.out.push_str("}\n\n");

@@ -6,6 +6,7 @@ mod items;
 mod request;
 
 pub use self::amend::{entry, extended, retain_tools};
+pub(super) use self::emitter::own_delta;
 pub use self::emitter::{Channel, Emitter};
 pub use self::items::{message, read_item};
 pub(super) use self::request::{MAX_ITEMS, malformed, turn_of};

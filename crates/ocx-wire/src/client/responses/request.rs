@@ -32,10 +32,7 @@ pub fn parse(body: &[u8]) -> Result<Turn<'_>, Failure> {
 
 pub fn turn_of<'a>(fields: Object<'a>, mut input: Vec<Entry<'a>>) -> Result<Turn<'a>, Failure> {
     let amended = reveal(&mut input);
-    if fields
-        .get("tools")
-        .is_some_and(|tools| !tools.encoded().starts_with('['))
-    {
+    if fields.get("tools").is_some_and(|tools| !tools.is_list()) {
         return Err(malformed("`tools` must be a list"));
     }
     let model = fields

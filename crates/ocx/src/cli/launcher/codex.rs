@@ -254,7 +254,7 @@ fn has_mcp(control: &Control, arguments: &Arguments<'_>, launch: &Launch<'_>) ->
         || configs.any(|config| ocx_codex::wiring::has_mcp(&config))
 }
 
-fn find_or_install(control: &Control) -> Result<Codex> {
+pub fn find_or_install(control: &Control) -> Result<Codex> {
     if let Some(codex) = control.providers.discovery.codex() {
         return Ok(codex);
     }

@@ -1,0 +1,79 @@
+//! The steps of the tour.
+
+use anyhow::{Context, Result, ensure};
+use serde_json::Value;
+
+use super::models::{self, LEAD, PROMPT, TEAM};
+use super::stage::Stage;
+use crate::cli::launcher::codex::find_or_install;
+use crate::cli::open::open;
+use crate::cli::output::{can_ask, note, say};
+
+const INTRODUCTION: &str = "Codex and ocx are real here. The models are scripted, so their \
+    answers, tokens and prices are made up.\nNone of your keys, settings or records is used or \
+    changed.\nThe reviewer's provider is busy, so it falls back. The docs researcher runs out of \
+    budget.";
+
+/// The arguments of `ocx tour`.
+#[derive(clap::Args)]
+pub struct Args {
+    /// Only print the dashboard's address
+    #[arg(long)]
+    no_open: bool,
+}
+
+pub async fn run(args: Args) -> Result<()> {
+    let control = open()?;
+    let codex = find_or_install(&control)?;
+    let models = models::serve()
+        .await
+        .context("cannot start the scripted models")?;
+    let mut stage = Stage::new(&control.home.paths, &codex, &models)?;
+    let shown = tokio::select! {
+        shown = show(&mut stage, args) => shown,
+        _ = tokio::signal::ctrl_c() => Ok(()),
+    };
+    stage.clear().await;
+    shown
+}
+
+async fn show(stage: &mut Stage, args: Args) -> Result<()> {
+    say(INTRODUCTION);
+    for step in models::set_up() {
+        stage.ocx(&step.split(' ').collect::<Vec<_>>()).await?;
+    }
+    let dashboard = stage.serve().await?.url("/agents");
+    say(format!("\nWatch at {dashboard}"));
+    if !args.no_open && can_ask() && open::that_detached(&dashboard).is_err() {
+        note("No browser could be opened; open that address yourself.");
+    }
+
+    say(format!("\n$ ocx codex exec \"{PROMPT}\""));
+    say(stage
+        .ocx(&["codex", "exec", "--skip-git-repo-check", "-m", LEAD, PROMPT])
+        .await?);
+    for command in [&["agent", "tree"][..], &["usage", "--by", "provider"]] {
+        say(format!(
+            "$ ocx {}\n{}",
+            command.join(" "),
+            stage.ocx(command).await?
+        ));
+    }
+    let tree: Value = serde_json::from_str(&stage.ocx(&["agent", "tree", "--json"]).await?)?;
+    let children = tree["sessions"][0]["root"]["children"]
+        .as_array()
+        .map_or(0, Vec::len);
+    ensure!(
+        children == TEAM.len(),
+        "this Codex did not start the team; update it, and try again"
+    );
+
+    say("Next: `ocx init` sets up a provider, and `ocx codex` runs Codex on it.");
+    if can_ask() {
+        say(format!(
+            "The dashboard stays at {dashboard} until you press Enter."
+        ));
+        tokio::task::spawn_blocking(|| std::io::stdin().lines().next()).await?;
+    }
+    Ok(())
+}

@@ -1,0 +1,89 @@
+//! What a WebSocket remembers, so that its client can send only what is new.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use ocx_engine::offload;
+use ocx_wire::json::Object;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+use crate::web::refusal::Refusal;
+use crate::web::room::Room;
+
+/// For the histories of all sockets together. Past it a client is asked for its whole input again.
+pub const MAX_HISTORY_BYTES: usize = 512 << 20;
+const SLOW_BYTES: usize = 1 << 20;
+const OPENING: &[u8] = br#"{"input":["#;
+
+/// Runs of items, each as JSON joined by commas.
+#[derive(Default)]
+pub struct Items<'f> {
+    /// A slice of the last request's body.
+    earlier: Bytes,
+    later: Vec<Cow<'f, str>>,
+}
+
+impl<'f> Items<'f> {
+    pub fn push(&mut self, run: impl Into<Cow<'f, str>>) {
+        self.later.push(run.into());
+    }
+
+    fn runs(&self) -> impl Iterator<Item = &[u8]> {
+        let later = self.later.iter().map(|run| run.as_bytes());
+        std::iter::once(&self.earlier[..])
+            .chain(later)
+            .filter(|run| !run.is_empty())
+    }
+
+    pub fn size(&self) -> usize {
+        self.runs().map(|run| run.len() + 1).sum()
+    }
+
+    /// A body with these items and `fields`, and the items as they lie in it.
+    pub async fn into_request(
+        self,
+        fields: Object<'_>,
+        room: &Room,
+    ) -> Result<(Bytes, Items<'static>), Refusal> {
+        let closing = fields.encoded().replacen('{', "],", 1);
+        let size = OPENING.len() + self.size() + closing.len();
+        let mut held = room.hold(size).await?;
+        offload(size > SLOW_BYTES, || {
+            held.bytes.extend(OPENING);
+            for (index, run) in self.runs().enumerate() {
+                held.bytes.extend((index > 0).then_some(b','));
+                held.bytes.extend(run);
+            }
+            held.bytes.extend(closing.as_bytes());
+        });
+        let (body, kept) = held.share();
+        let earlier = kept.slice(OPENING.len()..kept.len() - closing.len());
+        Ok((
+            body,
+            Items {
+                earlier,
+                later: Vec::new(),
+            },
+        ))
+    }
+}
+
+/// The last response, and the items that led up to it and came of it.
+pub struct History {
+    pub response_id: String,
+    pub items: Items<'static>,
+    _room: OwnedSemaphorePermit,
+}
+
+impl History {
+    /// None when there is no room for it.
+    pub fn keep(response_id: String, items: Items<'static>, room: &Arc<Semaphore>) -> Option<Self> {
+        let size = u32::try_from(items.size()).ok()?;
+        Some(Self {
+            response_id,
+            items,
+            _room: room.clone().try_acquire_many_owned(size).ok()?,
+        })
+    }
+}
