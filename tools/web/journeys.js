@@ -96,6 +96,29 @@ const journeys = {
     await submit(page, '#new-role', { name: 'scout', description: 'Looks', instructions: 'Look.', model: CLAUDE }, 'Save role');
   },
 
+  async members(page, errors) {
+    const statusFor = async (token) => (await fetch(`${url}/api/me`, { headers: { authorization: `Bearer ${token}` } })).status;
+    const tokenIn = (text) => text.match(/ocxm_\w+/)[0];
+    await visit(page, '/members');
+    const first = tokenIn(await submit(page, '#new-member', { name: 'ada', usdPerDay: '5' }, 'Add'));
+    const card = page.locator('#member-ada');
+    await card.waitFor();
+    await shows(page, first);
+    assert.equal(await statusFor(first), 200);
+    assert.match(await submit(page, '#new-member', { name: 'ada' }, 'Add'), /already/);
+    assert.match(errors.pop(), /409/);
+
+    await submit(page, '#member-ada', { models: 'd/*' }, 'Save');
+    const [{ usdPerDay, models }] = (await get('/api/members')).members;
+    assert.deepEqual([usdPerDay, models], [5, ['d/*']]);
+    const second = tokenIn(await confirming(page, card, 'New token'));
+    assert.deepEqual([await statusFor(first), await statusFor(second)], [401, 200]);
+    await visit(page, '/members');
+    assert.ok(!(await page.content()).includes(second));
+    await confirming(page, card, 'Remove');
+    assert.equal(await statusFor(second), 401);
+  },
+
   async liveAgents(page, errors, marker) {
     await visit(page, '/agents');
     await shows(page, 'No agent has run yet');
@@ -119,7 +142,7 @@ const journeys = {
   },
 
   async full(page) {
-    await audit(page, 'full', ['/agent?id=docs_researcher', '/models?model=scripted-deepseek/deepseek-flash']);
+    await audit(page, 'full', ['/members', '/agent?id=docs_researcher', '/models?model=scripted-deepseek/deepseek-flash']);
     await visit(page, '/requests');
     await page.getByLabel('Outcome').selectOption('budget');
     await page.locator('#log details').nth(1).waitFor({ state: 'detached' });

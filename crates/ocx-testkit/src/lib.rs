@@ -17,7 +17,7 @@ mod terminal;
 mod wire;
 
 pub use self::provider::Provider;
-pub use self::rig::{DATABASE_URL, Outcome, Proxy, Rig};
+pub use self::rig::{Outcome, Proxy, Rig};
 pub use self::script::{Fault, Reply};
 pub use self::support::{
     KEY, assert_has, assert_lacks, block_on, closed_url, each, eventually, recordings, tool_dir,

@@ -1,5 +1,6 @@
 //! A real PostgreSQL of a test's own, with a password and TLS.
 
+use std::cell::RefCell;
 use std::os::unix::fs::MetadataExt;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
@@ -11,10 +12,21 @@ pub const PASSWORD: &str = "p@ss/made-up";
 const SETTINGS: &str =
     "-c listen_addresses=127.0.0.1 -c unix_socket_directories= -c ssl=on -c shared_buffers=32MB";
 
+thread_local! {
+    /// While this is set, each rig that a test makes keeps its ledger in a new database there.
+    pub static SERVER: RefCell<Option<Postgres>> = const { RefCell::new(None) };
+}
+
+/// None where this test runs on SQLite.
+pub fn with_server<T>(action: impl FnOnce(&mut Postgres) -> T) -> Option<T> {
+    SERVER.with_borrow_mut(|server| server.as_mut().map(action))
+}
+
 /// It is stopped when this is dropped.
 pub struct Postgres {
     folder: tempfile::TempDir,
     pub port: u16,
+    database: String,
     /// PostgreSQL does not run as root.
     user: Option<u32>,
 }
@@ -41,6 +53,7 @@ impl Postgres {
         let server = Self {
             folder,
             port: free_port(),
+            database: "postgres".to_owned(),
             user,
         };
         server.run(
@@ -76,13 +89,33 @@ impl Postgres {
         String::from_utf8_lossy(&output.stdout).trim().to_owned()
     }
 
+    /// Returns its address. Later queries go to it.
+    pub fn new_database(&mut self) -> String {
+        let name = format!("{}_", self.database);
+        self.query(&format!("CREATE DATABASE {name}"));
+        self.database = name;
+        self.url()
+    }
+
+    /// All that is stored, as text.
+    pub fn dump(&self) -> String {
+        self.run(
+            "pg_dump",
+            &format!("-h 127.0.0.1 -p {} -U ocx", self.port),
+            &[&self.database],
+        )
+    }
+
     pub fn url(&self) -> String {
         self.url_at(self.port)
     }
 
     pub fn url_at(&self, port: u16) -> String {
         let password = PASSWORD.replace('@', "%40").replace('/', "%2F");
-        format!("postgres://ocx:{password}@127.0.0.1:{port}/postgres")
+        format!(
+            "postgres://ocx:{password}@127.0.0.1:{port}/{}",
+            self.database
+        )
     }
 
     pub fn certificate(&self) -> PathBuf {
@@ -107,7 +140,10 @@ impl Postgres {
     pub fn query(&self, statement: &str) -> String {
         self.run(
             "psql",
-            &format!("-XAt -h 127.0.0.1 -p {} -U ocx postgres -c", self.port),
+            &format!(
+                "-XAt -h 127.0.0.1 -p {} -U ocx {} -c",
+                self.port, self.database
+            ),
             &[statement],
         )
     }

@@ -31,11 +31,6 @@ daemon_auto_start = false
 unbounded_connection_retries = false
 "#;
 
-thread_local! {
-    /// While this is set, the rigs that a test makes keep their ledger there.
-    pub static DATABASE_URL: std::cell::RefCell<Option<String>> = const { std::cell::RefCell::new(None) };
-}
-
 /// What a program left when it ended.
 pub struct Outcome {
     pub code: i32,
@@ -71,14 +66,14 @@ pub struct Rig {
 }
 
 impl Rig {
-    /// No Codex is on this rig's `PATH` until [`Rig::with_codex`].
+    /// No Codex is on this rig's `PATH` until [`Rig::with_codex`]. `OCX_BINARY` names another build to run.
     pub fn new(binary: impl Into<PathBuf>, providers: &[(&str, &Provider)]) -> Self {
         // Codex refuses a home in the system's temporary folder.
         let parent = repository().join("target").join("tmp");
         fs::create_dir_all(&parent).unwrap();
         let mut rig = Self {
             root: tempfile::tempdir_in(parent).unwrap(),
-            binary: binary.into(),
+            binary: std::env::var_os("OCX_BINARY").map_or(binary.into(), PathBuf::from),
             port: free_port(),
             env: Vec::new(),
         };
@@ -113,10 +108,10 @@ impl Rig {
         }
         // Whatever still tries to leave this machine ends at a closed port.
         rig.set_env("HTTPS_PROXY", &closed_url());
-        DATABASE_URL.with_borrow(|url| {
-            url.iter()
-                .for_each(|url| rig.set_env("OCX_DATABASE_URL", url))
-        });
+        #[cfg(unix)]
+        if let Some(url) = crate::postgres::with_server(crate::postgres::Postgres::new_database) {
+            rig.set_env("OCX_DATABASE_URL", &url);
+        }
         rig
     }
 

@@ -1,5 +1,5 @@
 //! `cargo bench --bench ledger`: commands, routes and pages, with 500 models and a million logged
-//! requests.
+//! requests; and how many requests a second one PostgreSQL takes.
 #![allow(clippy::unwrap_used)]
 
 use std::time::Instant;
@@ -33,7 +33,51 @@ fn measure(name: &str, action: impl Fn()) {
     println!("| `{name}` | {:.1} | {:.1} |", times[4], times[8]);
 }
 
+/// Records pile up while the database is stopped, so that writing them is all that is timed.
+#[cfg(unix)]
+fn measure_postgres() {
+    use futures_util::StreamExt;
+
+    const REQUESTS: usize = 20_000;
+    let database = ocx_testkit::postgres::Postgres::start();
+    let provider = Provider::saying(Wire::Chat, Reply::call("shell", json!({"cmd": "ls"})));
+    provider.keep_no_requests();
+    let mut rig = Rig::new(env!("CARGO_BIN_EXE_ocx"), &[("p", &provider)]);
+    rig.set_env("OCX_DATABASE_URL", &database.url());
+    let proxy = rig.serve();
+    database.halt();
+    let one = async |number: usize| {
+        let ask = Ask::new("p/m").child(
+            &format!("child{}", number % 1000),
+            &format!("root{}", number % 250),
+        );
+        assert!(ask.answer(&proxy.url).await.completed());
+    };
+    ocx_testkit::block_on(futures_util::stream::iter(0..REQUESTS).for_each_concurrent(32, one));
+
+    database.resume();
+    let started = Instant::now();
+    while !proxy
+        .send(proxy.request("GET", "/metrics"))
+        .raw
+        .contains("ocx_ledger_waiting 0")
+    {
+        std::thread::sleep(std::time::Duration::from_millis(50));
+    }
+    let rate = REQUESTS as f64 / started.elapsed().as_secs_f64();
+    assert_eq!(
+        database.query("SELECT count(*) FROM requests"),
+        REQUESTS.to_string()
+    );
+    let bytes =
+        database.query("SELECT pg_total_relation_size('requests') / count(*) FROM requests");
+    println!("PostgreSQL took {rate:.0} requests a second, of {bytes} bytes each.\n");
+}
+
 fn main() {
+    #[cfg(unix)]
+    measure_postgres();
+
     let provider = Provider::saying(Wire::Anthropic, Reply::text("ok"));
     let models: Vec<_> = (0..500)
         .map(|number| format!("claude-sonnet-4-5-{number}"))

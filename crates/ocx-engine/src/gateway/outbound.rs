@@ -219,7 +219,7 @@ impl Call<'_> {
             body: Payload::new(&encoded.body, &request.incoming.body),
             dialect,
             reply: Reply::new(writer),
-            effort,
+            effort: effort.clone(),
             size: Some(encoded.size),
             relayed: false,
             offers_search,

@@ -304,7 +304,7 @@ impl Ledger {
         let sums = sums.collect::<Vec<_>>().join(", ");
         let query = format!(
             "SELECT {key} AS key, {sums}, sum(cost) AS cost FROM usage
-             WHERE {} AND day >= ? GROUP BY {key} ORDER BY {order}",
+             WHERE {} AND day >= ? GROUP BY {key} ORDER BY {order}, 1 DESC",
             self.scope.condition()
         );
         let row = |row: &Row| {

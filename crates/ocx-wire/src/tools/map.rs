@@ -38,7 +38,7 @@ impl<'a> Function<'a> {
     }
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 struct Callable {
     wire_name: String,
     namespace: Option<String>,
@@ -50,7 +50,7 @@ struct Callable {
 }
 
 /// Remembers how tools were lowered.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct ToolMap {
     callables: Vec<Callable>,
     /// Positions in `callables`, by Codex's name without its namespace.

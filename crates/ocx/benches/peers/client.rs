@@ -135,7 +135,7 @@ impl Load {
     /// Each client goes on until it has sent `count` requests, and `duration` has passed.
     async fn send(&self, url: &str, count: usize, duration: Duration) -> Run {
         let started = Instant::now();
-        let client = async move |load: Self, url: String| {
+        let client = |load: Self, url: String| async move {
             let mut socket = None;
             if load.uses_sockets {
                 socket = Some(connect(&url).await);

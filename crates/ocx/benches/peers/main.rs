@@ -88,8 +88,7 @@ fn measure(
     workloads: &[Workload],
     figures: &mut Figures,
 ) {
-    let binary = std::env::var("OCX_BINARY").unwrap_or(env!("CARGO_BIN_EXE_ocx").to_owned());
-    let rig = Rig::new(binary, &[]);
+    let rig = Rig::new(env!("CARGO_BIN_EXE_ocx"), &[]);
     let provider = Provider::start(&rig);
     let proxy = contender.start(&rig, &provider, transport);
     figures.add("Launch to ready, ms".into(), contender, proxy.launch_ms);

@@ -83,7 +83,10 @@ fn acceptor(rig: &Rig) -> TlsAcceptor {
     rig.make_certificate();
     let certificate = CertificateDer::from_pem_file(rig.path("work/cert.pem")).unwrap();
     let key = PrivateKeyDer::from_pem_file(rig.path("work/key.pem")).unwrap();
-    let mut config = rustls::ServerConfig::builder()
+    let crypto = rustls::crypto::aws_lc_rs::default_provider();
+    let mut config = rustls::ServerConfig::builder_with_provider(crypto.into())
+        .with_safe_default_protocol_versions()
+        .unwrap()
         .with_no_client_auth()
         .with_single_cert(vec![certificate], key)
         .unwrap();
@@ -113,7 +116,7 @@ async fn serve_tls(stream: TcpStream, acceptor: TlsAcceptor, router: Router) -> 
 
 /// The reply's words. There is a pause or a yield between them, so that each is a write of its own.
 fn words(request: &[u8]) -> impl Stream<Item = String> + use<> {
-    let start = memmem::rfind(request, PROMPT_MARK).unwrap();
+    let start = memmem::rfind(request, PROMPT_MARK.as_bytes()).unwrap();
     let prompt = String::from_utf8_lossy(&request[start..request.len().min(start + 40)]);
     let prompt: Vec<_> = prompt.split(' ').collect();
     let workload = WORKLOADS

@@ -167,12 +167,11 @@ pub fn a_total_covers_the_agents_that_its_tree_leaves_out() {
     let world = World::new(json!({}));
     world.who(child(CLAUDE, "c"));
     world.proxy.last_request();
-    let database = rusqlite::Connection::open(world.rig.path("ocx/ledger/ledger.sqlite")).unwrap();
     let copies = "WITH RECURSIVE numbers(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < 2004)
     INSERT INTO agents (thread, session, parent, role, status, requested_model, started_ms, updated_ms, input)
     SELECT n, session, parent, role, status, requested_model, started_ms, updated_ms, 1
     FROM numbers, agents WHERE thread = 'c'";
-    database.execute_batch(copies).unwrap();
+    crate::world::run_sql(&world.rig, copies);
     assert_eq!(
         world.proxy.get("/api/agents")["sessions"][0]["totals"]["tokens"],
         1050 + 2004

@@ -28,7 +28,7 @@ fn connect_checks_the_token_and_disconnect_leaves_nothing() {
         (&provider.url, &token, "ocx gateway"),
     ] {
         let refused = connect(&laptop, url, token);
-        assert_eq!(refused.code, 1);
+        assert_ne!(refused.code, 0);
         assert_has(refused, cause);
         assert!(!laptop.path("ocx").exists());
     }

@@ -37,6 +37,12 @@ fn a_newcomer_is_led_to_add_a_provider() {
 }
 
 #[test]
+fn a_member_is_added_limited_and_removed() {
+    let world = World::new(json!({}));
+    browse("members", &world.proxy.url, &[]);
+}
+
+#[test]
 fn every_setting_can_be_changed() {
     let World { proxy, rig, .. } = &World::new(json!({}));
     browse("settings", &proxy.url, &[]);
@@ -92,6 +98,7 @@ fn full_pages_pass_axe_in_light_dark_and_narrow() {
         "agent subagents set \
          scripted-deepseek/deepseek-flash,scripted-gemini/gemini-3.5-flash,gone/model",
         "agent fallback set scripted-claude/claude-sonnet-5",
+        "member add ada --usd-per-day 20 --models scripted-deepseek/*",
         "combo set fast --targets \
          scripted-deepseek/deepseek-flash,scripted-gemini/gemini-3.5-flash",
     ] {

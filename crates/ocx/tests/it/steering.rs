@@ -59,12 +59,7 @@ pub fn steps_are_short_masked_and_private_when_asked() {
         );
         world.rig.ocx("stop").ok();
         assert_eq!(show(&world.rig, "c"), agent);
-        assert_lacks(
-            String::from_utf8_lossy(
-                &std::fs::read(world.rig.path("ocx/ledger/ledger.sqlite")).unwrap(),
-            ),
-            SECRET,
-        );
+        assert_lacks(crate::world::stored_text(&world.rig), SECRET);
     }
 }
 

@@ -1,17 +1,15 @@
 //! The tests of what is stored, once more with the ledger in PostgreSQL.
 #![cfg(unix)]
 
-use ocx_testkit::DATABASE_URL;
-use ocx_testkit::postgres::Postgres;
+use ocx_testkit::postgres::{Postgres, SERVER};
 
 macro_rules! on_postgres {
     ($($module:ident: $($test:ident),+;)+) => {$($(
         #[test]
         fn $test() {
-            let database = Postgres::start();
-            DATABASE_URL.set(Some(database.url()));
+            SERVER.set(Some(Postgres::start()));
             crate::$module::$test();
-            DATABASE_URL.set(None);
+            SERVER.set(None);
         }
     )+)+};
 }

@@ -11,6 +11,26 @@ pub fn rig(providers: &[(&str, &Provider)]) -> Rig {
     Rig::new(OCX, providers)
 }
 
+/// Runs a statement on the ledger of the latest rig, wherever that is.
+pub fn run_sql(rig: &Rig, statement: &str) {
+    #[cfg(unix)]
+    if ocx_testkit::postgres::with_server(|server| server.query(statement)).is_some() {
+        return;
+    }
+    let database = rusqlite::Connection::open(rig.path("ocx/ledger/ledger.sqlite")).unwrap();
+    database.execute_batch(statement).unwrap();
+}
+
+/// All that the ledger of the latest rig holds.
+pub fn stored_text(rig: &Rig) -> String {
+    #[cfg(unix)]
+    if let Some(dump) = ocx_testkit::postgres::with_server(|server| server.dump()) {
+        return dump;
+    }
+    let file = std::fs::read(rig.path("ocx/ledger/ledger.sqlite")).unwrap();
+    String::from_utf8_lossy(&file).into_owned()
+}
+
 /// A provider's one model, as Codex names it.
 pub fn slug(name: &str, provider: &Provider) -> String {
     format!("{name}/{}", provider.wire.model())

@@ -126,7 +126,7 @@ impl Thread {
             _ if has_all_answers => say(
                 "One bug: the retry loop ignores Retry-After. The docs check ran out of budget.",
             ),
-            ..MAX_STEPS => self.call("wait_agent", [json!({})]),
+            1..MAX_STEPS => self.call("wait_agent", [json!({})]),
             _ => say("The team did not answer."),
         }
     }

@@ -93,11 +93,7 @@ pub(super) fn each(
     visit: &mut dyn FnMut(Row) -> Result<()>,
 ) -> Result<()> {
     let mut statement = connection.prepare_cached(&in_own_words(query))?;
-    let names: Rc<[String]> = statement
-        .column_names()
-        .into_iter()
-        .map(str::to_owned)
-        .collect();
+    let names: Rc<[String]> = statement.column_names().map(str::to_owned).collect();
     let mut rows = statement.query(params_from_iter(params))?;
     while let Some(row) = rows.next()? {
         let cell = |index| match row.get_ref_unwrap(index) {
