@@ -66,6 +66,14 @@ pub struct Rig {
 }
 
 impl Rig {
+    /// For a benchmark, which measures the binary that `scripts/bench` built.
+    pub fn shipped(providers: &[(&str, &Provider)]) -> Self {
+        Self::new(
+            std::env::var_os("OCX_BINARY").expect("run scripts/bench"),
+            providers,
+        )
+    }
+
     /// No Codex is on this rig's `PATH` until [`Rig::with_codex`]. `OCX_BINARY` names another build to run.
     pub fn new(binary: impl Into<PathBuf>, providers: &[(&str, &Provider)]) -> Self {
         // Codex refuses a home in the system's temporary folder.

@@ -21,16 +21,26 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// A thread for slow work holds freed memory until it ends.
 const IDLE_THREAD_LIFETIME: Duration = Duration::from_secs(1);
+const MAX_WORKERS: usize = 256;
 
-fn main() {
-    // One worker serves every stream: a turn is mostly waiting, and slow work moves to other
-    // threads.
-    let runtime = tokio::runtime::Builder::new_multi_thread()
-        .worker_threads(1)
+/// One worker serves every stream unless `OCX_WORKERS` asks for more. A turn is mostly waiting, and
+/// workers that wake each other make each turn dearer.
+fn start_runtime() -> anyhow::Result<tokio::runtime::Runtime> {
+    let workers = match ocx_engine::variable("OCX_WORKERS").map(|count| count.parse()) {
+        None => 1,
+        Some(Ok(count @ 1..=MAX_WORKERS)) => count,
+        Some(_) => anyhow::bail!("OCX_WORKERS must be a number from 1 to {MAX_WORKERS}"),
+    };
+    tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(workers)
         .thread_keep_alive(IDLE_THREAD_LIFETIME)
         .enable_all()
-        .build();
-    let outcome = runtime.context("cannot start").and_then(|runtime| {
+        .build()
+        .context("cannot start")
+}
+
+fn main() {
+    let outcome = start_runtime().and_then(|runtime| {
         let outcome = runtime.block_on(cli::run());
         runtime.shutdown_background();
         outcome

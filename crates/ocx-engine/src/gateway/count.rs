@@ -1,6 +1,6 @@
 //! `/v1/messages/count_tokens`: the provider's own count where it has that route, and else an estimate.
 
-use super::boundary::{Incoming, SLOW_BYTES};
+use super::boundary::Incoming;
 use super::shared::Gateway;
 use crate::base::offload;
 use crate::home::State;
@@ -20,7 +20,7 @@ const TIMEOUT: Duration = Duration::from_secs(20);
 impl Gateway {
     /// The count, and whether it is an estimate.
     pub async fn count_tokens(&self, incoming: &Incoming) -> Result<(u64, bool), Failure> {
-        let turn = offload(incoming.body.len() > SLOW_BYTES, || {
+        let turn = offload(incoming.is_slow(), || {
             ocx_wire::client::parse(incoming.protocol, &incoming.body)
         })?;
         let state = self.home.state();

@@ -268,8 +268,11 @@ impl Exchange {
             fault.failure = explain(fault.failure, &round.target, &round.credential);
             self.fail_round(&fault.failure);
         }
-        self.recorder
-            .close(Outcome::Failed, Status::Failed, Some(&fault.failure));
+        let (outcome, status) = match fault.failure.kind {
+            Kind::OverBudget => (Outcome::Budget, Status::Budget),
+            _ => (Outcome::Failed, Status::Failed),
+        };
+        self.recorder.close(outcome, status, Some(&fault.failure));
         if fault.failure.is_busy() && self.paces_retries {
             fault.failure.retry_after = self
                 .gateway

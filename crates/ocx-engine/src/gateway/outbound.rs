@@ -23,7 +23,6 @@ use url::Url;
 
 use super::admit::Request;
 use super::bearers::Bearer;
-use super::boundary::SLOW_BYTES;
 use super::brief::Briefing;
 use super::fidelity;
 use super::remedy::Remedies;
@@ -127,7 +126,7 @@ impl Call<'_> {
                 || schemas().any(|schema| schema.encoded().contains("$ref"))
         };
         let is_translated = matches!(self.bearer, Bearer::Key(..));
-        self.request.incoming.body.len() > SLOW_BYTES
+        self.request.incoming.is_slow()
             || is_translated && (turn.has_images() || has_slow_schemas())
     }
 

@@ -3,7 +3,7 @@
 
 use ocx_policy::plan::{self, Ask, Conditions, Plan, Step};
 use ocx_policy::route::Target;
-use ocx_wire::failure::Failure;
+use ocx_wire::failure::{Failure, Kind};
 
 use super::admit::Request;
 use super::bearers;
@@ -32,7 +32,15 @@ pub fn plan(request: &Request<'_>, briefing: &Briefing) -> Result<Plan, Failure>
         sticky: sticky(request).map(|sticky| sticky.served.as_str()),
         session_model: request.session.model.as_deref(),
     };
-    let mut plan = plan::plan(snapshot, &ask, request)?;
+    let principal = &request.incoming.principal;
+    let mut plan = plan::plan(snapshot, &ask, request).map_err(|failure| {
+        // The nearest names may be of models that a member is not offered.
+        if failure.kind == Kind::UnknownModel && !principal.may_use(ask.model) {
+            principal.refusal_of(ask.model)
+        } else {
+            failure
+        }
+    })?;
     keep_to_allowed(request, &mut plan)?;
     Ok(plan)
 }

@@ -8,9 +8,7 @@ use http::HeaderValue;
 use ocx_wire::failure::{Failure, Kind};
 
 use super::admit::{Request, admit};
-use super::boundary::{
-    Answer, Halt, Incoming, Rejection, SLOW_BYTES, name_request, new_request_id,
-};
+use super::boundary::{Answer, Halt, Incoming, Rejection, name_request, new_request_id};
 use super::brief::brief;
 use super::client::Output;
 use super::exchange::Exchange;
@@ -25,7 +23,7 @@ async fn serve(
     incoming: Incoming,
     sender: StreamEmitter<Output>,
 ) {
-    let turn = match offload(incoming.body.len() > SLOW_BYTES, || {
+    let turn = match offload(incoming.is_slow(), || {
         ocx_wire::client::parse(incoming.protocol, &incoming.body)
     }) {
         Ok(turn) => turn,

@@ -107,9 +107,7 @@ impl Gateway {
 
     /// `/responses/compact`. A routed model takes the ordinary path, with a trigger added.
     pub async fn compact(self: &Arc<Self>, incoming: Incoming) -> Result<Whole, Rejection> {
-        let parsed = offload(incoming.body.len() > SLOW_BYTES, || {
-            responses::parse(&incoming.body)
-        });
+        let parsed = offload(incoming.is_slow(), || responses::parse(&incoming.body));
         let turn = parsed.map_err(|failure| Rejection::from(&failure))?;
         if let Some(Resolved::Model(target)) = self.home.state().snapshot.resolve(&turn.model)
             && target.is_native()
@@ -190,7 +188,7 @@ async fn compact_natively(mut request: Request<'_>, target: &Target) -> Result<W
         ));
     }
     recorder.round_began(target, None);
-    let rewritten = offload(incoming.body.len() > SLOW_BYTES, || {
+    let rewritten = offload(incoming.is_slow(), || {
         relay::rewrite(turn, &Rules::unchanged(&turn.model)).map(|body| body.encoded())
     });
     let relayed = gateway

@@ -12,6 +12,7 @@ mod messages;
 mod metrics;
 mod news;
 mod otlp;
+mod place;
 mod prune;
 mod queue;
 mod read;

@@ -200,6 +200,9 @@ impl Ledger {
             ))
         })?;
         drop(from);
+        if file.is_none() {
+            self.mark_place();
+        }
         Ok(Moved {
             kept_as: sqlite::set_aside(path, "moved").ok(),
             ..moved

@@ -11,7 +11,7 @@ use http_body::{Frame, SizeHint};
 use ocx_wire::json::Object;
 
 /// Short parts are gathered into writes of this size, which stay in the processor's cache.
-const WRITE_BYTES: usize = 256 << 10;
+const WRITE_BYTES: usize = 64 << 10;
 /// A shorter string is cheaper to copy than to refer to.
 const SHARED_BYTES: usize = 1 << 10;
 

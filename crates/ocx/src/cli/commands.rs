@@ -145,18 +145,14 @@ enum Command {
 
 impl Command {
     fn is_about_own_proxy(&self) -> bool {
-        use Command::{
-            Account, Combo, Config, Doctor, Effort, Ensure, Gui, Init, Provider, Start, V2,
-        };
+        use Command::{Account, Combo, Config, Effort, Ensure, Init, Provider, Start, V2};
         matches!(
             self,
             Account(_)
                 | Combo(_)
                 | Config(_)
-                | Doctor { .. }
                 | Effort(_)
                 | Ensure(_)
-                | Gui { .. }
                 | Init(_)
                 | Provider(_)
                 | Start(_)
@@ -231,6 +227,14 @@ pub async fn run() -> Result<i32> {
     if cli.command.is_about_own_proxy() {
         connect::warn_of_local_effect(&paths);
     }
+    // `status` and `doctor` must run on a bad config, so it is opened only on a connected machine.
+    let gateway = || {
+        if paths.gateway().exists() {
+            Remote::find(&open()?)
+        } else {
+            Ok(None)
+        }
+    };
     match cli.command {
         Command::Codex => return codex::run(&[]).await,
         Command::Claude => return super::launcher::claude::run(&[]).await,
@@ -252,16 +256,11 @@ pub async fn run() -> Result<i32> {
             lifecycle::attach(&open()?, Output { json: false }).await?
         }
         Command::Sync(daemon) => lifecycle::sync(daemon, out).await?,
-        Command::Status => match paths
-            .gateway()
-            .exists()
-            .then(|| Remote::find(&open()?))
-            .transpose()?
-            .flatten()
-        {
-            Some(remote) => connect::status(&remote, out).await?,
-            None => status::status(out).await?,
-        },
+        Command::Status | Command::Doctor { .. } if let Some(remote) = gateway()? => {
+            connect::status(&remote, out).await?
+        }
+        Command::Gui { no_open } if let Some(remote) = gateway()? => connect::gui(&remote, no_open),
+        Command::Status => status::status(out).await?,
         Command::Ready { wait, timeout } => {
             status::await_ready(if wait { timeout } else { 0 }).await?;
             output::say("ready");

@@ -7,7 +7,7 @@ use ocx_policy::provider::{is_loopback, parse_url};
 use serde_json::json;
 
 use super::open::open;
-use super::output::{Output, note, read_secret, table};
+use super::output::{Output, note, read_secret, say, table};
 use super::remote::{Connection, FORMAT_VERSION, Remote};
 use crate::api::replies::Members;
 use crate::format;
@@ -137,6 +137,15 @@ pub async fn status(remote: &Remote, out: Output) -> Result<()> {
         },
     );
     Ok(())
+}
+
+pub fn gui(remote: &Remote, no_open: bool) {
+    let url = &remote.connection.url;
+    say(url);
+    note("The gateway's dashboard asks for the admin token. Members use `ocx agent tree`.");
+    if !no_open && open::that_detached(url).is_err() {
+        note("No browser could be opened; open that address yourself.");
+    }
 }
 
 pub async fn models(remote: &Remote, out: Output) -> Result<()> {

@@ -8,7 +8,6 @@ use serde_json::{Value, json};
 
 use super::open::open_with_models;
 use super::output::{Output, confirm, table};
-use super::remote::Remote;
 use super::source::Source;
 use super::values::clearable;
 use crate::api::replies::Members;
@@ -99,9 +98,7 @@ fn show_token(reply: &Value, out: Output) {
 }
 
 pub async fn run(args: Args, out: Output) -> Result<()> {
-    let control = open_with_models().await?;
-    let source = Remote::find(&control)?.map_or(Source::Local(control), Source::Remote);
-    source.catch_up().await;
+    let source = Source::of(open_with_models().await?).await?;
     match args.action.unwrap_or(Action::List) {
         Action::List => {
             let list = |control: &Control| control.members().map(|members| Members { members });

@@ -150,7 +150,16 @@ impl Remote {
     }
 
     pub async fn welcome(&self) -> Result<Welcome> {
-        self.get(&["api", "me"]).await
+        let is_missing = |error: &anyhow::Error| {
+            matches!(error.downcast_ref(), Some(ocx_engine::Error::NotFound(_)))
+        };
+        match self.get(&["api", "me"]).await {
+            Err(error) if is_missing(&error) => bail!(
+                "{} is no ocx gateway, or one of an older version",
+                self.connection.url
+            ),
+            other => other,
+        }
     }
 }
 

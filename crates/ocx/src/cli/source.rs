@@ -3,6 +3,7 @@
 use anyhow::Result;
 use axum::http::Method;
 use ocx_engine::control::{Control, SessionChoice};
+use ocx_engine::home::runtime::is_claimed;
 use ocx_engine::ledger::{AgentDetail, Request, RequestFilter, Session, UsageQuery};
 use serde_json::{Value, json};
 
@@ -23,21 +24,31 @@ pub enum Source {
 
 impl Source {
     pub async fn open() -> Result<Self> {
-        let control = open()?;
-        let source = Remote::find(&control)?.map_or(Self::Local(control), Self::Remote);
+        Self::of(open()?).await
+    }
+
+    pub async fn of(control: Control) -> Result<Self> {
+        if let Some(remote) = Remote::find(&control)? {
+            return Ok(Self::Remote(remote));
+        }
+        control
+            .ledger
+            .check_place(is_claimed(&control.home.paths))?;
+        let source = Self::Local(control);
         source.catch_up().await;
         Ok(source)
     }
 
-    /// Has the running proxy write out its ledger.
+    /// Has the running proxy write out its ledger, and says if records are missing.
     pub async fn catch_up(&self) {
-        if let Self::Local(control) = self
-            && ocx_engine::home::runtime::is_claimed(&control.home.paths)
-        {
-            proxy::status(control)
-                .await
-                .ledger_error
-                .inspect(|error| note(format!("warning: {error}")));
+        let Self::Local(control) = self else { return };
+        let trouble = if is_claimed(&control.home.paths) {
+            proxy::status(control).await.ledger_error
+        } else {
+            control.ledger.trouble()
+        };
+        if let Some(trouble) = trouble {
+            note(format!("warning: {trouble}"));
         }
     }
 

@@ -60,6 +60,11 @@ pub async fn status(out: Output) -> Result<()> {
                 ),
             ),
         ];
+        let database = status
+            .database
+            .as_ref()
+            .map(|_| ("Ledger", "in PostgreSQL".to_owned()));
+        let lines = lines.into_iter().chain(database);
         let summary = table(&[], lines.map(|(label, text)| vec![label.to_owned(), text]));
         format!("{summary}\n\n{}", super::provider::list(&status.providers))
     });

@@ -192,6 +192,8 @@ fn check_token(app: &App, peer: Peer, request: &mut Request) -> Result<(), Refus
         if needs_token && !(for_use && peer.local && app.is_own_login(headers)) {
             let needed = if for_use {
                 "This route needs a token, as a bearer token or in x-api-key or x-opencodex-api-key."
+            } else if path == "/api/me" {
+                "This token is no member's. Give the one that `ocx member add` printed, or the admin token."
             } else {
                 "This route needs the admin token."
             };

@@ -161,6 +161,9 @@ pub async fn run(control: Control, options: Options) -> Result<()> {
         started: Instant::now(),
     });
     let mut signals = Signals::new()?;
+    if app.primary {
+        app.control.ledger.mark_place();
+    }
     app.control.gateway.start_serving();
     claim
         .as_ref()

@@ -168,8 +168,8 @@ pub fn a_total_covers_the_agents_that_its_tree_leaves_out() {
     world.who(child(CLAUDE, "c"));
     world.proxy.last_request();
     let copies = "WITH RECURSIVE numbers(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < 2004)
-    INSERT INTO agents (thread, session, parent, role, status, requested_model, started_ms, updated_ms, input)
-    SELECT n, session, parent, role, status, requested_model, started_ms, updated_ms, 1
+    INSERT INTO agents (thread, session, parent, role, status, requested_model, started_ms, updated_ms, client, input)
+    SELECT n, session, parent, role, status, requested_model, started_ms, updated_ms, client, 1
     FROM numbers, agents WHERE thread = 'c'";
     crate::world::run_sql(&world.rig, copies);
     assert_eq!(

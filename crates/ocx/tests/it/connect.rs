@@ -22,7 +22,7 @@ fn connect_checks_the_token_and_disconnect_leaves_nothing() {
 
     for (url, token, cause) in [
         (&proxy.url, "ocxm_wrong", "no member's"),
-        (&proxy.url, SHARED, "admin token"),
+        (&proxy.url, SHARED, "`ocx member add`"),
         (&proxy.url, "", "give the token"),
         (&closed_url(), &token, "does not answer"),
         (&provider.url, &token, "ocx gateway"),
@@ -38,9 +38,11 @@ fn connect_checks_the_token_and_disconnect_leaves_nothing() {
             "as ada",
         );
     }
-    let status = laptop.ocx("status").ok();
-    assert_has(&status, &proxy.url);
-    assert_lacks(status, &token);
+    for line in ["status", "doctor", "gui --no-open"] {
+        let shown = laptop.ocx(line).ok();
+        assert_has(&shown, &proxy.url);
+        assert_lacks(shown, &token);
+    }
     assert_has(laptop.ocx("agent budget set --usd 1"), "admin sets this");
     assert_has(laptop.ocx("member add bob"), "not for members");
     laptop.ocx("disconnect").ok();

@@ -147,6 +147,42 @@ fn turns_go_on_while_it_is_down_and_their_records_arrive_once() {
     assert_lacks(proxy.log(), "made-up");
 }
 
+#[test]
+fn a_command_does_not_use_another_ledger_than_the_proxys() {
+    let database = Postgres::start();
+    let provider = working();
+    let mut rig = gateway_rig(&provider);
+    add(&rig, "ada");
+    for (of_proxy, of_command) in [(&*database.url(), ""), ("", &*database.url())] {
+        rig.set_env("OCX_DATABASE_URL", of_proxy);
+        let _proxy = rig.serve();
+        rig.ocx("usage").ok();
+        rig.set_env("OCX_DATABASE_URL", of_command);
+        for line in ["member remove ada", "usage", "logs", "agent tree"] {
+            let refused = rig.ocx(line);
+            assert_eq!(refused.code, 5);
+            assert_has(refused, "OCX_DATABASE_URL");
+        }
+    }
+}
+
+#[test]
+fn totals_say_so_when_records_were_lost_at_a_stop() {
+    let database = Postgres::start();
+    let provider = working();
+    let rig = replica(&provider, &database.url());
+    let token = add(&rig, "ada");
+    let proxy = rig.serve();
+    database.halt();
+    assert!(turn(&proxy, &token).completed());
+    rig.ocx("stop");
+    drop(proxy);
+    database.resume();
+    for line in ["member list", "usage"] {
+        assert_has(rig.ocx(line), "records were lost");
+    }
+}
+
 /// A way to PostgreSQL that can fail.
 #[derive(Default)]
 struct Link {

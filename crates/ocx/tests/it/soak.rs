@@ -133,7 +133,8 @@ impl Client {
                 return ask_as_sdk(format!("{url}/v1/messages"), in_messages(streams)).await;
             }
             Self::Chat { streams } => {
-                return ask_as_sdk(format!("{url}/v1/chat/completions"), in_messages(streams)).await;
+                return ask_as_sdk(format!("{url}/v1/chat/completions"), in_messages(streams))
+                    .await;
             }
         };
         answer.completed().then(|| answer.text())
@@ -172,11 +173,13 @@ fn no_reply_is_wrong_or_crossed_the_ledger_equals_the_bill_and_memory_stays_flat
         Vec::from_iter(providers.iter().flat_map(|provider| {
             [true, false].map(|is_broken| (name(provider, is_broken), provider))
         }));
-    let rig = rig(&Vec::from_iter(
+    let mut rig = rig(&Vec::from_iter(
         names
             .iter()
             .map(|(name, provider)| (name.as_str(), *provider)),
     ));
+    // A race shows sooner with two.
+    rig.set_env("OCX_WORKERS", "2");
     let proxy = rig.serve();
 
     let successes = AtomicUsize::new(0);

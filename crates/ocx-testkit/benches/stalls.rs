@@ -1,4 +1,4 @@
-//! `cargo bench --bench stalls`: how long `/healthz` waits while one heavy request is worked on.
+//! `scripts/bench stalls`: how long `/healthz` waits while one heavy request is worked on.
 #![allow(clippy::unwrap_used)]
 
 use std::time::{Duration, Instant};
@@ -75,7 +75,7 @@ fn main() {
     let claude = Provider::saying(Wire::Anthropic, Reply::text("ok"));
     let chat = Provider::saying(Wire::Chat, Reply::text("ok"));
     chat.keep_no_requests();
-    let rig = Rig::new(env!("CARGO_BIN_EXE_ocx"), &[("a", &claude), ("c", &chat)]);
+    let rig = Rig::shipped(&[("a", &claude), ("c", &chat)]);
     let proxy = rig.serve();
     proxy.get("/v1/models");
     let plain = || Ask::new("c/m");

@@ -88,7 +88,7 @@ fn measure(
     workloads: &[Workload],
     figures: &mut Figures,
 ) {
-    let rig = Rig::new(env!("CARGO_BIN_EXE_ocx"), &[]);
+    let rig = Rig::shipped(&[]);
     let provider = Provider::start(&rig);
     let proxy = contender.start(&rig, &provider, transport);
     figures.add("Launch to ready, ms".into(), contender, proxy.launch_ms);

@@ -12,7 +12,7 @@ use crate::provider::Provider;
 
 /// One worker, no buffering, and connections to the provider kept alive.
 const NGINX_CONFIG: &str = r#"
-daemon off; master_process off; pid nginx.pid;
+daemon off; master_process off; pid nginx.pid; user root;
 events { worker_connections 1024; }
 http {
     access_log off; client_max_body_size 64m; client_body_buffer_size 256k;

@@ -1,4 +1,4 @@
-//! `cargo bench --bench ledger`: commands, routes and pages, with 500 models and a million logged
+//! `scripts/bench ledger`: commands, routes and pages, with 500 models and a million logged
 //! requests; and how many requests a second one PostgreSQL takes.
 #![allow(clippy::unwrap_used)]
 
@@ -42,7 +42,7 @@ fn measure_postgres() {
     let database = ocx_testkit::postgres::Postgres::start();
     let provider = Provider::saying(Wire::Chat, Reply::call("shell", json!({"cmd": "ls"})));
     provider.keep_no_requests();
-    let mut rig = Rig::new(env!("CARGO_BIN_EXE_ocx"), &[("p", &provider)]);
+    let mut rig = Rig::shipped(&[("p", &provider)]);
     rig.set_env("OCX_DATABASE_URL", &database.url());
     let proxy = rig.serve();
     database.halt();
@@ -83,8 +83,7 @@ fn main() {
         .map(|number| format!("claude-sonnet-4-5-{number}"))
         .collect();
     let own = json!({"models": models, "preset": "anthropic", "liveModels": false});
-    let rig = Rig::new(env!("CARGO_BIN_EXE_ocx"), &[("p", &provider)])
-        .with(json!({"providers": {"p": own}}));
+    let rig = Rig::shipped(&[("p", &provider)]).with(json!({"providers": {"p": own}}));
     let proxy = rig.serve();
     proxy.ask(&Ask::new("p/claude-sonnet-5")).text();
     proxy.last_request();

@@ -1,4 +1,4 @@
-//! `cargo bench --bench proxy`: the proxy's own CPU time and peak memory, by route and size of
+//! `scripts/bench proxy`: the proxy's own CPU time and peak memory, by route and size of
 //! request. Linux only.
 #![allow(clippy::unwrap_used)]
 
@@ -114,7 +114,7 @@ fn measure(route: &str, provider: &Provider, bytes: usize, count: usize) -> Stri
     } else {
         "p"
     };
-    let rig = Rig::new(env!("CARGO_BIN_EXE_ocx"), &[(name, provider)]);
+    let rig = Rig::shipped(&[(name, provider)]);
     let proxy = rig.serve();
     let model = format!("{name}/{}", provider.wire.model());
     let ask = history(&model, bytes);
