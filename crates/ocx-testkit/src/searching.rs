@@ -1,8 +1,9 @@
 //! What each dialect streams when its provider searches the web by itself.
 
+use serde_json::{Value, json};
+
 use crate::each;
 use crate::strict::GEMINI_SIGNATURE;
-use serde_json::{Value, json};
 
 /// The one page that every search finds.
 pub const PAGE: &str = "https://docs.example/tides";

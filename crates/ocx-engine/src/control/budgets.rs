@@ -2,6 +2,7 @@
 
 use indexmap::IndexMap;
 use ocx_policy::config::Budget;
+use ocx_policy::config::BudgetScope;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -11,7 +12,6 @@ use super::edit::Saved;
 use super::field::Field;
 use super::handle::Control;
 use crate::base::Result;
-use ocx_policy::config::BudgetScope;
 
 /// What one child may spend, and what a session and a day may.
 #[derive(Debug, JsonSchema, Serialize)]

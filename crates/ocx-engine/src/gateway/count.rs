@@ -1,11 +1,7 @@
 //! `/v1/messages/count_tokens`: the provider's own count where it has that route, and else an estimate.
 
-use super::boundary::Incoming;
-use super::shared::Gateway;
-use crate::base::offload;
-use crate::home::State;
-use crate::providers::credentials::{Credential, with_betas};
-use crate::providers::upstream;
+use std::time::Duration;
+
 use http::{HeaderMap, Method};
 use ocx_policy::provider::{Provider, join};
 use ocx_policy::route::Resolved;
@@ -13,7 +9,13 @@ use ocx_wire::caps::Options;
 use ocx_wire::failure::{Failure, Kind};
 use ocx_wire::json::Object;
 use ocx_wire::turn::Turn;
-use std::time::Duration;
+
+use super::boundary::Incoming;
+use super::shared::Gateway;
+use crate::base::offload;
+use crate::home::State;
+use crate::providers::credentials::{Credential, with_betas};
+use crate::providers::upstream;
 
 const TIMEOUT: Duration = Duration::from_secs(20);
 

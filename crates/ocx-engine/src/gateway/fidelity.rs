@@ -1,12 +1,13 @@
 //! What a translation cannot carry. The client is refused it, or its record says that it was left out.
 
-use super::admit::Request;
 use ocx_wire::caps::Caps;
 use ocx_wire::dialect::Dialect;
 use ocx_wire::failure::{Failure, Kind};
 use ocx_wire::item::Item;
 use ocx_wire::search::Offered;
 use ocx_wire::turn::Turn;
+
+use super::admit::Request;
 
 /// The tools of Responses that the client runs, and search.
 const CARRIED_TOOLS: [&str; 5] = [

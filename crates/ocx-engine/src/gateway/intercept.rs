@@ -3,16 +3,15 @@
 use ocx_policy::config::ToolRules;
 use ocx_wire::activity::{self, Action, NOT_RUN};
 use ocx_wire::client::responses::read_item;
+use ocx_wire::failure::{Failure, Kind};
 use ocx_wire::item::{Call, Item};
 use ocx_wire::reply::Interceptor;
 
 use super::admit::Request;
 use super::boundary::Halt;
 use super::exchange::Exchange;
-use crate::ledger::{StepOutcome, WarningKind};
-use ocx_wire::failure::{Failure, Kind};
-
 use super::search;
+use crate::ledger::{StepOutcome, WarningKind};
 
 const MAX_QUERY_BYTES: usize = 2000;
 

@@ -2,6 +2,7 @@
 
 use ocx_policy::config::Budget;
 use ocx_wire::failure::{Failure, Kind};
+use ocx_wire::identity::CLAUDE_CODE;
 use ocx_wire::identity::Source;
 use ocx_wire::moves;
 
@@ -11,7 +12,6 @@ use super::shared::Gateway;
 use crate::agents::Repetition;
 use crate::base::now_ms;
 use crate::ledger::{Outcome, Span, Status, WarningKind, day_of, periods_of};
-use ocx_wire::identity::CLAUDE_CODE;
 
 const WARNING_SHARE: f64 = 0.8;
 const BUDGET_REQUEST: &str = "Your budget is spent, and this is your last turn. You cannot call \

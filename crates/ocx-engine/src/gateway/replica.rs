@@ -1,7 +1,6 @@
 //! Keeps a replica in step with the others, apart from any request.
 
 use std::sync::Arc;
-
 use std::time::Duration;
 
 use super::shared::Gateway;

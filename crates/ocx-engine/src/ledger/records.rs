@@ -3,7 +3,6 @@
 use std::fmt;
 
 use ocx_wire::event::Usage;
-
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 

@@ -1,7 +1,6 @@
 //! What each agent did: its steps, the files that it changed, and the warnings about it.
 
 use ocx_wire::activity::{Action, Effect};
-
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 

@@ -1,12 +1,12 @@
 //! Picks the code for a client's protocol.
 
+use serde_json::Value;
+
 use super::rendering::Rendering;
 use super::{chat, messages, responses};
 use crate::failure::Failure;
-
 use crate::protocol::Protocol;
 use crate::turn::Turn;
-use serde_json::Value;
 
 pub fn parse(protocol: Protocol, body: &[u8]) -> Result<Turn<'_>, Failure> {
     match protocol {

@@ -7,17 +7,11 @@ use axum::http::Method;
 use ocx_engine::control::{MemberPatch, Nothing};
 use ocx_engine::gateway::Principal;
 use ocx_engine::providers::Freshness;
-use schemars::JsonSchema;
-use serde::Deserialize;
 
 use super::replies::Members;
+use super::subjects::Named;
 use super::table::Table;
 use crate::app::App;
-
-#[derive(Deserialize, JsonSchema)]
-struct MemberName {
-    name: String,
-}
 
 pub fn routes(table: &mut Table) {
     table.add(
@@ -46,13 +40,13 @@ pub fn routes(table: &mut Table) {
         Method::POST,
         "/api/members/{name}/rotate",
         "Replace a member's token",
-        |control, MemberName { name }| control.rotate_member(&name),
+        |control, Named { name }| control.rotate_member(&name),
     );
     table.add(
         Method::DELETE,
         "/api/members/{name}",
         "Remove a member; their records stay",
-        |control, MemberName { name }| control.remove_member(&name),
+        |control, Named { name }| control.remove_member(&name),
     );
     table.route(
         Method::GET,

@@ -1,9 +1,15 @@
 //! The management API. One table of routes gives both the router and its OpenAPI description.
 
+mod agents;
+mod browser;
+mod delegation;
+mod lifecycle;
 mod members;
 mod openapi;
+mod providers;
 pub mod replies;
 mod routes;
+mod subjects;
 mod table;
 
 pub use self::routes::router;

@@ -4,6 +4,7 @@ use anyhow::Result;
 use clap::Subcommand;
 use clap::builder::ArgAction;
 use ocx_engine::control::{ContextCapPatch, Control, Field, ModelPatch, ModelView};
+use ocx_engine::home::paths::Paths;
 use ocx_policy::config::{Price, ToolProfile};
 use ocx_policy::snapshot::Visibility;
 use serde_json::json;
@@ -15,7 +16,6 @@ use super::remote::Remote;
 use super::source::Source;
 use super::values::{clearable, switch};
 use crate::format;
-use ocx_engine::home::paths::Paths;
 
 /// The arguments of `ocx models`.
 #[derive(clap::Args)]

@@ -1,9 +1,10 @@
 //! Images for text-only models, many tools, and models that a cloud hosts.
 
-use crate::world::{CLAUDE, assert_each_extends_the_last, rig, slug};
 use ocx_testkit::client::Ask;
 use ocx_testkit::{Provider, Reply, Rig, Seen, Wire, assert_has, assert_lacks, each};
 use serde_json::json;
+
+use crate::world::{CLAUDE, assert_each_extends_the_last, rig, slug};
 
 fn blind_rig(helper: &Provider, model: &Provider) -> Rig {
     let rig = rig(&[("a", helper), ("d", model)])

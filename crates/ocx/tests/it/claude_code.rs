@@ -1,10 +1,11 @@
 //! The real Claude Code, through `ocx claude`.
 
-use crate::world::{DEEPSEEK, column, rig, show, slug};
 use ocx_testkit::{
     Provider, Reply, Rig, Seen, Wire, assert_has, assert_lacks, closed_url, eventually,
 };
 use serde_json::{Value, json};
+
+use crate::world::{DEEPSEEK, column, rig, show, slug};
 
 const HEADLESS: [&str; 6] = [
     "-p",

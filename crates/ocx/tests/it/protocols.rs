@@ -1,12 +1,13 @@
 //! Messages and Chat Completions clients: the official SDKs, relaying, and errors.
 
-use crate::world::{CLAUDE, DEEPSEEK, World, alone, rig, slug};
 use ocx_testkit::client::{Ask, HTTP};
 use ocx_testkit::{
     Fault, Provider, Proxy, Reply, Rig, Seen, Wire, assert_has, assert_lacks, block_on, strict,
     tool_dir,
 };
 use serde_json::{Value, json};
+
+use crate::world::{CLAUDE, DEEPSEEK, World, alone, rig, slug};
 
 const MESSAGES: &str = "/v1/messages";
 const CHAT: &str = "/v1/chat/completions";

@@ -1,12 +1,13 @@
 //! Web search on routed models: the provider's own, and the function that ocx answers.
 
-use crate::world::{
-    CLAUDE, DEEPSEEK, World, alone, assert_costs, assert_each_extends_the_last, column, rig, show,
-};
 use ocx_testkit::client::{Ask, message};
 use ocx_testkit::searching::{PAGE, PAGE_CONTENT, is_offered};
 use ocx_testkit::{Provider, Reply, Seen, Wire, assert_has, assert_lacks, each};
 use serde_json::json;
+
+use crate::world::{
+    CLAUDE, DEEPSEEK, World, alone, assert_costs, assert_each_extends_the_last, column, rig, show,
+};
 
 fn with_search(model: &str) -> Ask {
     let mut ask = Ask::new(model).thread("t");

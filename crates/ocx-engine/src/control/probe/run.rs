@@ -6,6 +6,7 @@ use ocx_policy::provider::Provider;
 use ocx_policy::route::Resolved;
 use ocx_policy::snapshot::Visibility;
 use ocx_wire::event::Usage;
+use ocx_wire::failure::Kind;
 
 use super::checks::{CACHE_TRIES, CACHED_PROMPT_TOKENS, MAX_REQUESTS, Subject};
 use super::report::{Check, Estimate, KeyCheck, Probe, Verdict};
@@ -15,7 +16,6 @@ use crate::control::handle::Control;
 use crate::control::provider_views::Mend;
 use crate::providers::health;
 use crate::providers::prices::Tariff;
-use ocx_wire::failure::Kind;
 
 const QUICK_TIMEOUT: Duration = Duration::from_secs(25);
 /// For a server that has just left its model list unanswered.

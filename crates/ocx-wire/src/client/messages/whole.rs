@@ -1,7 +1,8 @@
 //! Gathers Messages events into one message.
 
-use serde_json::{Map, Value};
 use std::collections::BTreeMap;
+
+use serde_json::{Map, Value};
 
 type Fields = Map<String, Value>;
 

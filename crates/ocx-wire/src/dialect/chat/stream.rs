@@ -10,7 +10,6 @@ use crate::dialect::decoder::{Decoder, Sink};
 use crate::event::{Event, Finish, Usage, count, stated_cost};
 use crate::failure::{Failure, Kind};
 use crate::json::{Json, Object, Text};
-
 use crate::search::Sources;
 
 const MAX_SEARCHES_SHOWN: u64 = 10;
@@ -40,7 +39,6 @@ struct Choice<'a> {
 }
 
 /// The state of one reply.
-
 #[derive(Default)]
 pub struct Stream {
     model: String,

@@ -7,7 +7,6 @@ use crate::dialect::decoder::{Decoder, Sink};
 use crate::event::{Event, Finish, ToolCall, Usage, count};
 use crate::failure::{Failure, Kind};
 use crate::json::{Json, Object, PairJoiner};
-
 use crate::search::Sources;
 
 /// The state of one reply.

@@ -1,10 +1,11 @@
 //! What a run does before and after its program, whichever that is.
 
-use crate::cli::output::{ask, can_ask, note};
 use anyhow::{Result, bail, ensure};
 use ocx_engine::control::{Control, Doubt};
 use ocx_engine::home::runs::{Run, Terms};
 use ocx_engine::ledger::Session;
+
+use crate::cli::output::{ask, can_ask, note};
 
 /// A mistake is easier to see before the program has taken the screen.
 pub fn check_model(control: &Control, model: &str, signed_in: bool) -> Result<()> {

@@ -1,0 +1,25 @@
+//! The rules by which real providers refuse a request.
+
+mod anthropic;
+mod chat;
+mod gemini;
+mod ollama;
+mod responses;
+mod rules;
+
+use serde_json::Value;
+
+pub use self::anthropic::{loaded_tools, signature, without_cache_marks};
+pub use self::gemini::GEMINI_SIGNATURE;
+pub use self::responses::opaque;
+use crate::wire::Wire;
+
+pub fn check(wire: Wire, body: &Value) -> Result<(), String> {
+    match wire {
+        Wire::Chat => chat::check(body),
+        Wire::Anthropic => anthropic::check(body),
+        Wire::Gemini => gemini::check(body),
+        Wire::Ollama => ollama::check(body),
+        Wire::Responses | Wire::Native => responses::check(wire, body),
+    }
+}

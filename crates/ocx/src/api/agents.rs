@@ -1,0 +1,132 @@
+//! The routes of roles, agents and their records.
+
+use axum::http::Method;
+use ocx_engine::control::{Nothing, RolePatch, SessionChoice, SpawnQuery, TeamOrder};
+use ocx_engine::ledger::{RequestFilter, UsageQuery};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::replies::{Requests, Roles, Sessions, UsageReport};
+use super::subjects::ById;
+use super::table::Table;
+
+#[derive(Deserialize, JsonSchema)]
+struct Words {
+    id: String,
+    text: String,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct InSession {
+    /// By default the latest.
+    session: Option<String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct RoleFile {
+    name: String,
+    /// Which file, where two have this name.
+    path: Option<std::path::PathBuf>,
+}
+
+pub fn routes(table: &mut Table) {
+    table.add(
+        Method::GET,
+        "/api/agents",
+        "Sessions as trees of agents, newest first",
+        |control, choice: SessionChoice| {
+            Ok(Sessions {
+                sessions: control.sessions(&choice)?,
+            })
+        },
+    );
+    table.add(
+        Method::POST,
+        "/api/agents/{id}/stop",
+        "End a running child",
+        |control, ById { id }| control.stop_agent(&id),
+    );
+    table.add(
+        Method::GET,
+        "/api/agents/{id}",
+        "One agent's steps, files, warnings and answer",
+        |control, ById { id }| control.ledger.agent_detail(&id),
+    );
+    table.add(
+        Method::POST,
+        "/api/agents/{id}/say",
+        "Add the user's words to an agent's next request",
+        |control, Words { id, text }| control.say_to_agent(&id, &text),
+    );
+    table.add(
+        Method::POST,
+        "/api/agents/{id}/resume",
+        "Let a stopped child take a follow-up",
+        |control, ById { id }| control.resume_agent(&id),
+    );
+    table.add(
+        Method::POST,
+        "/api/agents/stop-all",
+        "End every running child of a session",
+        |control, InSession { session }| control.stop_all(session.as_deref()),
+    );
+    table.add(
+        Method::GET,
+        "/api/agent-explain",
+        "Predict a spawn's model and effort",
+        |control, query: SpawnQuery| control.explain_spawn(&query, None),
+    );
+    table.add(
+        Method::GET,
+        "/api/roles",
+        "List the user's roles with their problems",
+        |control, _: Nothing| {
+            Ok(Roles {
+                roles: control.roles(None),
+            })
+        },
+    );
+    table.add(
+        Method::PUT,
+        "/api/roles",
+        "Create or change a role",
+        |control, patch: RolePatch| control.set_role(&patch, None),
+    );
+    table.add(
+        Method::DELETE,
+        "/api/roles",
+        "Remove a role",
+        |control, RoleFile { name, path }| control.remove_role(&name, path.as_deref(), None),
+    );
+    table.add(
+        Method::POST,
+        "/api/teams",
+        "Write the roles of a ready team",
+        |control, order: TeamOrder| control.order_team(&order),
+    );
+    table.add(
+        Method::GET,
+        "/api/logs",
+        "Requests, newest first",
+        |control, filter: RequestFilter| {
+            Ok(Requests {
+                requests: control.ledger.requests(&filter)?,
+            })
+        },
+    );
+    table.add(
+        Method::GET,
+        "/api/logs/{id}",
+        "One request with its attempts",
+        |control, ById { id }| control.ledger.find_request(&id),
+    );
+    table.add(
+        Method::GET,
+        "/api/usage",
+        "Tokens and cost",
+        |control, query: UsageQuery| {
+            let rows = control.ledger.usage(&query)?;
+            Ok(UsageReport::new(query, rows))
+        },
+    );
+}

@@ -1,0 +1,138 @@
+//! The routes of the proxy itself and its attachment to Codex.
+
+use std::sync::Arc;
+
+use axum::http::Method;
+use ocx_engine::control::{Fingerprints, Marked, Nothing, Saved};
+use ocx_engine::home::runtime;
+use ocx_engine::providers::Freshness;
+use ocx_engine::{Error, blocking};
+
+use super::replies::{Findings, KeysMatch, Restored, Revisions, Ticket};
+use super::table::Table;
+use crate::app::App;
+
+pub fn routes(table: &mut Table) {
+    table.add(
+        Method::GET,
+        "/api/debug/capture",
+        "The capture that is under way",
+        |control, _: Nothing| Ok(control.capture()),
+    );
+    table.add(
+        Method::GET,
+        "/api/status",
+        "The state of the whole, once the ledger is written",
+        |control, _: Nothing| {
+            control.ledger.flush();
+            Ok(control.status())
+        },
+    );
+    table.add(
+        Method::GET,
+        "/api/revisions",
+        "The settings that preconditions refer to",
+        |control, _: Nothing| {
+            Ok(Revisions {
+                settings: control.revisions(),
+            })
+        },
+    );
+    table.add(
+        Method::GET,
+        "/api/doctor",
+        "Findings with their fixes",
+        |control, _: Nothing| {
+            Ok(Findings {
+                findings: control.doctor(&control.status(), None),
+            })
+        },
+    );
+    table.add_async(
+        Method::POST,
+        "/api/sync",
+        "List models anew and rebuild the catalog",
+        async |app: Arc<App>, _: Nothing| {
+            app.control
+                .providers
+                .discovery
+                .discover(Freshness::Now)
+                .await;
+            blocking(move || Ok(Saved::refreshed(app.control.sync()?))).await
+        },
+    );
+    table.add_async(
+        Method::POST,
+        "/api/attach",
+        "Point Codex's config at this proxy",
+        async |app: Arc<App>, _: Nothing| match app.primary {
+            true => Ok(Saved::refreshed(app.attach().await?)
+                .noting("New Codex sessions now go through ocx.")),
+            false => Err(Error::Conflict(
+                "another proxy of this home is the one that Codex attaches to".to_owned(),
+            )),
+        },
+    );
+    table.add(
+        Method::POST,
+        "/api/restore",
+        "Restore Codex's config",
+        |control, _: Nothing| {
+            let detached = control.detach(Marked::Remove)?;
+            let note = detached.as_ref().map_or(
+                "Codex's config held nothing of ocx's.".to_owned(),
+                |detached| {
+                    let set_aside: String = detached
+                        .set_aside
+                        .iter()
+                        .map(|setting| format!("\nSet aside until the next start: {setting}"))
+                        .collect();
+                    format!(
+                        "Codex's config is restored, and plain Codex no longer uses ocx. Restart \
+                         any that is running.{set_aside}"
+                    )
+                },
+            );
+            let saved = Saved::done()
+                .noting(note)
+                .warn(detached.as_ref().and_then(|detached| detached.warning));
+            Ok(saved.reply(Restored {
+                set_aside: detached.map(|detached| detached.set_aside),
+            }))
+        },
+    );
+    table.add_async(
+        Method::POST,
+        "/api/stop",
+        "Restore Codex's config, drain and exit",
+        async |app: Arc<App>, _: Nothing| {
+            if app.primary {
+                runtime::leave_mark(&app.control.home.paths.stop_mark());
+            }
+            app.stop.cancel();
+            Ok(Saved::done())
+        },
+    );
+    table.add_async(
+        Method::POST,
+        "/api/keys-match",
+        "Whether this proxy has the keys of a terminal",
+        async |app: Arc<App>, terminal: Fingerprints| {
+            let lends = app.stays.load(std::sync::atomic::Ordering::Relaxed);
+            Ok(KeysMatch {
+                matches: app.control.has_keys_of(&terminal, lends),
+            })
+        },
+    );
+    table.add_async(
+        Method::POST,
+        "/api/ticket",
+        "Keep the proxy running, and make a one-time sign-in for a browser",
+        async |app: Arc<App>, _: Nothing| {
+            app.stays.store(true, std::sync::atomic::Ordering::Relaxed);
+            let ticket = runtime::random_token()?;
+            *app.access.ticket.lock() = Some(ticket.clone());
+            Ok(Ticket { ticket })
+        },
+    );
+}
