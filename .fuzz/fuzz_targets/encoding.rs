@@ -42,7 +42,7 @@ pub fn check(protocol: Protocol, body: &[u8]) {
         .as_ref()
         .map(|written| ocx_wire::relay::mirror::encode(&turn, written, &options));
     for body in translated.into_iter().chain(relayed).chain(mirrored) {
-let encoded = body.encoded();
+        let encoded = body.encoded();
         assert!(Object::parse(&encoded).is_some(), "{encoded}");
     }
 }

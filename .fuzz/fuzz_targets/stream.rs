@@ -18,7 +18,11 @@ const DIALECTS: [Dialect; 5] = [
     Dialect::Responses,
     Dialect::Ollama,
 ];
-const TERMINAL: [&str; 3] = ["response.completed", "response.failed", "response.incomplete"];
+const TERMINAL: [&str; 3] = [
+    "response.completed",
+    "response.failed",
+    "response.incomplete",
+];
 
 static TOOLS: LazyLock<[ToolMap; 5]> = LazyLock::new(|| {
     let turn = parse(include_bytes!("../seeds/request/tools.json")).unwrap();
@@ -30,7 +34,12 @@ fn options() -> Options<'static> {
 }
 
 fn events(decoder: usize, stream: &[u8], piece_size: usize) -> String {
-    let writer = Translated::new(DIALECTS[decoder], &options(), TOOLS[decoder].clone(), Shape::Turn);
+    let writer = Translated::new(
+        DIALECTS[decoder],
+        &options(),
+        TOOLS[decoder].clone(),
+        Shape::Turn,
+    );
     let mut reply = Reply::new(writer);
     let mut outlet = Outlet::new("m");
     let read = stream

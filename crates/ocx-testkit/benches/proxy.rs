@@ -1,8 +1,7 @@
-//! `scripts/bench proxy`: the proxy's own CPU time and peak memory, by route and size of
-//! request. Linux only.
+//! `scripts/bench proxy`: the proxy's own CPU time, by route and size of request. Linux only.
 #![allow(clippy::unwrap_used)]
 
-use ocx_testkit::client::{Ask, Socket, message};
+use ocx_testkit::client::{Ask, message};
 use ocx_testkit::{Provider, Proxy, Reply, Rig, Wire};
 use serde_json::json;
 
@@ -10,9 +9,9 @@ const DELTAS: usize = 200;
 const RESPONSES: &str = "/v1/responses";
 const MESSAGES: &str = "/v1/messages";
 const CHAT: &str = "/v1/chat/completions";
-const SOCKET: &str = "WebSocket";
-/// Bytes in a request, and how many requests are measured.
-const SIZES: [(usize, usize); 3] = [(200_000, 100), (2_000_000, 20), (20_000_000, 4)];
+/// Bytes in a request, and requests in a batch.
+const SIZES: [(usize, usize); 2] = [(200_000, 20), (2_000_000, 4)];
+const BATCHES: usize = 15;
 
 fn source_code() -> String {
     "fn greet(name: &str) {\n\tprintln!(\"héllo, {name}\\n\"); // a line of a file \
@@ -65,7 +64,7 @@ fn other_history(path: &str, model: &str, bytes: usize) -> String {
     .to_string()
 }
 
-fn ask_other(proxy: &Proxy, path: &str, body: &str) {
+fn send(proxy: &Proxy, path: &str, body: &str) {
     let request = proxy
         .request("POST", path)
         .header("content-type", "application/json")
@@ -73,7 +72,8 @@ fn ask_other(proxy: &Proxy, path: &str, body: &str) {
     let events =
         ocx_testkit::block_on(async { request.body(body.to_owned()).send().await?.text().await })
             .unwrap();
-    assert_eq!(events.matches("word ").count(), DELTAS, "{events}");
+    // The quotes leave out the events that repeat the whole text.
+    assert_eq!(events.matches("\"word \"").count(), DELTAS, "{events}");
 }
 
 /// A history of calls whose outputs are source code, full of escapes.
@@ -92,8 +92,6 @@ fn history(model: &str, bytes: usize) -> Ask {
     (0..steps(bytes))
         .fold(Ask::new(model), step)
         .item(message("user", "Go on."))
-        .chatgpt("own")
-        .thread("t")
 }
 
 fn cpu_ms(proxy: &Proxy) -> f64 {
@@ -107,52 +105,49 @@ fn cpu_ms(proxy: &Proxy) -> f64 {
         / 1e6
 }
 
-/// CPU for one request, and peak memory.
-fn measure(route: &str, provider: &Provider, bytes: usize, count: usize) -> String {
-    let name = if provider.wire == Wire::Native {
-        "openai"
-    } else {
-        "p"
-    };
-    let rig = Rig::shipped(&[(name, provider)]);
+/// Milliseconds for one request on each route: the median of batches that take turns.
+fn measure(wire: Wire, bytes: usize, count: usize) -> [f64; 3] {
+    let provider = Provider::saying(wire, Reply::text("word ".repeat(DELTAS)));
+    provider.keep_no_requests();
+    let rig = Rig::shipped(&[("p", &provider)]);
     let proxy = rig.serve();
-    let model = format!("{name}/{}", provider.wire.model());
-    let ask = history(&model, bytes);
-    let other = other_history(route, &model, bytes);
-    let mut socket = (route == SOCKET).then(|| Socket::open(&proxy.url, &ask));
-    let mut once = || match &mut socket {
-        Some(socket) => assert_eq!(socket.send(&ask).text().matches("word ").count(), DELTAS),
-        None if route == RESPONSES => {
-            assert_eq!(proxy.ask(&ask).text().matches("word ").count(), DELTAS)
+    let model = format!("p/{}", wire.model());
+    let mut routes = [
+        (
+            RESPONSES,
+            history(&model, bytes).body.to_string(),
+            Vec::new(),
+        ),
+        (MESSAGES, other_history(MESSAGES, &model, bytes), Vec::new()),
+        (CHAT, other_history(CHAT, &model, bytes), Vec::new()),
+    ];
+    for _ in 0..BATCHES {
+        for (path, body, times) in &mut routes {
+            let before = cpu_ms(&proxy);
+            (0..count).for_each(|_| send(&proxy, path, body));
+            times.push((cpu_ms(&proxy) - before) / count as f64);
         }
-        None => ask_other(&proxy, route, &other),
-    };
-    once();
-    let before = cpu_ms(&proxy);
-    (0..count).for_each(|_| once());
-    let cpu = (cpu_ms(&proxy) - before) / count as f64;
-    format!("{cpu:.1} ms, {} MiB", proxy.kilobytes("VmHWM") / 1024)
+    }
+    routes.map(|(_, _, mut times)| {
+        times.sort_by(f64::total_cmp);
+        times[BATCHES / 2]
+    })
 }
 
 fn main() {
-    println!("| Client | Provider | 200 KB | 2 MB | 20 MB |\n|---|---|--:|--:|--:|");
-    let routes: [(&str, &[Wire]); 5] = [
-        // Ollama's window holds no such request.
-        (
-            RESPONSES,
-            &[Wire::Chat, Wire::Anthropic, Wire::Gemini, Wire::Responses],
-        ),
-        (RESPONSES, &[Wire::Native]),
-        (MESSAGES, &[Wire::Chat, Wire::Anthropic]),
-        (CHAT, &[Wire::Chat, Wire::Anthropic]),
-        (SOCKET, &[Wire::Chat, Wire::Native]),
-    ];
-    for (route, wires) in routes {
-        for wire in wires {
-            let provider = Provider::saying(*wire, Reply::text("word ".repeat(DELTAS)));
-            provider.keep_no_requests();
-            let cells = SIZES.map(|(bytes, count)| measure(route, &provider, bytes, count));
-            println!("| {route} | {wire:?} | {} |", cells.join(" | "));
+    println!(
+        "| Provider | Request | Responses | Messages | Chat Completions |\n|---|--:|--:|--:|--:|"
+    );
+    for wire in [Wire::Chat, Wire::Anthropic] {
+        for (bytes, count) in SIZES {
+            let [responses, messages, chat] = measure(wire, bytes, count);
+            let cell = |ms: f64| format!("{ms:.2} ({:.2}×)", ms / responses);
+            println!(
+                "| {wire:?} | {} KB | {responses:.2} | {} | {} |",
+                bytes / 1000,
+                cell(messages),
+                cell(chat)
+            );
         }
     }
 }

@@ -1,6 +1,8 @@
 //! `scripts/bench stalls`: how long `/healthz` waits while one heavy request is worked on.
 #![allow(clippy::unwrap_used)]
 
+use std::io::Write;
+use std::net::TcpStream;
 use std::time::{Duration, Instant};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -46,6 +48,15 @@ fn nested_unions() -> Value {
     json!([{"type": "function", "name": "shell", "parameters": schema}])
 }
 
+/// Without the runtime that the scripted provider keeps busy.
+fn check_health(proxy: &Proxy) {
+    let mut stream = TcpStream::connect(proxy.url.trim_start_matches("http://")).unwrap();
+    stream
+        .write_all(b"GET /healthz HTTP/1.0\r\nHost: localhost\r\n\r\n")
+        .unwrap();
+    assert!(std::io::read_to_string(stream).unwrap().contains("200 OK"));
+}
+
 /// Prints the request's own time, and the longest wait beside it.
 fn measure(name: &str, proxy: &Proxy, ask: &Ask) {
     let request = ask.request(&proxy.url);
@@ -55,7 +66,7 @@ fn measure(name: &str, proxy: &Proxy, ask: &Ask) {
         let reply = scope.spawn(|| block_on(async { request.send().await?.text().await }).unwrap());
         while !reply.is_finished() {
             let asked = Instant::now();
-            proxy.get("/healthz");
+            check_health(proxy);
             longest = longest.max(asked.elapsed());
             std::thread::sleep(Duration::from_millis(2));
         }

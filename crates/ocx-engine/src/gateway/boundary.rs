@@ -71,13 +71,9 @@ pub struct Incoming {
 }
 
 impl Incoming {
-    /// Whether other streams should not wait while it is read or encoded. Handing them to another
-    /// thread costs more than a long but ordinary history does.
+    /// Whether other streams should not wait while it is read or encoded.
     pub(super) fn is_slow(&self) -> bool {
-        const MOST_BYTES: usize = 4 * SLOW_BYTES;
-        const MOST_VALUES: usize = 70_000;
-        let values = || memchr::memchr_iter(b',', &self.body).count();
-        self.body.len() > MOST_BYTES || self.body.len() > SLOW_BYTES && values() > MOST_VALUES
+        self.body.len() > SLOW_BYTES
     }
 
     /// Whether an official SDK asks. Those check each event, and act on an HTTP status where Codex acts on an event.

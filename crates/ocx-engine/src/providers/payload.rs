@@ -11,7 +11,9 @@ use http_body::{Frame, SizeHint};
 use ocx_wire::json::Object;
 
 /// Short parts are gathered into writes of this size, which stay in the processor's cache.
-const WRITE_BYTES: usize = 64 << 10;
+const WRITE_BYTES: usize = 256 << 10;
+/// A shorter request is encoded whole.
+const SMALL_BYTES: usize = 64 << 10;
 /// A shorter string is cheaper to copy than to refer to.
 const SHARED_BYTES: usize = 1 << 10;
 
@@ -25,7 +27,7 @@ pub struct Payload {
 impl Payload {
     /// `source` is the request that `body` borrows from.
     pub fn new(body: &Object<'_>, source: &Bytes) -> Self {
-        if source.len() <= WRITE_BYTES {
+        if source.len() <= SMALL_BYTES {
             return Bytes::from(body.encoded()).into();
         }
         let mut parts = VecDeque::new();

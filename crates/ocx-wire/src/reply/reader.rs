@@ -68,7 +68,7 @@ impl Reply {
         if ending.is_some() {
             return Ok(());
         }
-        reader.flush(&mut |payload| {
+        let flushed = reader.flush(&mut |payload| {
             if payload != "[DONE]" && Object::parse(payload).is_none() {
                 return Err(Failure::cut());
             }
@@ -76,16 +76,17 @@ impl Reply {
                 *ending = writer.event(payload, outlet)?;
             }
             Ok(())
-        })?;
+        });
+        if ending.is_some() {
+            return Ok(());
+        }
+        flushed?;
         // What was not SSE is a whole reply from a server that does not stream, or else an error.
         let stray = reader.stray_text();
         if stray.as_deref().is_some_and(is_crowded) {
             return Err(Failure::crowded());
         }
-        if let Some(text) = stray
-            .as_deref()
-            .filter(|text| ending.is_none() && text.starts_with('{'))
-        {
+        if let Some(text) = stray.as_deref().filter(|text| text.starts_with('{')) {
             *ending = writer.event(text, outlet)?;
         }
         if ending.is_none() {

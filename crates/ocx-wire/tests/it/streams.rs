@@ -458,3 +458,20 @@ fn a_call_in_an_unusual_place_arrives() {
         assert_eq!(calls(&answer), [arguments]);
     }
 }
+
+#[test]
+fn what_follows_the_last_event_cannot_undo_it() {
+    let ask = ask();
+    for (dialect, wire) in DIALECTS {
+        let whole = scripted(dialect, wire, &ask, &Reply::text("Done.")).concat();
+        // A line of bare JSON has no `data:` to glue another to.
+        let glue = if wire == Wire::Ollama { "\n" } else { "" };
+        for ending in ["", "\n\n"] {
+            let stream = format!("{}{glue}data:}}{ending}", whole.trim_end());
+            // This fails unless there is exactly one terminal event.
+            let answer = translate(dialect, &ask.body, [stream.as_bytes()]);
+            let has_last_event = matches!(wire, Wire::Anthropic | Wire::Responses | Wire::Ollama);
+            assert!(answer.completed() || !has_last_event, "{wire:?}");
+        }
+    }
+}

@@ -7,7 +7,7 @@ use ocx_testkit::client::{Ask, Socket, message};
 use ocx_testkit::{Fault, Provider, Reply, Wire, assert_has, block_on, each, eventually};
 use serde_json::json;
 
-use crate::world::{CLAUDE, DEEPSEEK, OCX, World, alone, child, rig};
+use crate::world::{CLAUDE, DEEPSEEK, World, alone, child, rig};
 
 fn read_request(stream: &TcpStream) -> Option<()> {
     let mut reader = BufReader::new(stream);
@@ -142,7 +142,10 @@ fn running_out_of_descriptors_is_a_503_that_says_so() {
     );
     let rig = rig(&[("d", &provider)]);
     let proxy = rig.launch(
-        rig.command("/bin/sh", &["-c", "ulimit -n 48; exec \"$0\" serve", OCX]),
+        rig.command(
+            "/bin/sh",
+            &["-c", "ulimit -n 48; exec \"$0\" serve", crate::world::OCX],
+        ),
         rig.port,
     );
     proxy.get("/v1/models");
