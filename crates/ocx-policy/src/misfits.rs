@@ -42,6 +42,24 @@ pub fn all(snapshot: &Snapshot, roles: &[String]) -> Vec<Misfit> {
     unknown_roles
         .chain(taken_names(snapshot))
         .chain(small_caps(snapshot))
+        .chain(claude_models(snapshot))
+        .collect()
+}
+
+fn claude_models(snapshot: &Snapshot) -> Vec<Misfit> {
+    let own = &snapshot.config.claude_code;
+    let misfit = |name: &String| {
+        let cause = why_unusable(snapshot, name, &[])?;
+        Some(Misfit {
+            key: "claudeCode",
+            problem: format!("`claudeCode` names {name}, which cannot be served: {cause}"),
+            fix: "Name a model of `ocx models list` there.".to_owned(),
+        })
+    };
+    own.model
+        .iter()
+        .chain(&own.small_fast_model)
+        .filter_map(misfit)
         .collect()
 }
 

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use super::open::open_with_models;
 use super::output::{Output, fields, plain, say};
 use super::remote::Connection;
-use super::values::{clearable, clearable_switch, switch, usage_error};
+use super::values::{clearable, clearable_list, clearable_switch, switch, usage_error};
 use super::{role, steering, tree, v2};
 
 /// The arguments of `ocx agent`.
@@ -327,7 +327,7 @@ fn status(control: &Control, out: Output) -> Result<()> {
 fn fallback(control: &Control, action: Fallback) -> Result<Value> {
     let (models, scope) = match action {
         Fallback::Status => return Ok(json!(control.fallback())),
-        Fallback::Set { models, scope } => (models, scope),
+        Fallback::Set { models, scope } => (models.map(clearable_list), scope),
         Fallback::Clear { scope } => (Some(Vec::new()), scope),
     };
     let mut patch = FallbackPatch {
@@ -442,7 +442,7 @@ async fn configure(action: Action, out: Output) -> Result<i32> {
             action: Some(change),
         } => {
             let models = if let Roster::Set { models } = change {
-                models
+                clearable_list(models)
             } else {
                 Vec::new()
             };

@@ -238,7 +238,7 @@ pub async fn run() -> Result<i32> {
     match cli.command {
         Command::Codex => return codex::run(&[]).await,
         Command::Claude => return super::launcher::claude::run(&[]).await,
-        Command::Tour(args) => tour::run(args).await?,
+        Command::Tour(args) => return tour::run(args, &paths, out).await,
         Command::Init(args) => setup::init(args, out).await?,
         Command::Start(args) => lifecycle::start(args, out).await?,
         Command::Serve(args) => lifecycle::serve(args).await?,

@@ -82,6 +82,9 @@ pub async fn run(args: Args, out: Output) -> Result<()> {
         Action::KeepNativeV1 { keep } => {
             patch.keep_native_on_v1 = Field::Set(switch(keep).map_err(|cause| anyhow!(cause))?)
         }
+        Action::Threads { count } if count == "-" => {
+            patch.max_concurrent_threads_per_session = Field::Clear
+        }
         Action::Threads { count } => {
             patch.max_concurrent_threads_per_session = Field::Set(
                 count

@@ -23,6 +23,11 @@ pub fn clearable<T: FromStr<Err: ToString>>(text: &str) -> Result<Field<T>, Stri
     }
 }
 
+/// A list, where `-` alone is the empty one.
+pub fn clearable_list(words: Vec<String>) -> Vec<String> {
+    if words == ["-"] { Vec::new() } else { words }
+}
+
 pub fn clearable_switch(text: &str) -> Result<Field<bool>, String> {
     if text == "-" {
         Ok(Field::Clear)

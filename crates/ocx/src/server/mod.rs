@@ -13,3 +13,4 @@ mod upkeep;
 mod websocket;
 
 pub use self::lifecycle::{Options, Purpose, run};
+pub use self::signals::Signals;

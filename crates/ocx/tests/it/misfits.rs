@@ -156,3 +156,26 @@ fn a_declared_role_serves_every_command_and_a_projects_table_counts() {
     assert_lacks(rig.read("codex/config.toml"), "agents.old");
     assert_eq!(rig.ocx("agent role show old").code, 4);
 }
+
+#[test]
+fn a_dash_clears_a_list_and_claude_codes_model_is_checked() {
+    let World { rig, .. } =
+        &World::new(json!({"subagentModels": [CLAUDE], "subagentModelFallback": [CLAUDE]}));
+    for line in [
+        "agent subagents set -",
+        "agent fallback set -",
+        "v2 threads 7",
+        "v2 threads -",
+    ] {
+        rig.ocx(line).ok();
+    }
+    for gone in [CLAUDE, "\"-\""] {
+        assert_lacks(rig.read("ocx/config.json"), gone);
+    }
+    assert_lacks(rig.read("codex/config.toml"), "threads");
+    assert_has(
+        rig.ocx("config set claudeCode.model combo/none").ok(),
+        "cannot be served",
+    );
+    assert_has(rig.ocx("doctor"), "`claudeCode` names combo/none");
+}

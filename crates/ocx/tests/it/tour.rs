@@ -40,3 +40,28 @@ fn without_codex_it_says_how_to_install_it() {
     assert_eq!(refused.code, 1);
     assert_has(refused, "npm install");
 }
+
+#[cfg(unix)]
+#[test]
+fn a_tour_that_is_ended_early_says_so_and_leaves_nothing_of_its_own_or_of_a_killed_one() {
+    use rustix::process::{Pid, Signal, kill_process};
+
+    let rig = rig(&[]).with_codex("codex");
+    rig.write("ocx/config.json", "{broken");
+    rig.write("ocx/cache/scratch/tour-killed/ocx/config.json", "{}");
+    let killed = std::fs::File::open(rig.path("ocx/cache/scratch/tour-killed")).unwrap();
+    killed.set_modified(std::time::UNIX_EPOCH).unwrap();
+    let folders = || {
+        std::fs::read_dir(rig.path("ocx/cache/scratch"))
+            .unwrap()
+            .flatten()
+    };
+
+    let tour = rig.ocx_command(&["tour"]).spawn().unwrap();
+    ocx_testkit::eventually("its proxy runs", || {
+        folders().any(|folder| folder.path().join("ocx/run/proxy.json").exists())
+    });
+    kill_process(Pid::from_child(&tour), Signal::TERM).unwrap();
+    assert_eq!(Rig::finish(tour).code, 130);
+    assert_eq!(folders().count(), 0);
+}

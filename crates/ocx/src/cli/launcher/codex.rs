@@ -8,6 +8,7 @@ use ocx_codex::binary::{Codex, NPM_PACKAGE};
 use ocx_codex::files;
 use ocx_codex::setting::{PROVIDER_TABLE, Setting};
 use ocx_engine::control::{Control, Launch, Overrides, no_models};
+use ocx_engine::home::paths::Paths;
 use ocx_engine::home::runs::BUDGET_HEADER;
 use ocx_engine::home::runtime::Token;
 use ocx_engine::ledger::Session;
@@ -43,7 +44,7 @@ pub async fn run(given: &[OsString]) -> Result<i32> {
     let budget_usd = super::arguments::take_budget(&mut given)?;
     let arguments = Arguments(&given);
     let control = open()?;
-    let mut codex = Command::new(find_or_install(&control)?.0);
+    let mut codex = Command::new(find_or_install(&control.home.paths)?.0);
     if arguments
         .options()
         .next()
@@ -254,11 +255,11 @@ fn has_mcp(control: &Control, arguments: &Arguments<'_>, launch: &Launch<'_>) ->
         || configs.any(|config| ocx_codex::wiring::has_mcp(&config))
 }
 
-pub fn find_or_install(control: &Control) -> Result<Codex> {
-    if let Some(codex) = control.providers.discovery.codex() {
+pub fn find_or_install(paths: &Paths) -> Result<Codex> {
+    let prefix = paths.npm_prefix();
+    if let Some(codex) = Codex::find(&prefix) {
         return Ok(codex);
     }
-    let prefix = control.home.paths.npm_prefix();
     let command = format!(
         "npm install --prefix \"{}\" {NPM_PACKAGE}",
         prefix.display()
@@ -277,9 +278,5 @@ pub fn find_or_install(control: &Control) -> Result<Codex> {
             .success(),
         "npm failed"
     );
-    control
-        .providers
-        .discovery
-        .codex()
-        .context("npm finished, but Codex is still missing")
+    Codex::find(&prefix).context("npm finished, but Codex is still missing")
 }

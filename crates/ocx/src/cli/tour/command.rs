@@ -1,14 +1,18 @@
 //! The steps of the tour.
 
 use anyhow::{Context, Result, ensure};
+use ocx_engine::home::paths::Paths;
 use serde_json::Value;
 
 use super::models::{self, LEAD, PROMPT, TEAM};
 use super::stage::Stage;
 use crate::cli::launcher::codex::find_or_install;
-use crate::cli::open::open;
-use crate::cli::output::{can_ask, note, say};
+use crate::cli::output::{Output, can_ask, note, say};
+use crate::cli::values::usage_error;
+use crate::server::Signals;
 
+/// What a shell reports for Ctrl-C.
+const INTERRUPTED: i32 = 130;
 const INTRODUCTION: &str = "Codex and ocx are real here. The models are scripted, so their \
     answers, tokens and prices are made up.\nNone of your keys, settings or records is used or \
     changed.\nThe reviewer's provider is busy, so it falls back. The docs researcher runs out of \
@@ -22,19 +26,24 @@ pub struct Args {
     no_open: bool,
 }
 
-pub async fn run(args: Args) -> Result<()> {
-    let control = open()?;
-    let codex = find_or_install(&control)?;
+/// Returns the exit code. The user's own config is not read, so a broken one does no harm.
+pub async fn run(args: Args, own: &Paths, out: Output) -> Result<i32> {
+    if out.json {
+        usage_error("the tour is for watching, and has no --json");
+    }
+    let codex = find_or_install(own)?;
+    let mut signals = Signals::new()?;
     let models = models::serve()
         .await
         .context("cannot start the scripted models")?;
-    let mut stage = Stage::new(&control.home.paths, &codex, &models)?;
-    let shown = tokio::select! {
-        shown = show(&mut stage, args) => shown,
-        _ = tokio::signal::ctrl_c() => Ok(()),
+    let mut stage = Stage::new(own, &codex, &models)?;
+    let outcome = tokio::select! {
+        biased;
+        () = signals.next() => Ok(INTERRUPTED),
+        shown = show(&mut stage, args) => shown.map(|()| 0),
     };
     stage.clear().await;
-    shown
+    outcome
 }
 
 async fn show(stage: &mut Stage, args: Args) -> Result<()> {
@@ -74,6 +83,8 @@ async fn show(stage: &mut Stage, args: Args) -> Result<()> {
             "The dashboard stays at {dashboard} until you press Enter."
         ));
         tokio::task::spawn_blocking(|| std::io::stdin().lines().next()).await?;
+    } else {
+        note("The dashboard has ended with the tour. In a terminal, it opens and stays.");
     }
     Ok(())
 }

@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 use std::fs::File;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
 
@@ -29,6 +29,26 @@ features = { plugins = false, apps = false, shell_snapshot = false }
 /// Variables that would lead the tour to the user's own database, collector or account.
 const WITHHELD_PREFIXES: [&str; 5] = ["OCX_", "OPENCODEX_", "OTEL_", "CODEX_", "OPENAI_"];
 
+const FOLDER_PREFIX: &str = "tour-";
+/// No tour takes this long to start its proxy.
+const STARTING: Duration = Duration::from_secs(600);
+
+/// Removes what a tour that was killed left behind.
+fn sweep(scratch: &Path) {
+    for entry in std::fs::read_dir(scratch).into_iter().flatten().flatten() {
+        let is_tour = entry
+            .file_name()
+            .to_string_lossy()
+            .starts_with(FOLDER_PREFIX);
+        let changed = entry.metadata().and_then(|facts| facts.modified());
+        let is_old = changed.is_ok_and(|time| time.elapsed().is_ok_and(|age| age > STARTING));
+        let home = entry.path().join("ocx");
+        if is_tour && is_old && !runtime::is_claimed(&Paths { home }) {
+            let _ = std::fs::remove_dir_all(entry.path());
+        }
+    }
+}
+
 /// Homes for ocx and Codex, and an empty workspace.
 pub struct Stage {
     folder: TempDir,
@@ -42,7 +62,8 @@ impl Stage {
     pub fn new(own: &Paths, codex: &Codex, providers: &Value) -> Result<Self> {
         // Codex does not work fully from a home in the system's temporary folder.
         files::create_dir(&own.scratch())?;
-        let folder = TempDir::with_prefix_in("tour-", own.scratch())?;
+        sweep(&own.scratch());
+        let folder = TempDir::with_prefix_in(FOLDER_PREFIX, own.scratch())?;
         let paths = Paths {
             home: folder.path().join("ocx"),
         };
