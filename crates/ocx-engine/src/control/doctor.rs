@@ -432,6 +432,14 @@ impl Control {
                     "it has no models",
                     format!("Run `ocx models add {name} ID`."),
                 ),
+                // Health is held in the proxy's memory, so earlier failures are not known here.
+                (ProviderState::Unused, _) => findings.ok(
+                    &check,
+                    format!(
+                        "{} models, not called since ocx started; `--live` tries it",
+                        provider.models
+                    ),
+                ),
                 (state, _) => findings.ok(&check, format!("{} models, {state}", provider.models)),
             }
         }
