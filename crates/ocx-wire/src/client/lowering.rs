@@ -101,13 +101,10 @@ impl<'a> Lowering<'a> {
         Ok(())
     }
 
-    pub fn result(
-        &mut self,
-        id: Option<Text<'a>>,
-        parts: Vec<Object<'a>>,
-    ) -> Result<(), &'static str> {
+    /// `output` is a text, or a list of parts.
+    pub fn result(&mut self, id: Option<Text<'a>>, output: Json<'a>) -> Result<(), &'static str> {
         let id = id.ok_or("a tool's result needs its call's id")?;
-        self.push(object! {"type": "function_call_output", "call_id": id, "output": parts});
+        self.push(object! {"type": "function_call_output", "call_id": id, "output": output});
         Ok(())
     }
 

@@ -18,6 +18,11 @@ pub trait Decoder: Send + Sync {
 
     fn usage(&self) -> Option<Usage>;
 
+    /// The bytes of the calls that are still being gathered.
+    fn held_bytes(&self) -> usize {
+        0
+    }
+
     /// Whether the provider said that the reply ends in calls.
     fn announced_calls(&self) -> bool {
         false

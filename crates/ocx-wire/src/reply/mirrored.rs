@@ -71,6 +71,10 @@ impl Mirrored {
 }
 
 impl Writer for Mirrored {
+    fn kept_bytes(&self) -> usize {
+        self.decoder.held_bytes()
+    }
+
     fn event(&mut self, payload: &str, outlet: &mut Outlet) -> Result<Option<Ending>, Failure> {
         self.decoder
             .event(payload, &mut |event| self.content.note(event, outlet))?;

@@ -220,7 +220,7 @@ impl Writer for Translated {
     }
 
     fn kept_bytes(&self) -> usize {
-        self.output.written_bytes
+        self.output.written_bytes + self.decoder.held_bytes()
     }
 
     fn may_need_sequel(&self) -> bool {

@@ -475,3 +475,26 @@ fn what_follows_the_last_event_cannot_undo_it() {
         }
     }
 }
+
+#[test]
+fn a_call_that_is_still_being_gathered_counts_as_backlog() {
+    use ocx_wire::reply::{Outlet, Shape, Translated};
+
+    const BYTES: usize = 10_000;
+    let call = Reply::call("shell", json!({"cmd": "x".repeat(2 * BYTES)}));
+    for (dialect, wire, up_to_first_half) in [
+        (Dialect::Chat, Wire::Chat, 2),
+        (Dialect::Anthropic, Wire::Anthropic, 3),
+    ] {
+        let writer = Translated::new(
+            dialect,
+            &crate::support::options(),
+            Default::default(),
+            Shape::Turn,
+        );
+        let mut reply = ocx_wire::reply::Reply::new(writer);
+        let begun = scripted(dialect, wire, &ask(), &call)[..up_to_first_half].concat();
+        reply.feed(begun.as_bytes(), &mut Outlet::new("m")).unwrap();
+        assert!(reply.backlog() >= BYTES, "{wire:?}");
+    }
+}

@@ -66,7 +66,12 @@ fn lower_message<'a>(turn: &mut Lowering<'a>, message: &Object<'a>) -> Result<()
                 .map(|name| text_part("user", Text::join([name, ":".into()], "")));
             turn.say("user", speaker.into_iter().chain(content("user")).collect());
         }
-        "tool" => turn.result(message.text("tool_call_id"), content("user"))?,
+        "tool" => {
+            let output = message
+                .text("content")
+                .map_or_else(|| content("user").into(), Json::Text);
+            turn.result(message.text("tool_call_id"), output)?
+        }
         "assistant" => {
             let mut details = message.objects("reasoning_details").into_iter().peekable();
             let mut states_up_to = |turn: &mut Lowering<'a>, place: usize| {

@@ -1,5 +1,9 @@
 //! Parses a Messages request into a [`Turn`].
 
+use std::borrow::Cow;
+
+use smallvec::{SmallVec, smallvec};
+
 use crate::client::lowering::{Lowering, function, output_limit, text_part};
 use crate::client::responses::malformed;
 use crate::failure::Failure;
@@ -46,10 +50,23 @@ pub fn parse(body: &[u8]) -> Result<Turn<'_>, Failure> {
 }
 
 /// Content is either a text or a list of blocks.
-fn blocks<'a>(content: Option<&Json<'a>>) -> Vec<Object<'a>> {
+fn blocks<'j, 'a>(content: Option<&'j Json<'a>>) -> SmallVec<[Cow<'j, Object<'a>>; 2]> {
     match content {
-        Some(Json::Text(text)) => vec![object! {"type": "text", "text": text.clone()}],
-        other => other.map(Json::objects).unwrap_or_default(),
+        Some(Json::Text(text)) => {
+            smallvec![Cow::Owned(object! {"type": "text", "text": text.clone()})]
+        }
+        Some(Json::Array(items)) => {
+            let borrowed = |item: &'j Json<'a>| match item {
+                Json::Object(block) => Some(Cow::Borrowed(block)),
+                _ => None,
+            };
+            items.iter().filter_map(borrowed).collect()
+        }
+        other => other
+            .into_iter()
+            .flat_map(Json::objects)
+            .map(Cow::Owned)
+            .collect(),
     }
 }
 
@@ -89,12 +106,16 @@ fn lower_message<'a>(
 }
 
 /// No other dialect has a flag for an error, so the text says it.
-fn result<'a>(block: &Object<'a>, loaded: &mut Vec<Text<'a>>) -> Vec<Object<'a>> {
+fn result<'a>(block: &Object<'a>, loaded: &mut Vec<Text<'a>>) -> Json<'a> {
+    let is_error = block.get("is_error").is_some_and(|flag| flag.is("true"));
+    if let Some(text) = block.text("content").filter(|_| !is_error) {
+        return text.into();
+    }
     let mut parts: Vec<_> = blocks(block.get("content"))
         .iter()
         .map(|block| part("user", block, loaded))
         .collect();
-    if block.get("is_error").is_some_and(|flag| flag.is("true")) {
+    if is_error {
         let opening = parts
             .extract_if(..parts.len().min(1), |first| first.get("text").is_some())
             .next()
@@ -107,7 +128,7 @@ fn result<'a>(block: &Object<'a>, loaded: &mut Vec<Text<'a>>) -> Vec<Object<'a>>
             ),
         );
     }
-    parts
+    parts.into()
 }
 
 fn part<'a>(role: &str, block: &Object<'a>, loaded: &mut Vec<Text<'a>>) -> Object<'a> {

@@ -213,6 +213,14 @@ impl Decoder for Stream {
         Ok(())
     }
 
+    fn held_bytes(&self) -> usize {
+        let held = |block: &Open| match block {
+            Open::Call(_, streamed) => streamed.escaped().len(),
+            _ => 0,
+        };
+        self.open.values().map(held).sum()
+    }
+
     fn is_done(&self) -> bool {
         self.done
     }

@@ -160,6 +160,13 @@ impl Calls {
         Ok(())
     }
 
+    pub fn bytes(&self) -> usize {
+        self.0
+            .iter()
+            .map(|partial| partial.arguments.escaped().len())
+            .sum()
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = &Partial> {
         self.0.iter()
     }

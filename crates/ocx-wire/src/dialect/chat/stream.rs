@@ -217,6 +217,10 @@ impl Decoder for Stream {
         Ok(())
     }
 
+    fn held_bytes(&self) -> usize {
+        self.calls.bytes()
+    }
+
     fn is_done(&self) -> bool {
         self.done
     }
