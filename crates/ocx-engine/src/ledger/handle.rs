@@ -165,6 +165,21 @@ impl Ledger {
         })
     }
 
+    /// [`Self::recall`] for one row. No writer can hold up a file that is already open, and reading
+    /// the row costs less than handing the other streams to another thread.
+    pub(super) fn recall_row<T>(
+        &self,
+        query: impl Fn(&Database) -> sql::Result<Option<T>>,
+    ) -> Option<T> {
+        if !self.is_shared()
+            && let Some(reader) = self.reader.try_lock()
+            && let Some(Ok(row)) = reader.as_ref().map(&query)
+        {
+            return row;
+        }
+        self.recall(query)
+    }
+
     fn connected<T>(&self, work: impl FnOnce(&Database) -> sql::Result<T>) -> sql::Result<T> {
         if !self.is_shared() {
             return self.store.using(&mut None, PATIENCE, work);

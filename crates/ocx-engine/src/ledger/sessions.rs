@@ -43,7 +43,7 @@ fn kept(row: &Row) -> sql::Result<Kept> {
 
 impl Ledger {
     pub fn recall_session(&self, id: &str) -> Option<Kept> {
-        self.recall(|database| {
+        self.recall_row(|database| {
             database.one("SELECT * FROM sessions WHERE id = ?", params![id], kept)
         })
     }

@@ -149,7 +149,7 @@ impl Totals {
 
 impl Ledger {
     pub fn recall_agent(&self, thread: &str) -> Option<Agent> {
-        self.recall(|database| {
+        self.recall_row(|database| {
             database.one(
                 "SELECT * FROM agents WHERE thread = ?",
                 params![thread],
