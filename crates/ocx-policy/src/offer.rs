@@ -37,6 +37,23 @@ impl LeftOut {
     }
 }
 
+/// Why a name is of no use to Codex.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Lack {
+    Unknown,
+    Disabled,
+}
+
+impl Lack {
+    /// Words that follow the name.
+    pub fn explain(self) -> &'static str {
+        match self {
+            Lack::Unknown => "is not in the catalog",
+            Lack::Disabled => "is disabled",
+        }
+    }
+}
+
 /// One name of the roster, with its entry if it is offered.
 pub struct RosterRow<'s> {
     pub name: &'s str,
@@ -68,6 +85,15 @@ impl<'s> Offer<'s> {
     pub fn usable(&self, name: &str) -> Option<&'s Entry> {
         self.find(name)
             .filter(|entry| entry.visibility != Visibility::Disabled)
+    }
+
+    /// Why Codex could not spawn it.
+    pub fn lack(&self, name: &str) -> Option<Lack> {
+        match self.find(name) {
+            None => Some(Lack::Unknown),
+            Some(entry) if entry.visibility == Visibility::Disabled => Some(Lack::Disabled),
+            Some(_) => None,
+        }
     }
 
     pub fn nearest(&self, name: &str) -> Vec<&'s str> {

@@ -72,9 +72,8 @@ pub fn explain(offer: &Offer<'_>, layers: &Layers) -> Explanation {
     let mut refused = None;
     if let Some((chosen, source)) = overriding(|layer| &layer.model) {
         refused = offer
-            .usable(&chosen)
-            .is_none()
-            .then(|| format!("`{chosen}` ({source}) is not in the catalog"));
+            .lack(&chosen)
+            .map(|lack| format!("`{chosen}` ({source}) {}", lack.explain()));
         model = (Some(chosen), source);
         effort = own_default(&model.0);
     }

@@ -3,6 +3,7 @@
 use ocx_codex::{Advice, files};
 use ocx_policy::config::CONFIG_VERSION;
 use ocx_policy::load::{Loaded, parse_document};
+use ocx_policy::offer::Lack;
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::Value;
@@ -173,15 +174,13 @@ impl Control {
     ) -> Vec<Advice> {
         let state = self.state();
         let warn = |name: &String| {
-            Advice::new(
-                format!("`{name}` is not in the catalog"),
-                self.nearest_models(name),
-            )
+            let lack = state.offer().lack(name)?;
+            let fix = match lack {
+                Lack::Unknown => self.nearest_models(name),
+                Lack::Disabled => format!("Run `ocx models enable {name}`."),
+            };
+            Some(Advice::new(format!("`{name}` {}", lack.explain()), fix))
         };
-        names
-            .into_iter()
-            .filter(|name| state.offer().usable(name).is_none())
-            .map(warn)
-            .collect()
+        names.into_iter().filter_map(warn).collect()
     }
 }

@@ -179,3 +179,12 @@ fn a_dash_clears_a_list_and_claude_codes_model_is_checked() {
     );
     assert_has(rig.ocx("doctor"), "`claudeCode` names combo/none");
 }
+
+#[test]
+fn a_disabled_model_is_not_called_unknown() {
+    let World { rig, .. } = &World::new(json!({"disabledModels": [DEEPSEEK]}));
+    let run = rig.ocx(&format!("agent fallback set {DEEPSEEK}"));
+    assert_has(&run, "is disabled");
+    assert_has(&run, &format!("ocx models enable {DEEPSEEK}"));
+    assert_lacks(run, "not in the catalog");
+}
