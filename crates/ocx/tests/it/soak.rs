@@ -4,6 +4,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::Duration;
 
 use futures_util::StreamExt;
 use ocx_testkit::client::{Ask, HTTP, Socket, message};
@@ -16,6 +17,8 @@ use crate::world::rig;
 
 const AT_ONCE: usize = 1000;
 const ROUNDS: usize = 5;
+/// ocx gives freed memory back within this time.
+const SETTLING: Duration = Duration::from_secs(3);
 /// Their number and that of the dialects have no common factor, so every pair comes up.
 const CLIENTS: [Client; 6] = [
     Client::Responses,
@@ -210,34 +213,33 @@ fn no_reply_is_wrong_or_crossed_the_ledger_equals_the_bill_and_memory_stays_flat
             .unwrap()
             .count()
     };
+    let number = |query: &str| {
+        let database = rusqlite::Connection::open(rig.path("ocx/ledger/ledger.sqlite")).unwrap();
+        database
+            .query_row(&format!("SELECT {query}"), [], |row| row.get::<_, i64>(0))
+            .unwrap() as usize
+    };
     let memory = Vec::from_iter((0..ROUNDS).map(|round| {
         let numbers = round * total / ROUNDS..(round + 1) * total / ROUNDS;
+        let sent = numbers.end;
         block_on(futures_util::stream::iter(numbers).for_each_concurrent(AT_ONCE, one));
         // What stays open is the pool of idle upstream connections.
         eventually("descriptors are given back", || {
             descriptors() < providers.len() * 64 + 40
         });
+        eventually("all is written", || {
+            number("count(*) FROM requests WHERE outcome IN ('completed', 'failed')") >= sent
+        });
+        std::thread::sleep(SETTLING);
         let kilobytes = proxy.kilobytes("VmRSS");
         println!(
-            "round {round}: {kilobytes} KB, {} descriptors",
+            "round {round}: {kilobytes} KB, peak {} KB, {} descriptors",
+            proxy.kilobytes("VmHWM"),
             descriptors()
         );
         kilobytes
     }));
-    assert!(
-        memory[ROUNDS - 1] < memory[1] * 5 / 4 + 10_000,
-        "memory grew: {memory:?}"
-    );
 
-    let database = rusqlite::Connection::open(rig.path("ocx/ledger/ledger.sqlite")).unwrap();
-    let number = |query: &str| {
-        database
-            .query_row(&format!("SELECT {query}"), [], |row| row.get::<_, i64>(0))
-            .unwrap() as usize
-    };
-    eventually("all is written", || {
-        number("coalesce(sum(requests), 0) FROM usage") >= total
-    });
     let successes = successes.into_inner();
     let ended = ["completed", "failed"].map(|outcome| {
         number(&format!(
@@ -260,5 +262,9 @@ fn no_reply_is_wrong_or_crossed_the_ledger_equals_the_bill_and_memory_stays_flat
     println!(
         "{successes} of {total} completed, {broken} broke off, and {:?} tokens were billed",
         bill.lock()
+    );
+    assert!(
+        memory[ROUNDS - 1] < memory[1] * 5 / 4 + 10_000,
+        "memory grew: {memory:?}"
     );
 }
