@@ -9,4 +9,6 @@ pub mod home;
 pub mod ledger;
 pub mod providers;
 
-pub use self::base::{Error, Result, blocking, now_ms, offload, variable};
+pub use self::base::{
+    Error, Result, SLOW_BYTES, blocking, is_slow_json, now_ms, offload, variable,
+};

@@ -111,6 +111,14 @@ fn main() {
         &proxy,
         &plain().item(message("user", &"line\n".repeat(16_000_000))),
     );
+    let files: Value = (0..32_000)
+        .map(|_| json!({"role": "user", "content": "line\n".repeat(16)}))
+        .collect();
+    measure(
+        "4 MB in 32,000 items, which the worker itself takes",
+        &proxy,
+        &plain().set("input", files),
+    );
     let items: Value = (0..150_000)
         .map(|_| json!({"role": "user", "content": "x"}))
         .collect();

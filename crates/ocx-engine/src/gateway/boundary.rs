@@ -10,6 +10,7 @@ use ocx_wire::failure::{Failure, Kind};
 use ocx_wire::identity::Source;
 use ocx_wire::protocol::Protocol;
 
+use crate::base::is_slow_json;
 use crate::ledger::{Member, scoped_id};
 
 /// Tells Codex that input counts include replayed reasoning. Without it Codex adds its own
@@ -18,9 +19,6 @@ pub const REASONING_INCLUDED: (HeaderName, HeaderValue) = (
     HeaderName::from_static("x-reasoning-included"),
     HeaderValue::from_static("true"),
 );
-
-/// Working through more than this would hold up other streams for a noticeable time.
-pub(super) const SLOW_BYTES: usize = 1 << 20;
 
 /// Who sends a request.
 #[derive(Clone, Default)]
@@ -73,7 +71,7 @@ pub struct Incoming {
 impl Incoming {
     /// Whether other streams should not wait while it is read or encoded.
     pub(super) fn is_slow(&self) -> bool {
-        self.body.len() > SLOW_BYTES
+        is_slow_json(&self.body)
     }
 
     /// Whether an official SDK asks. Those check each event, and act on an HTTP status where Codex acts on an event.

@@ -11,10 +11,10 @@ use ocx_wire::reply::Outlet;
 use tokio::time::{Instant, Interval, MissedTickBehavior};
 
 use super::admit::Request;
-use super::boundary::{Halt, REASONING_INCLUDED, Rejection, SLOW_BYTES};
+use super::boundary::{Halt, REASONING_INCLUDED, Rejection};
 use super::shared::Gateway;
 use super::steer::Delivery;
-use crate::base::offload;
+use crate::base::{SLOW_BYTES, offload};
 
 /// How often a waiting request looks up: to send a heartbeat, or to notice a stall, a stop or a
 /// shutdown.

@@ -11,10 +11,10 @@ use ocx_wire::reply::{Outlet, Reply};
 use ocx_wire::size::PromptSize;
 use tokio::sync::OwnedSemaphorePermit;
 
-use super::boundary::{Halt, SLOW_BYTES};
+use super::boundary::Halt;
 use super::capture::Tape;
 use super::client::Client;
-use crate::base::offload;
+use crate::base::{SLOW_BYTES, offload};
 use crate::providers::credentials::Credential;
 use crate::providers::prices::Tariff;
 use crate::providers::upstream;

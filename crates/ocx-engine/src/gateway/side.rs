@@ -17,12 +17,12 @@ use ocx_wire::relay::{self, Rules};
 use ocx_wire::{classify, dialect, object};
 
 use super::admit::{Request, admit};
-use super::boundary::{Incoming, Rejection, SLOW_BYTES, name_request, new_request_id};
+use super::boundary::{Incoming, Rejection, name_request, new_request_id};
 use super::collected::Collected;
 use super::limit::Bounds;
 use super::recorder::Recorder;
 use super::shared::Gateway;
-use crate::base::offload;
+use crate::base::{SLOW_BYTES, offload};
 use crate::ledger::{AttemptOutcome, Outcome, Status};
 use crate::providers::credentials::{Caller, forwarded, returned};
 use crate::providers::prices::Tariff;

@@ -16,7 +16,7 @@ use url::Url;
 
 use super::credentials::Credential;
 use super::upstream::{self, Clients};
-use crate::base::offload;
+use crate::base::{SLOW_BYTES, offload};
 
 const MAX_PAGES: usize = 50;
 const MAX_MODELS: usize = 5000;
@@ -95,7 +95,7 @@ impl<'a> Lister<'a> {
             message: self.credential.redact(&failure.message),
             ..failure
         })?;
-        offload(text.len() > 1 << 20, || {
+        offload(text.len() > SLOW_BYTES, || {
             if is_crowded(&text) {
                 return Err(Failure::new(
                     Kind::Rejected,

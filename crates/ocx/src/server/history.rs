@@ -13,7 +13,8 @@ use crate::web::room::Room;
 
 /// For the histories of all sockets together. Past it a client is asked for its whole input again.
 pub const MAX_HISTORY_BYTES: usize = 512 << 20;
-const SLOW_BYTES: usize = 1 << 20;
+/// Joining only copies.
+const SLOW_COPY_BYTES: usize = 16 << 20;
 const OPENING: &[u8] = br#"{"input":["#;
 
 /// Runs of items, each as JSON joined by commas.
@@ -49,7 +50,7 @@ impl<'f> Items<'f> {
         let closing = fields.encoded().replacen('{', "],", 1);
         let size = OPENING.len() + self.size() + closing.len();
         let mut held = room.hold(size).await?;
-        offload(size > SLOW_BYTES, || {
+        offload(size > SLOW_COPY_BYTES, || {
             held.bytes.extend(OPENING);
             for (index, run) in self.runs().enumerate() {
                 held.bytes.extend((index > 0).then_some(b','));

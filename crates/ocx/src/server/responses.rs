@@ -79,7 +79,7 @@ async fn respond(app: &App, incoming: Incoming) -> Result<Response, Response> {
             headers, events, ..
         } if protocol != Protocol::Responses => {
             let events: String = events.collect().await;
-            let (status, body) = ocx_engine::offload(events.len() > 1 << 20, || {
+            let (status, body) = ocx_engine::offload(events.len() > ocx_engine::SLOW_BYTES, || {
                 ocx_wire::client::assemble(protocol, &events)
             });
             Ok((

@@ -11,7 +11,7 @@ use axum::http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
 use futures_util::{SinkExt, StreamExt};
 use ocx_engine::gateway::{Answer, Collected, Incoming, Principal, REASONING_INCLUDED, Rejection};
-use ocx_engine::offload;
+use ocx_engine::{is_slow_json, offload};
 use ocx_wire::client::responses::{Emitter, message};
 use ocx_wire::event::{Finish, Usage};
 use ocx_wire::json::{Json, Object};
@@ -26,7 +26,6 @@ use crate::web::body::MAX_BODY_BYTES;
 /// With this much waiting its turn, a socket is not read further.
 const MAX_WAITING_FRAMES: usize = 64;
 const MAX_WAITING_BYTES: usize = 16 << 20;
-const SLOW_BYTES: usize = 1 << 20;
 
 struct Connection {
     app: Arc<App>,
@@ -242,10 +241,11 @@ impl Connection {
                 }
             }
         }
-        let (mut fields, items) = match offload(frame.len() > SLOW_BYTES, || self.rebuild(&frame)) {
-            Ok(rebuilt) => rebuilt,
-            Err(rejection) => return self.reject(rejection).await,
-        };
+        let (mut fields, items) =
+            match offload(is_slow_json(frame.as_bytes()), || self.rebuild(&frame)) {
+                Ok(rebuilt) => rebuilt,
+                Err(rejection) => return self.reject(rejection).await,
+            };
         let is_warm_up = fields
             .remove("generate")
             .is_some_and(|generate| generate.is("false"));
