@@ -98,7 +98,7 @@ const journeys = {
 
   async members(page, errors) {
     const statusFor = async (token) => (await fetch(`${url}/api/me`, { headers: { authorization: `Bearer ${token}` } })).status;
-    const tokenIn = (text) => text.match(/ocxm_\w+/)[0];
+    const tokenIn = (text) => text.match(/ocxm_[\w-]+/)[0];
     await visit(page, '/members');
     const first = tokenIn(await submit(page, '#new-member', { name: 'ada', usdPerDay: '5' }, 'Add'));
     const card = page.locator('#member-ada');
