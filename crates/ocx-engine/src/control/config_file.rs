@@ -134,18 +134,11 @@ impl Control {
 
     pub fn set_config_value(&self, path: &str, value: Value) -> Result<Saved> {
         refuse_masks(&value)?;
-        let known_warnings = self.state().warnings.clone();
-        let saved = self.edit(|document| {
+        self.edit(|document| {
             let keys = keys(document, path)?;
             *slot(document, &keys)? = value;
             Ok(())
-        })?;
-        Ok(saved.warn(
-            self.state()
-                .warnings
-                .iter()
-                .filter(|warning| !known_warnings.contains(warning)),
-        ))
+        })
     }
 
     pub fn unset_config_value(&self, path: &str) -> Result<Saved> {

@@ -107,6 +107,7 @@ impl Control {
     /// Locks, edits, validates and writes the config, then brings Codex's side up to date. An error
     /// changes nothing.
     pub(super) fn edit(&self, change: impl FnOnce(&mut Value) -> Result<()>) -> Result<Saved> {
+        let known_warnings = self.state().warnings.clone();
         let lock = files::lock(&self.home.paths.config_lock())?;
         let before = self.config_document()?;
         let mut document = before.clone();
@@ -122,13 +123,18 @@ impl Control {
             ),
             retryable: true,
         });
-        self.reload();
+        let state = self.reload();
+        let new_warnings = state
+            .warnings
+            .iter()
+            .filter(|warning| !known_warnings.contains(warning));
         let repricing = self.price_earlier_requests(&before, &document);
         let touched = self
             .misfits()
             .into_iter()
             .filter(|misfit| document.get(misfit.key) != before.get(misfit.key));
         Ok(Saved::refreshed(refresh)
+            .warn(new_warnings)
             .warn(
                 repricing
                     .err()

@@ -337,11 +337,6 @@ impl Home {
                 current.error = None;
                 if let Some((state, inputs)) = changed {
                     self.announce_edits(&current.state, &state);
-                    state
-                        .warnings
-                        .iter()
-                        .filter(|w| !current.state.warnings.contains(w))
-                        .for_each(|w| tracing::warn!("{w}"));
                     current.state = Arc::new(state);
                     current.inputs = inputs;
                 }

@@ -14,14 +14,18 @@ const UPKEEP: Duration = Duration::from_secs(1);
 const RETRY_PAUSE: Duration = Duration::from_secs(2);
 const MAX_LOG_BYTES: u64 = 8 << 20;
 
+fn log_new_warnings(warnings: &[String], warned: &mut Vec<String>) {
+    for warning in warnings.iter().filter(|warning| !warned.contains(warning)) {
+        tracing::warn!("{warning}");
+    }
+    warnings.clone_into(warned);
+}
+
 /// Follows edits, logins and new models, and keeps an attached Codex up to date with them.
 pub async fn upkeep(app: Arc<App>) {
     let control = app.control.clone();
-    control
-        .state()
-        .warnings
-        .iter()
-        .for_each(|warning| tracing::warn!("{warning}"));
+    let mut warned = Vec::new();
+    log_new_warnings(&control.state().warnings, &mut warned);
     control
         .providers
         .discovery
@@ -34,6 +38,7 @@ pub async fn upkeep(app: Arc<App>) {
 
     loop {
         let state = control.reload();
+        log_new_warnings(&state.warnings, &mut warned);
         if announced.as_ref() != Some(&state.detected) {
             state
                 .detected

@@ -1,7 +1,7 @@
 //! `config.json`, and the commands that edit it.
 
 use ocx_testkit::client::Ask;
-use ocx_testkit::{KEY, Provider, Reply, Wire, assert_has, assert_lacks, each};
+use ocx_testkit::{KEY, Provider, Reply, Wire, assert_has, assert_lacks, each, eventually};
 use serde_json::json;
 
 use crate::world::{CLAUDE, World, rig, slug};
@@ -53,6 +53,19 @@ fn unknown_keys_are_kept_with_a_suggestion() {
         ]),
         json!([[1], "high", 1])
     );
+}
+
+#[test]
+fn a_new_warning_is_given_once_by_the_command_and_once_in_the_log() {
+    let World { proxy, rig, .. } = &World::new(json!({}));
+    let mentions = |text: &str| text.matches("unknown key `mine`").count();
+    assert_eq!(mentions(&rig.ocx("config set mine 1").ok().stderr), 1);
+    eventually("the proxy logs it", || mentions(&proxy.log()) > 0);
+    rig.ocx("config set yours 1").ok();
+    eventually("the proxy logs the next", || {
+        proxy.log().contains("`yours`")
+    });
+    assert_eq!(mentions(&proxy.log()), 1);
 }
 
 #[test]
