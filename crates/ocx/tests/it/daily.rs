@@ -20,6 +20,18 @@ fn kill(pid: &serde_json::Value) {
     let _ = rustix::process::kill_process(pid, rustix::process::Signal::KILL);
 }
 
+/// Codex shows its prompt before it has started, and until then refuses `/model`.
+fn open_picker(terminal: &Terminal, listed: &str) {
+    let refusals = || terminal.screen().matches("until startup completes").count();
+    let is_open = || terminal.screen().contains(listed);
+    eventually("the picker opens", || {
+        let earlier = refusals();
+        terminal.enter("/model");
+        eventually("Codex answers", || is_open() || refusals() > earlier);
+        is_open()
+    });
+}
+
 #[test]
 fn marked_lines_go_without_a_journal_whoever_cleans_up() {
     let provider = answering();
@@ -66,8 +78,7 @@ fn a_model_picked_in_the_tui_is_set_aside_and_returns_and_the_hint_resumes() {
     rig.ocx("models add d second").ok();
     let terminal = Terminal::open(&rig, &[OCX, "codex"]);
     terminal.expect("for shortcuts");
-    terminal.enter("/model");
-    terminal.expect("d/second");
+    open_picker(&terminal, "d/second");
     terminal.press("2");
     terminal.expect("Select Reasoning");
     terminal.press("Enter");
