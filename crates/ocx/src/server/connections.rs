@@ -18,9 +18,10 @@ use tokio_util::sync::CancellationToken;
 
 use super::peer::{Owner, Peer};
 
-/// A connection keeps its buffer for life, and `axum::serve` would let it grow to 400 KB. It also
-/// bounds the headers.
+/// A connection keeps its buffer for life, and `axum::serve` would let it grow to 400 KB.
 const BUFFER_BYTES: usize = 64 << 10;
+/// The buffer's size alone does not bound them, since one read can overshoot it.
+const MAX_HEADER_BYTES: usize = 64 << 10;
 /// A client that reads nothing for this long is dropped, which frees its provider's slot.
 const WRITE_PATIENCE: Duration = Duration::from_secs(30);
 const ACCEPT_PAUSE: Duration = Duration::from_millis(20);
@@ -78,6 +79,7 @@ async fn connection(stream: TcpStream, peer: Peer, router: Router, stop: Cancell
     stream.set_timeout(Some(WRITE_PATIENCE));
     let served = http1::Builder::new()
         .max_buf_size(BUFFER_BYTES)
+        .max_header_size(MAX_HEADER_BYTES)
         .keep_alive(peer.owner != Owner::Unchecked)
         .serve_connection(TokioIo::new(Box::pin(stream)), service);
     let mut served = pin!(served.with_upgrades());

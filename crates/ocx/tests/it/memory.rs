@@ -1,7 +1,7 @@
 //! Memory is bounded and given back.
 #![cfg(target_os = "linux")]
 
-use std::io::Write;
+use std::io::{BufRead, BufReader, Write};
 use std::net::TcpStream;
 
 use futures_util::future::join_all;
@@ -74,11 +74,28 @@ fn a_request_past_any_limit_is_refused_under_a_memory_cap() {
         assert_eq!(answer.status, status, "{cause}");
         assert_has(answer.raw, cause);
     }
-    let headed = proxy
-        .request("GET", "/healthz")
-        .header("x-long", "x".repeat(70 << 10));
-    assert!(!block_on(async { headed.send().await }).is_ok_and(|reply| reply.status() != 431));
+
     assert_eq!(proxy.ask(&Ask::new(DEEPSEEK)).text(), "ok");
+}
+
+#[test]
+fn the_limit_on_headers_is_exact_however_they_arrive() {
+    let provider = Provider::saying(Wire::Chat, Reply::text("ok"));
+    let (_proxy, rig) = capped(&provider);
+    for (kibibytes, status) in [(63, "200"), (65, "431")] {
+        let value = "x".repeat(kibibytes << 10);
+        let head = format!("GET /healthz HTTP/1.1\r\nhost: localhost\r\nx-long: {value}\r\n\r\n");
+        for first in [1 << 10, 30 << 10, 60 << 10] {
+            let mut stream = TcpStream::connect(("127.0.0.1", rig.port)).unwrap();
+            for part in [&head[..first], &head[first..]] {
+                stream.write_all(part.as_bytes()).unwrap();
+                std::thread::sleep(std::time::Duration::from_millis(50));
+            }
+            let mut line = String::new();
+            BufReader::new(stream).read_line(&mut line).unwrap();
+            assert_has(line, status);
+        }
+    }
 }
 
 #[test]
