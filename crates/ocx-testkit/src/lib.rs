@@ -7,6 +7,7 @@ pub mod client;
 #[cfg(unix)]
 pub mod postgres;
 mod provider;
+mod proxy;
 pub mod review;
 mod rig;
 mod script;
@@ -17,7 +18,8 @@ mod terminal;
 mod wire;
 
 pub use self::provider::Provider;
-pub use self::rig::{Outcome, Proxy, Rig};
+pub use self::proxy::Proxy;
+pub use self::rig::{Outcome, Rig};
 pub use self::script::{Fault, Reply};
 pub use self::support::{
     KEY, assert_has, assert_lacks, block_on, closed_url, each, eventually, recordings, tool_dir,
