@@ -201,7 +201,12 @@ impl<'a> Attempt<'a> {
         let cause = offload(fault.failure.complaint.is_some(), || {
             without_echo(fault.failure, request.turn)
         });
-        let failure = explain(cause.clone(), &candidate.target, &self.credential);
+        let failure = explain(
+            cause.clone(),
+            &candidate.target,
+            &self.credential,
+            exchange.is_for_member,
+        );
         exchange.end_round(AttemptOutcome::Failed, Some(&failure));
         self.check_budget(exchange)?;
         if !exchange.client.outlet.committed {

@@ -31,6 +31,7 @@ pub struct Exchange {
     /// How to record the reply, if it is the agent's last report.
     pub last_report: Option<(Outcome, Status)>,
     pub bounds: Bounds,
+    pub is_for_member: bool,
     gateway: Arc<Gateway>,
     thread: Option<String>,
     is_compaction: bool,
@@ -48,6 +49,7 @@ impl Exchange {
             round: None,
             last_report: None,
             bounds,
+            is_for_member: request.incoming.principal.member.is_some(),
             gateway: request.gateway.clone(),
             thread: request.identity.thread.clone(),
             is_compaction: request.identity.compaction,
@@ -265,7 +267,12 @@ impl Exchange {
         // A round that is still open broke off after its first content, and nothing has worded that
         // yet.
         if let Some(round) = &self.round {
-            fault.failure = explain(fault.failure, &round.target, &round.credential);
+            fault.failure = explain(
+                fault.failure,
+                &round.target,
+                &round.credential,
+                self.is_for_member,
+            );
             self.fail_round(&fault.failure);
         }
         let (outcome, status) = match fault.failure.kind {

@@ -5,23 +5,47 @@ use ocx_wire::failure::{Failure, Kind};
 
 use crate::providers::credentials::Credential;
 
-pub fn explain(failure: Failure, target: &Target, credential: &Credential) -> Failure {
+pub fn explain(
+    failure: Failure,
+    target: &Target,
+    credential: &Credential,
+    is_for_member: bool,
+) -> Failure {
     let cause = credential
         .redact(failure.message.trim_end_matches('.'))
         .replace(char::is_control, " ");
     let what = failure.status.map_or("failed".to_owned(), |status| {
         format!("answered HTTP {status}")
     });
-    let message = format!(
-        "{} {what}: {cause}. {}",
-        target.slug,
-        next_step(failure.kind, target, credential)
-    );
+    let advice = next_step(failure.kind, target, credential);
+    let mut message = format!("{} {what}: {cause}. {advice}", target.slug)
+        .trim_end()
+        .to_owned();
+    if is_for_member && needs_admin(failure.kind) {
+        message.push_str(" Only the gateway's admin can change or test its setup.");
+    }
     Failure {
-        message: message.trim_end().to_owned(),
+        message,
         complaint: None,
         ..failure
     }
+}
+
+/// The next step takes a key, a setting or a command that is closed to a team's members.
+fn needs_admin(kind: Kind) -> bool {
+    matches!(
+        kind,
+        Kind::Auth
+            | Kind::Quota
+            | Kind::NotFound
+            | Kind::Stall
+            | Kind::RateLimit
+            | Kind::Overloaded
+            | Kind::Unreachable
+            | Kind::Unavailable
+            | Kind::Saturated
+            | Kind::Rejected
+    )
 }
 
 fn next_step(kind: Kind, target: &Target, credential: &Credential) -> String {

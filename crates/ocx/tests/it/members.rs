@@ -395,3 +395,30 @@ fn a_member_reaches_only_their_models_also_by_fallback() {
         "fits no model",
     );
 }
+
+#[test]
+fn a_member_is_told_which_fix_is_the_admins() {
+    let only_admin = " Only the gateway's admin can change or test its setup.";
+    let usual = json!({});
+    let without_key = json!({"apiKey": "${UNSET_KEY}"});
+    for (status, cause, settings, addition) in [
+        (401, "wrong key", &usual, only_admin),
+        (404, "no such model", &usual, only_admin),
+        (429, "slow down", &usual, only_admin),
+        (503, "down", &usual, only_admin),
+        (503, "UNSET_KEY", &without_key, only_admin),
+        (400, "maximum context length exceeded", &usual, ""),
+    ] {
+        let provider = Provider::saying(Wire::Chat, Reply::error(status, cause));
+        let rig = gateway_rig(&provider).with(json!({"providers": {"d": settings}}));
+        let ada = add(&rig, "ada");
+        let error_for = |token: &str| {
+            // A new proxy, since a failure puts the provider in a cooldown.
+            let ask = Ask::new(DEEPSEEK).set("stream", json!(false));
+            rig.serve().ask(&with_token(ask, token)).error().1
+        };
+        let admins = error_for(ADMIN);
+        assert_has(&admins, cause);
+        assert_eq!(error_for(&ada), admins + addition);
+    }
+}
