@@ -3,6 +3,7 @@
 
 use std::io::{BufRead, BufReader, Write};
 use std::net::TcpStream;
+use std::time::Duration;
 
 use futures_util::future::join_all;
 use ocx_testkit::client::{Answer, Ask, message};
@@ -29,6 +30,23 @@ fn post(proxy: &Proxy, path: &str, body: String) -> Answer {
             .header("content-type", "application/json")
             .body(body),
     )
+}
+
+#[test]
+#[ignore = "needs OCX_BINARY to name an optimised build"]
+fn an_optimised_build_idles_under_16_mib() {
+    let provider = Provider::saying(Wire::Chat, Reply::text("ok"));
+    // It lists models over HTTP and asks the real Codex, as at a user's first start.
+    let rig = rig(&[("d", &provider)])
+        .with_codex("codex")
+        .with(json!({"providers": {"d": {"liveModels": true}}}));
+    for launch in [Rig::serve, Rig::start] {
+        let proxy = launch(&rig);
+        std::thread::sleep(Duration::from_secs(2));
+        let kilobytes = proxy.kilobytes("VmRSS");
+        println!("{kilobytes} KiB");
+        assert!(kilobytes < 16 << 10, "run scripts/order-code");
+    }
 }
 
 #[test]
