@@ -32,21 +32,32 @@ fn post(proxy: &Proxy, path: &str, body: String) -> Answer {
     )
 }
 
+/// `scripts/order-code` runs this under Valgrind, with a limit to match.
 #[test]
 #[ignore = "needs OCX_BINARY to name an optimised build"]
 fn an_optimised_build_idles_under_16_mib() {
-    let provider = Provider::saying(Wire::Chat, Reply::text("ok"));
-    // It lists models over HTTP and asks the real Codex, as at a user's first start.
-    let rig = rig(&[("d", &provider)])
-        .with_codex("codex")
-        .with(json!({"providers": {"d": {"liveModels": true}}}));
-    for launch in [Rig::serve, Rig::start] {
-        let proxy = launch(&rig);
-        std::thread::sleep(Duration::from_secs(2));
+    let limit_mib = std::env::var("OCX_IDLE_LIMIT_MIB").map_or(16, |mib| mib.parse().unwrap());
+    let check = |proxy: &Proxy, moment: &str| {
+        std::thread::sleep(Duration::from_secs(3));
         let kilobytes = proxy.kilobytes("VmRSS");
-        println!("{kilobytes} KiB");
-        assert!(kilobytes < 16 << 10, "run scripts/order-code");
-    }
+        println!("{moment}: {kilobytes} KiB");
+        assert!(kilobytes < limit_mib << 10, "run scripts/order-code");
+    };
+    let [chat, claude, gemini] = [Wire::Chat, Wire::Anthropic, Wire::Gemini]
+        .map(|wire| Provider::saying(wire, Reply::text("ok")));
+    let lists = json!({"liveModels": true});
+    let rig = rig(&[("d", &chat), ("a", &claude), ("g", &gemini)])
+        .with_codex("codex")
+        .with(json!({"providers": {"d": lists, "a": lists, "g": lists}}));
+    check(&rig.serve(), "serving");
+
+    // A ledger to read, as on any day but the first.
+    rig.ocx(&format!("codex exec -m {DEEPSEEK} hello")).ok();
+    rig.ocx("stop").ok();
+    // This is what `ocx start --background` does.
+    let proxy = rig.start();
+    rig.ocx("status").ok();
+    check(&proxy, "attached");
 }
 
 #[test]
