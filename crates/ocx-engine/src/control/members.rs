@@ -11,7 +11,7 @@ use super::field::{Field, names};
 use super::handle::Control;
 use crate::base::{Result, now_ms};
 use crate::home::runtime::{self, random_token};
-use crate::ledger::{Member, MemberView, TOKEN_PREFIX, fits, token_hash};
+use crate::ledger::{Member, MemberView, RequestFilter, TOKEN_PREFIX, fits, token_hash};
 
 const MAX_NAME_CHARS: usize = 64;
 const MAX_MODELS: usize = 200;
@@ -174,7 +174,14 @@ impl Control {
             ..Member::default()
         };
         self.member_change(patch)?(&mut member);
-        let has_past = !self.ledger.of_member(&member.name).sessions(1)?.is_empty();
+        let has_past = !self
+            .ledger
+            .of_member(&member.name)
+            .requests(&RequestFilter {
+                limit: Some(1),
+                ..RequestFilter::default()
+            })?
+            .is_empty();
         self.ledger.add_member(&member)?;
         self.announce_orders()?;
 

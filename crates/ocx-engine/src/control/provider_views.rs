@@ -199,7 +199,7 @@ impl Control {
         match self.providers.discovery.failure(&provider.name) {
             Some(failure) if failure.kind == Kind::Auth => (
                 ProviderState::Failing,
-                Some(format!("its key was refused: {}", failure.message)),
+                Some(format!("its key does not work: {}", failure.message)),
             ),
             Some(failure) if matches!(failure.kind, Kind::Unreachable | Kind::Stall) => {
                 (ProviderState::Unreachable, Some(failure.message))

@@ -201,13 +201,17 @@ impl<'a> Attempt<'a> {
         let cause = offload(fault.failure.complaint.is_some(), || {
             without_echo(fault.failure, request.turn)
         });
-        let failure = explain(
-            cause.clone(),
+        let fault = Fault {
+            failure: cause.clone(),
+            ..fault
+        };
+        let fault = explain(
+            fault,
             &candidate.target,
             &self.credential,
             exchange.is_for_member,
         );
-        exchange.end_round(AttemptOutcome::Failed, Some(&failure));
+        exchange.end_round(AttemptOutcome::Failed, Some(&fault.failure));
         self.check_budget(exchange)?;
         if !exchange.client.outlet.committed {
             exchange.client.outlet.emitter.discard();
@@ -234,10 +238,7 @@ impl<'a> Attempt<'a> {
             );
             return Ok(());
         }
-        Err(Halt::Failed(Box::new(Fault {
-            failure,
-            verbatim: fault.verbatim,
-        })))
+        Err(Halt::Failed(Box::new(fault)))
     }
 
     /// Returns the sequel that this round needs, if any.
@@ -477,6 +478,10 @@ impl<'a> Attempt<'a> {
                 .into(),
         });
         let failure = upstream::refusal(status, response.headers(), &body);
-        (Fault { failure, verbatim }, body)
+        let fault = Fault {
+            verbatim,
+            ..failure.into()
+        };
+        (fault, body)
     }
 }

@@ -170,9 +170,26 @@ pub(super) struct Fault {
     pub failure: Failure,
     /// The native backend's own error, which Codex knows how to act on.
     pub verbatim: Option<Rejection>,
+    /// The same with the keys' and settings' names, where `failure` is worded for a member.
+    pub for_admin: Option<Failure>,
+}
+
+impl From<Failure> for Fault {
+    fn from(failure: Failure) -> Self {
+        Self {
+            failure,
+            verbatim: None,
+            for_admin: None,
+        }
+    }
 }
 
 impl Fault {
+    /// What is kept as its provider's last error.
+    pub fn whole(&self) -> &Failure {
+        self.for_admin.as_ref().unwrap_or(&self.failure)
+    }
+
     /// Codex renews its own login on a 401.
     pub fn asks_for_refresh(&self) -> bool {
         self.verbatim
@@ -203,9 +220,6 @@ pub(super) enum Halt {
 
 impl From<Failure> for Halt {
     fn from(failure: Failure) -> Self {
-        Halt::Failed(Box::new(Fault {
-            failure,
-            verbatim: None,
-        }))
+        Halt::Failed(Box::new(failure.into()))
     }
 }

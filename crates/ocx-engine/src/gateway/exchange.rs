@@ -180,12 +180,8 @@ impl Exchange {
             // Reasoning that was taken for the answer can leave a reply silent after the request's
             // body has gone.
             Some(Ending::Unfinished(_)) => {
-                return self
-                    .fail(Fault {
-                        failure: Failure::new(Kind::Unavailable, "the model's answer was empty"),
-                        verbatim: None,
-                    })
-                    .await;
+                let empty = Failure::new(Kind::Unavailable, "the model's answer was empty");
+                return self.fail(empty.into()).await;
             }
             _ if let Some(recorded_as) = self.last_report => recorded_as,
             Some(Ending::OutputLimit) => (Outcome::Incomplete, Status::Failed),
@@ -238,7 +234,7 @@ impl Exchange {
             events = round.credential.redact(&events);
             recorded.message = round.credential.redact(&recorded.message);
         }
-        self.fail_round(&recorded);
+        self.fail_round(&recorded.clone().into());
         self.recorder
             .close(Outcome::Failed, Status::Failed, Some(&recorded));
         self.client.send(events).await;
@@ -246,7 +242,8 @@ impl Exchange {
 
     /// Codex asks again after a reply that broke off, and the cooldown sends that request to
     /// another model.
-    fn fail_round(&mut self, failure: &Failure) {
+    fn fail_round(&mut self, fault: &Fault) {
+        let failure = &fault.failure;
         if let Some(round) = self
             .round
             .as_ref()
@@ -257,7 +254,7 @@ impl Exchange {
             health.failed(
                 &round.target.provider,
                 failure.kind,
-                &self.recorder.recordable(failure),
+                &self.recorder.recordable(fault.whole()),
             );
         }
         self.end_round(AttemptOutcome::Failed, Some(failure));
@@ -267,13 +264,8 @@ impl Exchange {
         // A round that is still open broke off after its first content, and nothing has worded that
         // yet.
         if let Some(round) = &self.round {
-            fault.failure = explain(
-                fault.failure,
-                &round.target,
-                &round.credential,
-                self.is_for_member,
-            );
-            self.fail_round(&fault.failure);
+            fault = explain(fault, &round.target, &round.credential, self.is_for_member);
+            self.fail_round(&fault);
         }
         let (outcome, status) = match fault.failure.kind {
             Kind::OverBudget => (Outcome::Budget, Status::Budget),
@@ -297,11 +289,7 @@ impl Exchange {
             status,
             Some(&failure).filter(|_| outcome == Outcome::Failed),
         );
-        self.send_failure(&Fault {
-            failure,
-            verbatim: None,
-        })
-        .await;
+        self.send_failure(&failure.into()).await;
     }
 
     async fn send_failure(&mut self, fault: &Fault) {

@@ -3,49 +3,75 @@
 use ocx_policy::route::Target;
 use ocx_wire::failure::{Failure, Kind};
 
+use super::boundary::Fault;
 use crate::providers::credentials::Credential;
 
 pub fn explain(
-    failure: Failure,
+    fault: Fault,
     target: &Target,
     credential: &Credential,
     is_for_member: bool,
-) -> Failure {
-    let cause = credential
-        .redact(failure.message.trim_end_matches('.'))
-        .replace(char::is_control, " ");
+) -> Fault {
+    let failure = Failure {
+        complaint: None,
+        ..fault.failure
+    };
     let what = failure.status.map_or("failed".to_owned(), |status| {
         format!("answered HTTP {status}")
     });
-    let advice = next_step(failure.kind, target, credential);
-    let mut message = format!("{} {what}: {cause}. {advice}", target.slug)
-        .trim_end()
-        .to_owned();
-    if is_for_member && needs_admin(failure.kind) {
-        message.push_str(" Only the gateway's admin can change or test its setup.");
+    let worded = |cause: &str, step: &str| {
+        let message = format!("{} {what}: {cause}. {step}", target.slug);
+        Failure {
+            message: message.trim_end().to_owned(),
+            ..failure.clone()
+        }
+    };
+    let cause = credential
+        .redact(failure.message.trim_end_matches('.'))
+        .replace(char::is_control, " ");
+    let step = next_step(failure.kind, target, credential);
+    let whole = worded(&cause, &step);
+    if !is_for_member {
+        return Fault {
+            failure: whole,
+            ..fault
+        };
     }
-    Failure {
-        message,
-        complaint: None,
-        ..failure
+    let abridged = worded(
+        cause_for_member(failure.kind).unwrap_or(&cause),
+        step_for_member(failure.kind).unwrap_or(&step),
+    );
+    Fault {
+        failure: abridged,
+        for_admin: Some(whole),
+        ..fault
     }
 }
 
-/// The next step takes a key, a setting or a command that is closed to a team's members.
-fn needs_admin(kind: Kind) -> bool {
-    matches!(
-        kind,
-        Kind::Auth
-            | Kind::Quota
-            | Kind::NotFound
-            | Kind::Stall
-            | Kind::RateLimit
-            | Kind::Overloaded
-            | Kind::Unreachable
-            | Kind::Unavailable
-            | Kind::Saturated
-            | Kind::Rejected
-    )
+/// The true cause of these may show part of a key, where it is kept, or a provider's address.
+fn cause_for_member(kind: Kind) -> Option<&'static str> {
+    match kind {
+        Kind::Auth => Some("the gateway has no key that works for it"),
+        Kind::Unreachable => Some("the gateway cannot reach its provider"),
+        _ => None,
+    }
+}
+
+/// In place of a step that takes a key, a setting or a command that is closed to members.
+fn step_for_member(kind: Kind) -> Option<&'static str> {
+    match kind {
+        Kind::Auth | Kind::Quota | Kind::NotFound | Kind::Rejected => {
+            Some("Pick another model, or tell the gateway's admin.")
+        }
+        Kind::Stall
+        | Kind::RateLimit
+        | Kind::Overloaded
+        | Kind::Unreachable
+        | Kind::Unavailable
+        | Kind::Saturated => Some("Try again; if it goes on, tell the gateway's admin."),
+        Kind::Overflow => Some("Run /compact, or start a new thread."),
+        _ => None,
+    }
 }
 
 fn next_step(kind: Kind, target: &Target, credential: &Credential) -> String {

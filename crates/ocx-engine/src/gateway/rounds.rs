@@ -192,7 +192,7 @@ impl<'a> Rounds<'a> {
                 health.failed(
                     &target.provider,
                     failure.kind,
-                    &exchange.recorder.recordable(failure),
+                    &exchange.recorder.recordable(fault.whole()),
                 );
             }
             return Err(Halt::Failed(fault));

@@ -60,7 +60,7 @@ impl Store {
     /// What messages call it.
     pub fn name(&self) -> String {
         match self.server {
-            Some(_) => format!("the database at {}", postgres::VARIABLE),
+            Some(_) => format!("the gateway's database ({})", postgres::VARIABLE),
             None => self.path.display().to_string(),
         }
     }

@@ -103,7 +103,13 @@ pub fn warn_of_local_effect(paths: &Paths) {
 pub async fn status(remote: &Remote, out: Output) -> Result<()> {
     let welcome = remote.welcome().await?;
     let url = &remote.connection.url;
-    let Members { members } = remote.get(&["api", "me", "spending"]).await?;
+    // It knows its members without its database, and has just shown that it knows this one.
+    let Members { members } = remote
+        .get(&["api", "me", "spending"])
+        .await
+        .with_context(|| {
+            format!("{url} takes your token and your turns, but cannot show your spending")
+        })?;
     let own = members
         .iter()
         .find(|view| Some(&view.member.name) == welcome.member.as_ref());

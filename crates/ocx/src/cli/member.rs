@@ -24,14 +24,17 @@ pub struct Args {
     action: Option<Action>,
 }
 
+// `--models` takes every word after it, so the usage lines put the name first.
 #[derive(Subcommand)]
 enum Action {
     /// Every member, with their limits and spending
     List,
     /// Add a member, and print their token once
+    #[command(override_usage = "ocx member add <NAME> [OPTIONS]")]
     Add(Limits),
     /// Change a member's limits; - as a value clears
     #[command(group(ArgGroup::new("limits").required(true).multiple(true).args(["usd_per_day", "usd_per_month", "models"])))]
+    #[command(override_usage = "ocx member set <NAME> <OPTIONS>")]
     Set(Limits),
     /// Print a new token, and end the old one
     Rotate { name: String },

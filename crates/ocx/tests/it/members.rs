@@ -1,7 +1,10 @@
 //! Members: their tokens, their limits, and that nothing crosses between them.
 
 use ocx_testkit::client::{Answer, Ask, Socket, message};
-use ocx_testkit::{Provider, Proxy, Reply, Rig, Wire, assert_has, assert_lacks, each, eventually};
+use ocx_testkit::{
+    Fault, Provider, Proxy, Reply, Rig, Wire, assert_has, assert_lacks, closed_url, each,
+    eventually,
+};
 use serde_json::{Value, json};
 
 use crate::world::{CLAUDE, DEEPSEEK, column, rig};
@@ -397,28 +400,81 @@ fn a_member_reaches_only_their_models_also_by_fallback() {
 }
 
 #[test]
-fn a_member_is_told_which_fix_is_the_admins() {
-    let only_admin = " Only the gateway's admin can change or test its setup.";
-    let usual = json!({});
-    let without_key = json!({"apiKey": "${UNSET_KEY}"});
-    for (status, cause, settings, addition) in [
-        (401, "wrong key", &usual, only_admin),
-        (404, "no such model", &usual, only_admin),
-        (429, "slow down", &usual, only_admin),
-        (503, "down", &usual, only_admin),
-        (503, "UNSET_KEY", &without_key, only_admin),
-        (400, "maximum context length exceeded", &usual, ""),
+fn a_members_error_names_no_key_or_setting_and_the_admin_gets_the_rest() {
+    let closed = closed_url();
+    let address = closed.trim_start_matches("http://");
+    let broken_off = Reply::text("one two three four").fault(Fault::Cut(3));
+    for (reply, settings, told, withheld) in [
+        (
+            Reply::error(401, "Incorrect key: sk-ab**yz"),
+            json!({}),
+            "no key that works",
+            "sk-ab",
+        ),
+        (
+            Reply::text("ok"),
+            json!({"apiKey": "${UNSET_KEY}"}),
+            "no key that works",
+            "UNSET_KEY",
+        ),
+        (
+            Reply::text("ok"),
+            json!({"baseUrl": closed}),
+            "cannot reach",
+            address,
+        ),
+        (
+            Reply::error(429, "slow down"),
+            json!({}),
+            "slow down",
+            "maxConcurrentRequests",
+        ),
+        (
+            Reply::error(500, "on fire"),
+            json!({}),
+            "on fire",
+            "provider test",
+        ),
+        (broken_off, json!({}), "failed", "provider test"),
     ] {
-        let provider = Provider::saying(Wire::Chat, Reply::error(status, cause));
+        let provider = Provider::saying(Wire::Chat, reply);
         let rig = gateway_rig(&provider).with(json!({"providers": {"d": settings}}));
         let ada = add(&rig, "ada");
-        let error_for = |token: &str| {
-            // A new proxy, since a failure puts the provider in a cooldown.
-            let ask = Ask::new(DEEPSEEK).set("stream", json!(false));
-            rig.serve().ask(&with_token(ask, token)).error().1
-        };
-        let admins = error_for(ADMIN);
-        assert_has(&admins, cause);
-        assert_eq!(error_for(&ada), admins + addition);
+        let proxy = rig.serve();
+
+        let error = proxy.ask(&with_token(Ask::new(DEEPSEEK), &ada)).error().1;
+        assert_has(&error, told);
+        assert_has(&error, "tell the gateway's admin");
+        assert_lacks(&error, withheld);
+        let logged = get(&proxy, &ada, "/api/logs");
+        assert_has(&logged, told);
+        assert_lacks(logged, withheld);
+
+        let status = rig.ocx("status --json");
+        assert_has(&status, withheld);
+        assert_lacks(status, "tell the gateway's admin");
     }
+}
+
+#[test]
+fn a_name_that_is_used_again_warns_of_its_past_spending() {
+    let provider = working();
+    let rig = gateway_rig(&provider);
+    let first = rig.ocx("member add bob --json").ok();
+    assert_lacks(&first, "earlier member");
+    let token = first.json()["token"].take();
+    let proxy = rig.serve();
+    // Without a thread, as from an SDK.
+    let body = json!({"model": DEEPSEEK, "messages": [{"role": "user", "content": "hi"}]});
+    let answer = call(
+        &proxy,
+        token.as_str().unwrap(),
+        "POST /v1/chat/completions",
+        body,
+    );
+    assert_eq!(answer.status, 200);
+    get(&proxy, ADMIN, "/api/logs");
+
+    rig.ocx("member remove bob").ok();
+    assert_has(rig.ocx("member add bob").ok(), "earlier member");
 }

@@ -135,6 +135,13 @@ fn turns_go_on_while_it_is_down_and_their_records_arrive_once() {
         call(&proxy, &token, "GET /api/usage", json!({})).status,
         502
     );
+    let laptop = crate::world::rig(&[]);
+    laptop
+        .ocx_with_input(&format!("connect {}", proxy.url), &token)
+        .ok();
+    let status = laptop.ocx("status");
+    assert_has(&status, "takes your token and your turns");
+    assert_has(status, "the gateway's database");
 
     database.resume();
     eventually("all is written", || {
