@@ -43,13 +43,33 @@ fn an_optimised_build_idles_under_16_mib() {
         println!("{moment}: {kilobytes} KiB");
         assert!(kilobytes < limit_mib << 10, "run scripts/order-code");
     };
-    let [chat, claude, gemini] = [Wire::Chat, Wire::Anthropic, Wire::Gemini]
+    let [chat, claude, gemini, directory] = [Wire::Chat, Wire::Anthropic, Wire::Gemini, Wire::Chat]
         .map(|wire| Provider::saying(wire, Reply::text("ok")));
-    let lists = json!({"liveModels": true});
-    let rig = rig(&[("d", &chat), ("a", &claude), ("g", &gemini)])
-        .with_codex("codex")
-        .with(json!({"providers": {"d": lists, "a": lists, "g": lists}}));
+    let facts = json!({
+        "anthropic": {"models": {claude.wire.model(): {"limit": {"context": 123_456}}}},
+        "others": "x".repeat(4_000_000),
+    });
+    directory.listing(move |_| Reply::raw(200, facts.to_string()));
+
+    // As at a user's first start, it lists models over TLS, reads models.dev and asks Codex.
+    let mut rig = rig(&[("d", &chat), ("anthropic", &claude), ("g", &gemini)]).with_codex("codex");
+    let port = rig.spare_port();
+    let _nginx = rig.tls_front(port, &claude);
+    rig.set_env(
+        "CODEX_CA_CERTIFICATE",
+        rig.path("work/cert.pem").to_str().unwrap(),
+    );
+    rig.configure(json!({
+        "modelsDev": true,
+        "modelsDevUrl": format!("{}/models", directory.url),
+        "providers": {
+            "anthropic": {"liveModels": true, "baseUrl": format!("https://127.0.0.1:{port}")},
+            "d": {"liveModels": true},
+            "g": {"liveModels": true},
+        },
+    }));
     check(&rig.serve(), "serving");
+    assert_has(rig.ocx("models list --json"), "123456");
 
     // A ledger to read, as on any day but the first.
     rig.ocx(&format!("codex exec -m {DEEPSEEK} hello")).ok();
