@@ -1,6 +1,7 @@
 //! Memory is bounded and given back.
 #![cfg(target_os = "linux")]
 
+use std::fs::File;
 use std::io::{BufRead, BufReader, Write};
 use std::net::TcpStream;
 use std::time::Duration;
@@ -8,6 +9,7 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use ocx_testkit::client::{Answer, Ask, message};
 use ocx_testkit::{Provider, Proxy, Reply, Rig, Wire, assert_has, block_on, eventually};
+use rustix::fs::{Advice, fadvise};
 use serde_json::json;
 
 use crate::world::{DEEPSEEK, OCX, rig};
@@ -32,10 +34,19 @@ fn post(proxy: &Proxy, path: &str, body: String) -> Answer {
     )
 }
 
+/// Linux may cache a file that was just written in large blocks, and counts a block as resident
+/// once any of it runs. Dropping the cache gives every run the same start, as after a reboot.
+fn drop_from_page_cache(path: &str) {
+    let file = File::open(path).unwrap();
+    file.sync_all().unwrap();
+    fadvise(&file, 0, None, Advice::DontNeed).unwrap();
+}
+
 /// `scripts/order-code` runs this under Valgrind, with a limit to match.
 #[test]
 #[ignore = "needs OCX_BINARY to name an optimised build"]
 fn an_optimised_build_idles_under_16_mib() {
+    drop_from_page_cache(&std::env::var("OCX_BINARY").unwrap());
     let limit_mib = std::env::var("OCX_IDLE_LIMIT_MIB").map_or(16, |mib| mib.parse().unwrap());
     let check = |proxy: &Proxy, moment: &str| {
         std::thread::sleep(Duration::from_secs(3));
