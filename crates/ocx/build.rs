@@ -9,6 +9,10 @@ use std::{env, fs, io};
 
 const FUNCTIONS: &str = include_str!("code-order.txt");
 
+/// What a recorded list misses: assembly and start-up code, which have no section of their own,
+/// and the allocator, whose paths differ from run to run.
+const ALWAYS: &str = "*(.text .text.startup .text.startup.* .text.mi_* .text._mi_*)";
+
 fn variable(name: &str) -> String {
     env::var(name).unwrap_or_default()
 }
@@ -19,7 +23,7 @@ fn linker_script() -> String {
         .lines()
         .map(|name| format!("*(.text.{name} .text.unlikely.{name})\n"))
         .collect();
-    format!("SECTIONS {{ .text.ordered : {{\n{sections}}} }} INSERT BEFORE .text;\n")
+    format!("SECTIONS {{ .text.ordered : {{\n{ALWAYS}\n{sections}}} }} INSERT BEFORE .text;\n")
 }
 
 /// Whoever builds may have chosen gold or mold, which refuse such a script.
