@@ -81,7 +81,7 @@ export const trustJourneys = {
     await page.getByRole('link', { name: DEEPSEEK }).click();
     await submit(page, '#price', { 'price.input': '100', 'price.output': '0' }, 'Set price');
     await visit(page, '/usage');
-    await shows(page, '$0.2000');
+    await shows(page, '$0.20');
 
     await visit(page, '/models');
     assert.ok((await page.locator('.catalog tbody tr').count()) < 40);

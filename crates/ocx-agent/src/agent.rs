@@ -50,6 +50,8 @@ pub struct Agent {
     /// The first model to serve the latest task.
     task_model: Option<String>,
     prompts: u32,
+    prompted_ms: i64,
+    next_call_usd: f64,
     /// The next two are since the latest prompt.
     has_edited: bool,
     has_answered: bool,
@@ -152,6 +154,14 @@ impl Agent {
         self.prompts
     }
 
+    pub(crate) fn prompted_ms(&self) -> i64 {
+        self.prompted_ms
+    }
+
+    pub(crate) fn next_call_usd(&self) -> f64 {
+        self.next_call_usd
+    }
+
     pub fn has_edited(&self) -> bool {
         self.has_edited
     }
@@ -214,7 +224,7 @@ impl Agent {
         &self.children
     }
 
-    pub(crate) fn notes(&self) -> &[Note] {
+    pub fn notes(&self) -> &[Note] {
         &self.notes
     }
 
@@ -391,6 +401,7 @@ impl State for Agent {
             }
             AgentEvent::Moved { to } => {
                 self.moved = Some(to.clone());
+                self.next_call_usd = 0.0;
                 self.sticky = None;
                 self.trail = Trail::default();
             }
@@ -399,7 +410,11 @@ impl State for Agent {
                     && replace(&mut self.task_model, Some(model.clone()));
             }
             AgentEvent::Edited => return replace(&mut self.has_edited, true),
-            AgentEvent::Prompted => self.take_prompt(),
+            AgentEvent::Prompted { at_ms } => {
+                self.prompted_ms = *at_ms;
+                self.take_prompt();
+            }
+            AgentEvent::Billed { next_usd } => return replace(&mut self.next_call_usd, *next_usd),
             AgentEvent::Summarising { is_summary } => {
                 return replace(&mut self.is_summarised, *is_summary);
             }

@@ -1,6 +1,7 @@
 //! Runs every rule on a request, in the order in which they outrank each other.
 
 use crate::context::Context;
+use crate::event::AgentEvent;
 use crate::rules::budget::{Budgets, Totals};
 use crate::rules::stop::Stops;
 use crate::rules::{check, conflicts, loops, notes, progress, prompts, tools, waits, workspace};
@@ -25,8 +26,17 @@ pub fn decide(
         check::observe(context, thread, &mut effects);
         workspace::assign(context, thread, &mut effects);
     }
+    // A stopped main agent is free again with its user's next prompt, or request for a summary.
+    let is_prompt = |event: &AgentEvent| matches!(event, AgentEvent::Prompted { .. });
+    let is_freed = !context.agent.has_parent()
+        && (context.identity.compaction || effects.events.iter().any(is_prompt));
+    let thread = if is_freed {
+        None
+    } else {
+        context.identity.thread.as_deref()
+    };
     let verdict = stops
-        .check(context.identity.thread.as_deref(), context.agent)
+        .check(thread, context.agent)
         .map(Verdict::Refuse)
         .or_else(|| {
             let (next, answer) = check::on_result(context, &mut effects)?;

@@ -110,7 +110,13 @@ pub enum AgentEvent {
     /// The agent changed a file, or tried to.
     Edited,
     /// Its user, or its parent, has given it a further prompt.
-    Prompted,
+    Prompted {
+        at_ms: i64,
+    },
+    /// What another call like its last is likely to cost. Only kept under a limit in dollars.
+    Billed {
+        next_usd: f64,
+    },
     /// Whether its latest request was for a summary.
     Summarising {
         is_summary: bool,
@@ -130,6 +136,10 @@ pub enum SessionEvent {
     /// Where the main agent works. It is not stored under `recordTasks: false`.
     FolderNamed {
         folder: String,
+    },
+    /// The session has worked in this project, whose rules hold for its history from now on.
+    ProjectJoined {
+        project: String,
     },
     RunJoined {
         run: Option<String>,

@@ -13,6 +13,7 @@ const MAX_WRITERS: usize = 16;
 pub struct Session {
     main_model: Option<String>,
     folder: Option<String>,
+    projects: Vec<String>,
     run: Option<String>,
     is_guided: Option<bool>,
     guidance: Option<Option<String>>,
@@ -29,6 +30,11 @@ impl Session {
     /// The folder that the main agent works in, as its client spells it.
     pub fn folder(&self) -> Option<&str> {
         self.folder.as_deref()
+    }
+
+    /// The configured projects that it has worked in.
+    pub fn projects(&self) -> &[String] {
+        &self.projects
     }
 
     /// The run of `ocx codex` or `ocx claude` that the session last worked in.
@@ -67,6 +73,11 @@ impl State for Session {
                 replace(&mut self.main_model, Some(model.clone()))
             }
             SessionEvent::FolderNamed { folder } => replace(&mut self.folder, Some(folder.clone())),
+            SessionEvent::ProjectJoined { project } => {
+                let is_new = !self.projects.contains(project);
+                self.projects.extend(is_new.then(|| project.clone()));
+                is_new
+            }
             SessionEvent::RunJoined { run } => replace(&mut self.run, run.clone()),
             SessionEvent::GuidanceSwitched { enabled } => {
                 self.is_guided.is_none() && replace(&mut self.is_guided, Some(*enabled))

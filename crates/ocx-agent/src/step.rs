@@ -31,6 +31,8 @@ impl CallSummary {
 pub struct CallOutcome {
     pub has_failed: bool,
     pub exit_code: Option<i64>,
+    /// The line of a failed call's result that says most.
+    pub error: Option<String>,
     pub duration_ms: Option<i64>,
     /// The client's number for a command that this call started, and that still runs.
     pub started_process: Option<i64>,

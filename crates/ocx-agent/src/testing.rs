@@ -127,6 +127,7 @@ impl Scene {
         let payer = Payer {
             role: self.identity.is_child().then_some("default"),
             run: None,
+            projects: &[],
             member: self.member_usd.map(|usd| MemberBudget {
                 name: "member",
                 id: "member",

@@ -39,8 +39,8 @@ pub struct LastReport {
 /// Why no provider may be called.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Refusal {
-    /// The user stopped the agent.
-    Stopped,
+    /// The user stopped the agent, maybe giving a reason.
+    Stopped(Option<String>),
     /// A budget is spent. The agent's reply is this notice, which its parent or user reads.
     BudgetNotice(String),
     /// A budget is spent, and the client gets this as an error.

@@ -188,12 +188,14 @@ impl Review {
     }
 
     pub fn run(&self) -> CommandOutput {
-        self.rig.run(&[
+        let run = self.rig.run(&[
             "codex",
             "exec",
             "-m",
             "scripted-claude/claude-sonnet-5",
             PROMPT,
-        ])
+        ]);
+        assert_eq!(run.code, 10, "a budget ends one child: {run}");
+        run
     }
 }

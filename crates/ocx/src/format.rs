@@ -8,6 +8,7 @@ use ocx_engine::ledger::{
     Agent, AttemptRecord, Changes, CheckReport, Estimated, ModelShare, Note, Request, Session,
     Step, Tokens,
 };
+use ocx_policy::config::dollars;
 use ocx_workspace::{ChangeKind, FileChange};
 
 pub const UNKNOWN: &str = "–";
@@ -36,8 +37,7 @@ pub fn cost(usd: impl Borrow<Option<f64>>, unpriced: impl Borrow<i64>) -> String
     match *usd.borrow() {
         None if bound.is_empty() => UNKNOWN.to_owned(),
         None => "unknown".to_owned(),
-        Some(usd) if usd < 1.0 => format!("{bound}${usd:.4}"),
-        Some(usd) => format!("{bound}${usd:.2}"),
+        Some(usd) => format!("{bound}{}", dollars(usd)),
     }
 }
 
@@ -92,16 +92,79 @@ pub fn attempt_cost(attempt: &AttemptRecord) -> String {
     )
 }
 
-pub fn price(model: &ocx_engine::control::providers::ModelView) -> String {
-    let dollars = |price: f64| {
-        if (price * 100.0 - (price * 100.0).round()).abs() < 1e-6 {
-            format!("${price:.2}")
-        } else {
-            format!("${price}")
-        }
+/// A price for a million tokens, which may have more digits than an amount.
+fn rate(usd: f64) -> String {
+    if (usd * 100.0 - (usd * 100.0).round()).abs() < 1e-6 {
+        format!("${usd:.2}")
+    } else {
+        format!("${usd}")
+    }
+}
+
+/// The rates that a round was billed at, and where they come from.
+pub fn rates(attempt: &AttemptRecord) -> Option<String> {
+    use ocx_engine::ledger::PriceSource;
+    let rates = attempt.rates?;
+    let source = match rates.source {
+        PriceSource::Reply => return Some("the provider stated the cost in its reply".to_owned()),
+        PriceSource::Stated => "your price, or the provider's listing",
+        PriceSource::Published => "the published prices that ocx is built with",
     };
+    let kinds = [
+        (rates.input, "input"),
+        (rates.cache_read, "cache read"),
+        (rates.cache_write, "cache write"),
+        (rates.output, "output"),
+    ];
+    let parts: Vec<_> = kinds
+        .into_iter()
+        .filter_map(|(usd, kind)| Some(format!("{} {kind}", rate(usd?))))
+        .collect();
+    Some(format!(
+        "{} for a million tokens, from {source}",
+        parts.join(", ")
+    ))
+}
+
+/// An agent's last step, and its failures if it has had any.
+pub fn progress(agent: &Agent) -> Option<String> {
+    let progress = &agent.progress;
+    let step = progress.last_step.as_ref()?;
+    let failures = match (progress.failed_steps, progress.failures_in_a_row) {
+        (0, _) => String::new(),
+        (failed, 0 | 1) => format!("{failed} of {} steps failed; ", progress.step_count),
+        (failed, run) => format!(
+            "{failed} of {} steps failed, the last {run} in a row; ",
+            progress.step_count
+        ),
+    };
+    Some(format!(
+        "{failures}last step ({}): {}",
+        step_outcome(step),
+        step_text(step)
+    ))
+}
+
+/// A step's tool and arguments, with its error.
+pub fn step_text(step: &Step) -> String {
+    let call = format!(
+        "{} {}",
+        step.tool,
+        step.arguments.as_deref().unwrap_or_default()
+    );
+    let error = step.error.as_ref().map(|line| format!(" → {line}"));
+    format!("{}{}", call.trim_end(), error.unwrap_or_default())
+}
+
+/// The last part of a project's path.
+pub fn project_name(project: &Option<String>) -> &str {
+    let mut parts = project.as_deref().unwrap_or(UNKNOWN).rsplit(['/', '\\']);
+    parts.find(|part| !part.is_empty()).unwrap_or("/")
+}
+
+pub fn price(model: &ocx_engine::control::providers::ModelView) -> String {
     match model.input_price.zip(model.output_price) {
-        Some((input, output)) => format!("{} / {}", dollars(input), dollars(output)),
+        Some((input, output)) => format!("{} / {}", rate(input), rate(output)),
         None if model.entry.kind == ocx_policy::snapshot::Kind::Combo => "by target".to_owned(),
         None => "unknown".to_owned(),
     }
@@ -153,7 +216,7 @@ pub fn budget(budget: &ocx_policy::config::Budget) -> String {
         .map(|tokens| format!("{} tokens", count(tokens as i64)));
     let limits = [
         tokens,
-        budget.usd.map(|usd| format!("${usd}")),
+        budget.usd.map(dollars),
         budget.requests.map(|n| plural(n as usize, "request")),
     ];
     limits.into_iter().flatten().collect::<Vec<_>>().join(", ")
@@ -220,7 +283,6 @@ pub fn tokens(request: &Request) -> String {
     )
 }
 
-/// How a step went, in a word or two.
 pub fn check(report: &CheckReport) -> String {
     let status = report.status.as_str().replace('_', " ");
     let mut line = format!("check {status}: {}", report.reason);
@@ -325,6 +387,6 @@ pub fn test_cost(estimate: &ocx_engine::control::providers::Estimate) -> String 
 /// What a member has spent, against their limit.
 pub fn spending(spent: &ocx_engine::ledger::Spending, limit: impl Borrow<Option<f64>>) -> String {
     let known = (spent.usd > 0.0 || spent.unpriced_requests == 0).then_some(spent.usd);
-    let limit = limit.borrow().map(|usd| format!(" of ${usd}"));
+    let limit = limit.borrow().map(|usd| format!(" of {}", dollars(usd)));
     total_cost(known, spent.unpriced_requests, &spent.estimated) + &limit.unwrap_or_default()
 }

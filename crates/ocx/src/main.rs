@@ -10,6 +10,7 @@ mod guard;
 mod server;
 #[cfg(windows)]
 mod std_handles;
+mod usage_csv;
 mod web;
 
 use std::time::Duration;

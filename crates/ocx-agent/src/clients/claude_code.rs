@@ -61,10 +61,6 @@ const ENVIRONMENT: &str = "You have been invoked in the following environment";
 pub struct ClaudeCode;
 
 impl Client for ClaudeCode {
-    fn launcher(&self) -> &'static str {
-        "ocx claude"
-    }
-
     fn applies_roles(&self) -> bool {
         false
     }

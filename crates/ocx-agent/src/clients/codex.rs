@@ -39,10 +39,6 @@ const FAILURE_OPENINGS: [&str; 12] = [
 pub struct Codex;
 
 impl Client for Codex {
-    fn launcher(&self) -> &'static str {
-        "ocx codex"
-    }
-
     fn applies_roles(&self) -> bool {
         true
     }

@@ -33,9 +33,6 @@ const TELLING_ARGUMENTS: [&str; 9] = [
 
 /// A program that runs agents: what its shell calls, edits, spawns and waits look like.
 pub trait Client: Sync {
-    /// The command that starts this client through ocx.
-    fn launcher(&self) -> &'static str;
-
     fn is_shell_tool(&self, tool: &str) -> bool;
 
     /// Whether an agent that calls this tool does nothing but wait for others, or for the user.

@@ -5,13 +5,14 @@ use ocx_wire::identity::{Identity, Source};
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::clients;
 use crate::context::Context;
 use crate::event::{AgentEvent, TaskEnd};
 use crate::history::latest_replies;
 use crate::verdict::{Effects, LastReport, Refusal, Verdict, Warning, WarningKind};
+use ocx_policy::config::{Project, dollars};
 
 const WARNING_SHARE: f64 = 0.8;
+const ROUNDING_USD: f64 = 1e-12;
 const OWN_REPORT_REQUEST: &str = "Your budget is spent, and this is your last turn. You cannot \
                                   call tools. Report now to the agent that sent you: what you \
                                   found or changed, and what is still undone.";
@@ -33,15 +34,18 @@ pub struct Spent {
 pub enum Scope {
     Agent(String),
     Session(String),
-    Run {
-        id: String,
-        started_ms: i64,
-    },
+    Run(String),
     /// By its local date.
     Day(String),
     /// `period` is a local date, or its year and month.
     Member {
         name: String,
+        period: String,
+    },
+    /// A folder and all below it. Members' projects are their own.
+    Project {
+        folder: String,
+        member: Option<String>,
         period: String,
     },
 }
@@ -57,6 +61,7 @@ pub struct Payer<'a> {
     pub role: Option<&'a str>,
     pub run: Option<RunBudget<'a>>,
     pub member: Option<MemberBudget<'a>>,
+    pub projects: &'a [(String, Project)],
     /// The local date, and its year and month.
     pub periods: [String; 2],
     /// The client is a script, which cannot tell a notice from an answer.
@@ -66,7 +71,6 @@ pub struct Payer<'a> {
 /// A run of `ocx codex` or `ocx claude`.
 pub struct RunBudget<'a> {
     pub id: &'a str,
-    pub started_ms: i64,
     pub usd: Option<f64>,
 }
 
@@ -86,7 +90,7 @@ struct Limit {
     budget: Budget,
     /// What the budget covers, in words.
     subject: &'static str,
-    /// The command that raises the budget, up to the name of the figure.
+    /// The command that raises the budget, up to the name of the figure where that can vary.
     command: String,
 }
 
@@ -97,6 +101,8 @@ struct Reached<'l> {
     figure: String,
     /// The figure's key, such as `requests`.
     key: &'static str,
+    /// The limit is not reached, but what is left does not cover the calls to come.
+    is_near: bool,
 }
 
 impl Reached<'_> {
@@ -106,19 +112,25 @@ impl Reached<'_> {
 
     fn advice(&self) -> String {
         let command = &self.limit.command;
-        if self.is_members() {
-            format!("The gateway's admin can raise it with `{command} N`.")
-        } else {
-            format!(
+        match self.limit.scope {
+            Scope::Member { .. } => format!("The gateway's admin can raise it with `{command} N`."),
+            Scope::Project { .. } => format!("That is set in ocx, and `{command} N` raises it."),
+            Scope::Run(_) => format!("While the run lasts, `{command} N` raises it."),
+            _ => format!(
                 "That is set in ocx, and `{command}{} N` raises it.",
                 self.key
-            )
+            ),
         }
     }
 
     fn message(&self) -> String {
+        let how = if self.is_near {
+            "has too little left of"
+        } else {
+            "reached"
+        };
         format!(
-            "Stopped by the budget: {} reached its limit of {}. {}",
+            "Stopped by the budget: {} {how} its limit of {}. {}",
             self.limit.subject,
             self.figure,
             self.advice()
@@ -156,16 +168,16 @@ impl Budgets {
             takes_notices: identity.agent_thread().is_some() && !payer.is_script,
             ..Self::default()
         };
-        let dollars = |usd| Budget {
+        let in_dollars = |usd| Budget {
             usd,
             ..Budget::default()
         };
         let [day, month] = payer.periods;
-        if let Some(member) = payer.member {
+        if let Some(member) = &payer.member {
             for (usd, period, subject, flag) in [
                 (
                     member.usd_per_month,
-                    month,
+                    month.clone(),
                     "your spending this month",
                     "month",
                 ),
@@ -180,7 +192,7 @@ impl Budgets {
                 let command = || format!("ocx member set {} --usd-per-{flag}", member.name);
                 budgets.add(
                     Scope::Member { name, period },
-                    dollars(usd),
+                    in_dollars(usd),
                     subject,
                     command,
                 );
@@ -201,12 +213,43 @@ impl Budgets {
             budgets.add(scope, config.session_budget, "this session", command);
         }
         if let Some(run) = payer.run {
-            let command = || format!("{} --budget-", clients::of(identity.client).launcher());
-            let scope = Scope::Run {
-                id: run.id.to_owned(),
-                started_ms: run.started_ms,
-            };
-            budgets.add(scope, dollars(run.usd), "this run", command);
+            let id = run.id.split('@').next().unwrap_or(run.id);
+            let command = || format!("ocx agent budget set --run {id} --usd");
+            budgets.add(
+                Scope::Run(run.id.to_owned()),
+                in_dollars(run.usd),
+                "this run",
+                command,
+            );
+        }
+        for (folder, project) in payer.projects {
+            for (usd, period, subject, flag) in [
+                (
+                    project.usd_per_month,
+                    &month,
+                    "this project's spending this month",
+                    "month",
+                ),
+                (
+                    project.usd_per_day,
+                    &day,
+                    "this project's spending today",
+                    "day",
+                ),
+            ] {
+                let command = || {
+                    format!(
+                        "ocx project set {} --usd-per-{flag}",
+                        shell_words::quote(folder)
+                    )
+                };
+                let scope = Scope::Project {
+                    folder: folder.clone(),
+                    member: payer.member.as_ref().map(|member| member.id.to_owned()),
+                    period: period.clone(),
+                };
+                budgets.add(scope, in_dollars(usd), subject, command);
+            }
         }
         let command = || "ocx agent budget set --per day --".to_owned();
         budgets.add(
@@ -274,7 +317,43 @@ impl Budgets {
                 limit
                     .budget
                     .reached(share, spent.tokens, spent.usd, spent.requests)?;
-            Some(Reached { limit, figure, key })
+            Some(Reached {
+                limit,
+                figure,
+                key,
+                is_near: false,
+            })
+        })
+    }
+
+    /// The first limit in dollars that is not reached, and has too little left for `calls` more calls
+    /// of the agent. A shared limit also keeps room for `others_usd`. A script or a member gets no
+    /// last report, and so no room is kept for them.
+    fn short_of<'s>(
+        &'s self,
+        context: &Context<'_>,
+        totals: &dyn Totals,
+        calls: f64,
+        others_usd: f64,
+    ) -> Option<Reached<'s>> {
+        if self.is_exempt || !self.takes_notices {
+            return None;
+        }
+        self.limits.iter().find_map(|limit| {
+            let needed = calls * context.agent.next_call_usd()
+                + match limit.scope {
+                    Scope::Member { .. } => return None,
+                    Scope::Agent(_) => 0.0,
+                    _ => others_usd,
+                };
+            let all = limit.budget.usd?;
+            let left = all - totals.spent(&limit.scope).usd;
+            (left > ROUNDING_USD && left + ROUNDING_USD < needed).then(|| Reached {
+                limit,
+                figure: dollars(all),
+                key: "usd",
+                is_near: true,
+            })
         })
     }
 
@@ -299,28 +378,46 @@ impl Budgets {
         (spent.is_members() || !is_first_report).then(|| self.refusal(&spent))
     }
 
-    /// Asked when a request arrives. An agent that is in mid-task gets one last report.
+    /// Asked when a request arrives. An agent that is in mid-task gets one last report, for which a
+    /// limit in dollars keeps room. A report that would itself pass such a limit is left out.
     pub(crate) fn check(
         &self,
         context: &Context<'_>,
         totals: &dyn Totals,
         effects: &mut Effects,
     ) -> Option<Verdict> {
-        let Some(spent) = self.spent(totals) else {
-            if !self.is_exempt && context.identity.agent_thread().is_some() {
-                effects.events.push(AgentEvent::BudgetRestored);
-                self.advise_model(totals, effects);
-            }
-            return None;
-        };
-        let is_own = matches!(spent.limit.scope, Scope::Agent(_));
         let is_mid_task = || {
             let last = latest_replies(context.turn).next();
             last.is_some_and(|reply| !reply.calls.is_empty())
         };
+        // Those above the agent report after it.
+        let ancestors = if self.limits_dollars() {
+            context.agent.ancestors()
+        } else {
+            &[]
+        };
+        let theirs: f64 = ancestors
+            .iter()
+            .map(|id| context.peers.agent(id).next_call_usd())
+            .sum();
+        let short_of = |calls, others| self.short_of(context, totals, calls, others);
+        let spent = self
+            .spent(totals)
+            .or_else(|| short_of(1.0, 0.0))
+            .or_else(|| short_of(2.0, theirs).filter(|_| is_mid_task()));
+        let Some(spent) = spent else {
+            if !self.is_exempt && context.identity.agent_thread().is_some() {
+                effects.events.push(AgentEvent::BudgetRestored);
+                self.advise_model(totals, short_of(3.0, theirs), effects);
+            }
+            return None;
+        };
+        let is_own = matches!(spent.limit.scope, Scope::Agent(_));
         let notice = match self.refusal(&spent) {
             Refusal::BudgetNotice(notice)
-                if !context.agent.has_reported() && (is_own || is_mid_task()) =>
+                if !context.agent.has_reported()
+                    && (is_own || is_mid_task())
+                    && short_of(1.0, 0.0).is_none() =>
             {
                 notice
             }
@@ -337,10 +434,18 @@ impl Budgets {
         }))
     }
 
-    fn advise_model(&self, totals: &dyn Totals, effects: &mut Effects) {
-        for Reached { limit, figure, .. } in self.reached(totals, WARNING_SHARE) {
+    /// `near` is a limit that will soon ask for the report, however much of it is used.
+    fn advise_model(&self, totals: &dyn Totals, near: Option<Reached<'_>>, effects: &mut Effects) {
+        for Reached {
+            limit,
+            figure,
+            is_near,
+            ..
+        } in self.reached(totals, WARNING_SHARE).chain(near)
+        {
+            let share = if is_near { "Most" } else { "80 %" };
             let advice = format!(
-                "80 % of the user's ocx budget for {} ({figure}) is used. Finish what matters \
+                "{share} of the user's ocx budget for {} ({figure}) is used. Finish what matters \
                  most first, and mention the budget in your answer.",
                 limit.subject
             );
@@ -440,14 +545,37 @@ mod tests {
     #[test]
     fn a_shared_budget_asks_for_a_report_only_in_mid_task() {
         let mut scene = Scene::codex();
-        scene.config.session_budget.usd = Some(1.0);
-        scene.spent.usd = 1.0;
+        scene.config.session_budget.tokens = Some(1);
+        scene.spent.tokens = 1;
         assert!(matches!(
             scene.decide().0,
             Verdict::Refuse(Refusal::BudgetNotice(_))
         ));
         scene.run_tool("shell", json!({}), json!("ok"));
         assert!(is_report(&scene.decide().0));
+    }
+
+    #[test]
+    fn a_limit_in_dollars_keeps_room_for_the_report() {
+        for (spent, expected) in [
+            (0.08, "proceed"),
+            (0.09, "report"),
+            (0.14, "report"),
+            (0.15, "notice"),
+            (0.3, "report"),
+        ] {
+            let mut scene = Scene::codex();
+            scene.config.subagent_budget.usd = Some(0.2);
+            scene.spent.usd = spent;
+            scene.agent.apply(&AgentEvent::Billed { next_usd: 0.06 });
+            scene.run_tool("shell", json!({}), json!("ok"));
+            let verdict = match scene.decide().0 {
+                Verdict::Proceed => "proceed",
+                Verdict::LastReport(_) => "report",
+                _ => "notice",
+            };
+            assert_eq!(verdict, expected, "{spent}");
+        }
     }
 
     #[test]

@@ -7,12 +7,15 @@ use ocx_policy::snapshot::{Snapshot, Visibility};
 use ocx_wire::failure::{Failure, Kind};
 
 use super::models;
+use ocx_policy::config::Project;
 
 /// Whose list it is.
 #[derive(Clone, Debug, PartialEq)]
 pub enum ListOwner {
     Member,
     Children,
+    /// By its folder.
+    Project(String),
 }
 
 /// The models that someone may use. A pattern may end in `*`, and a combo brings its targets along.
@@ -20,6 +23,33 @@ pub enum ListOwner {
 pub struct ModelList<'a> {
     pub owner: ListOwner,
     pub patterns: &'a [String],
+    /// The first choice for a request that has to be moved.
+    pub preferred: Option<&'a String>,
+}
+
+/// The lists that hold for a request: a member's, those of its projects, and the one for children.
+pub fn all<'a>(
+    of_member: Option<&'a [String]>,
+    projects: &'a [(String, Project)],
+    for_children: Option<&'a [String]>,
+) -> Vec<ModelList<'a>> {
+    let plain = |owner, patterns: Option<&'a [String]>| {
+        Some(ModelList {
+            owner,
+            patterns: patterns?,
+            preferred: None,
+        })
+    };
+    let of_projects = projects.iter().map(|(folder, project)| ModelList {
+        owner: ListOwner::Project(folder.clone()),
+        patterns: &project.models,
+        preferred: project.model.as_ref(),
+    });
+    let lists = plain(ListOwner::Member, of_member)
+        .into_iter()
+        .chain(of_projects)
+        .chain(plain(ListOwner::Children, for_children));
+    lists.filter(|list| !list.patterns.is_empty()).collect()
 }
 
 impl ModelList<'_> {
@@ -37,7 +67,8 @@ impl ModelList<'_> {
                 && targets(snapshot, requested).iter().any(|own| own == target)
     }
 
-    fn can_serve(&self, snapshot: &Snapshot, requested: &str) -> bool {
+    /// Whether the list allows `requested`, or one of its targets.
+    pub fn can_serve(&self, snapshot: &Snapshot, requested: &str) -> bool {
         self.allows(snapshot, requested)
             || targets(snapshot, requested)
                 .iter()
@@ -48,6 +79,7 @@ impl ModelList<'_> {
     fn name(&self) -> String {
         match &self.owner {
             ListOwner::Member => "for this member".to_owned(),
+            ListOwner::Project(folder) => format!("in the project {folder} (`ocx project show`)"),
             ListOwner::Children => "for sub-agents (`ocx agent models`)".to_owned(),
         }
     }
@@ -78,7 +110,7 @@ fn targets(snapshot: &Snapshot, name: &str) -> Vec<String> {
         .collect()
 }
 
-/// For a child whose model a list rules out: the first model of that list that can serve it, with the
+/// For a request whose model a list rules out: the first model of that list that can serve it, with the
 /// reason. A member is refused instead, since a gateway does not choose for them.
 pub fn substitute(
     snapshot: &Snapshot,
@@ -106,7 +138,11 @@ pub fn substitute(
         entries.sort_by_key(|own| own.visibility != Visibility::Listed);
         entries.into_iter().map(|own| own.slug.clone()).collect()
     };
-    let mut candidates = list.patterns.iter().flat_map(matching);
+    let mut candidates = list
+        .preferred
+        .into_iter()
+        .chain(list.patterns)
+        .flat_map(matching);
     let model = candidates
         .find(|model| lists.iter().all(|own| own.allows(snapshot, model)) && can_serve(model))?;
     Some((model, format!("{requested} is not allowed {}", list.name())))

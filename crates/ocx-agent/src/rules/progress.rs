@@ -5,6 +5,7 @@ use std::path::{Component, Path, PathBuf};
 
 use crate::context::Context;
 use crate::event::AgentEvent;
+use crate::history::CallResult;
 use crate::history::{Reply, latest_replies};
 use crate::step::FinishedCall;
 use crate::verdict::{Effects, WarningKind};
@@ -67,6 +68,7 @@ fn read_reply(context: &Context<'_>, reply: &Reply<'_>, effects: &mut Effects) -
         // The request for a summary is no such prompt.
         let prompts = super::prompts::count_after(context.turn, reply.end);
         outcome.is_interrupted |= prompts > usize::from(context.identity.compaction);
+        outcome.error = outcome.has_failed.then(|| error_line(result)).flatten();
         let summary = client.summarise(call);
         let is_check = super::check::is_own_call(&summary.call_id);
         can_repeat &= !outcome.is_poll && !is_check;
@@ -92,6 +94,49 @@ fn read_reply(context: &Context<'_>, reply: &Reply<'_>, effects: &mut Effects) -
             .push(FinishedCall { summary, outcome });
     }
     can_repeat.then(|| hasher.finish())
+}
+
+/// The first line that names an error, or else the last line.
+fn error_line(result: &CallResult<'_>) -> Option<String> {
+    const SIGNS: [&str; 7] = [
+        "error",
+        "fail",
+        "not found",
+        "no such",
+        "denied",
+        "panic",
+        "cannot",
+    ];
+    const HEADERS: [&str; 8] = [
+        "Chunk ID",
+        "Wall time",
+        "Process exited",
+        "Original token",
+        "Output:",
+        "Exit code",
+        "Error: Exit code",
+        "Script failed",
+    ];
+    const MAX_BYTES: usize = 1000;
+    let texts: Vec<_> = result
+        .parts
+        .iter()
+        .filter_map(|part| Some(part.text()?.decode()))
+        .collect();
+    let lines = texts.iter().flat_map(|text| text.lines()).map(str::trim);
+    let mut lines = lines
+        .filter(|line| !line.is_empty() && !HEADERS.iter().any(|own| line.starts_with(own)))
+        .map(|line| &line[..line.floor_char_boundary(MAX_BYTES)]);
+    let names_error = |line: &&str| {
+        let line = line.to_lowercase();
+        SIGNS.iter().any(|sign| line.contains(sign))
+    };
+    lines
+        .clone()
+        .take(2000)
+        .find(names_error)
+        .or(lines.next_back())
+        .map(str::to_owned)
 }
 
 /// One spelling for a file: relative to the working folder where it lies inside.

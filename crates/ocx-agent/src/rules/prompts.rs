@@ -87,7 +87,9 @@ pub(crate) fn observe(context: &Context<'_>, effects: &mut Effects) {
         read_to > 0 && any_after(context.turn, read_to)
     };
     if is_prompted {
-        effects.events.push(AgentEvent::Prompted);
+        effects.events.push(AgentEvent::Prompted {
+            at_ms: context.now_ms,
+        });
     }
 }
 

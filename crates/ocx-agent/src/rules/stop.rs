@@ -6,12 +6,29 @@ use std::collections::HashMap;
 use crate::agent::Agent;
 use crate::verdict::Refusal;
 
-/// What the parent of a stopped agent reads.
-pub const NOTICE: &str = "[Stopped by the user with `ocx agent stop`.] This sub-agent did not \
-                          finish its task. Do not start it again unless the user asks.";
+/// What the reader of a stopped agent's answer is told.
+pub fn notice(agent: &Agent, reason: Option<&str>, waiting_notes: &[crate::Note]) -> String {
+    let mut text = "[Stopped by the user with `ocx agent stop`.]".to_owned();
+    text += if agent.has_parent() {
+        " This sub-agent did not finish its task. Do not start it again unless the user asks."
+    } else {
+        " The task was not finished."
+    };
+    text.extend(reason.map(|reason| format!("\nThe user's reason: {reason}")));
+    let read = agent.notes();
+    let unread = waiting_notes
+        .iter()
+        .filter(|own| read.iter().all(|other| other.id != own.id));
+    let notes = read
+        .iter()
+        .chain(unread)
+        .filter(|note| note.from_user && agent.has_parent());
+    text.extend(notes.map(|note| format!("\nThe user had told it: {:.2000}", note.text)));
+    text
+}
 
 /// The latest orders that named one agent.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct StopOrder {
     /// The agent and all below it are held until it is resumed.
     pub is_held: bool,
@@ -19,6 +36,9 @@ pub struct StopOrder {
     pub ordered_ms: i64,
     /// The agent and those below it are free of the orders on its ancestors up to this time.
     pub resumed_ms: Option<i64>,
+    /// When a main agent was itself told to stop. That holds until its user's next prompt.
+    pub own_ms: Option<i64>,
+    pub reason: Option<String>,
 }
 
 /// Every order to stop, by the thread that it names.
@@ -27,16 +47,16 @@ pub struct Stops(pub HashMap<String, StopOrder>);
 
 impl Stops {
     pub fn check(&self, thread: Option<&str>, agent: &Agent) -> Option<Refusal> {
-        let own = self.0.get(thread?).copied().unwrap_or_default();
-        if own.is_held {
-            return Some(Refusal::Stopped);
+        let own = self.0.get(thread?).cloned().unwrap_or_default();
+        if own.is_held || own.own_ms >= Some(agent.prompted_ms()) && !agent.is_summarised() {
+            return Some(Refusal::Stopped(own.reason));
         }
         let given_ms = agent.task()?.given_ms;
         let mut resumed_ms = own.resumed_ms;
         for order in agent.ancestors().iter().filter_map(|id| self.0.get(id)) {
             let covers_task = order.is_held || given_ms <= order.ordered_ms;
             if covers_task && Some(order.ordered_ms) > resumed_ms {
-                return Some(Refusal::Stopped);
+                return Some(Refusal::Stopped(order.reason.clone()));
             }
             resumed_ms = resumed_ms.max(order.resumed_ms);
         }
@@ -72,6 +92,7 @@ mod tests {
                 is_held: *is_held,
                 ordered_ms: ORDERED_MS,
                 resumed_ms: *resumed_ms,
+                ..StopOrder::default()
             };
             ((*thread).to_owned(), order)
         });

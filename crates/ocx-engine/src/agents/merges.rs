@@ -12,7 +12,7 @@ pub struct MergeNote {
     pub warning: Option<String>,
 }
 
-fn listed(items: impl ExactSizeIterator<Item = String>) -> String {
+pub fn listed(items: impl ExactSizeIterator<Item = String>) -> String {
     let more = items.len().saturating_sub(MAX_LISTED);
     let mut shown: Vec<_> = items.take(MAX_LISTED).collect();
     shown.extend((more > 0).then(|| format!("and {more} more")));

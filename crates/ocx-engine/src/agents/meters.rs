@@ -19,6 +19,7 @@ const MAX_TOTALS: usize = 32_768;
 pub struct Meters {
     ledger: Arc<Ledger>,
     meters: Mutex<LruCache<Scope, Meter>>,
+    repriced_ms: Mutex<Option<i64>>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -32,6 +33,7 @@ impl Meters {
         Self {
             ledger,
             meters: lru(MAX_TOTALS),
+            repriced_ms: Mutex::default(),
         }
     }
 
@@ -42,6 +44,16 @@ impl Meters {
             spent.tokens += more.tokens;
             spent.usd += more.usd;
             spent.requests += more.requests;
+        }
+    }
+
+    /// Has every total read anew if past costs were corrected since the last call, as they may have fallen.
+    pub fn follow_repricing(&self, repriced_ms: Option<i64>) {
+        if std::mem::replace(&mut *self.repriced_ms.lock(), repriced_ms) != repriced_ms {
+            self.meters
+                .lock()
+                .iter_mut()
+                .for_each(|(_, meter)| *meter = Meter::default());
         }
     }
 

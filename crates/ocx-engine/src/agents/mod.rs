@@ -6,7 +6,7 @@ mod meters;
 mod orders;
 mod states;
 
-pub use self::merges::{file_list, merge_note};
+pub use self::merges::{file_list, listed, merge_note};
 pub use self::meters::Meters;
 pub use self::orders::OrderCache;
 pub use self::states::{Handle, States};

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use ocx_codex::home::CodexHome;
 
+use super::agents::Projects;
 use super::agents::{CodexSettings, Delegation, Diffs, Edits, Limits, Orders, RoleVerdicts, Roles};
 use super::codex::{Attachment, Catalog, Launcher};
 use super::config::ConfigFile;
@@ -198,6 +199,15 @@ impl Control {
         Edits {
             diffs: self.diffs(),
             orders: self.orders(),
+        }
+    }
+
+    pub fn projects(&self) -> Projects<'_> {
+        Projects {
+            home: &self.home,
+            ledger: &self.ledger,
+            config: self.config(),
+            knows_models: true,
         }
     }
 

@@ -67,6 +67,10 @@ pub struct Incoming {
 }
 
 impl Incoming {
+    pub(super) fn header(&self, name: &str) -> Option<String> {
+        Some(String::from_utf8_lossy(self.headers.get(name)?.as_bytes()).into())
+    }
+
     /// Whether it is ocx that asks, and no client.
     pub(super) fn is_internal(&self) -> bool {
         matches!(self.purpose, Purpose::KeyProbe { .. } | Purpose::Helper(_))
@@ -118,6 +122,7 @@ pub struct HelperRequest {
     pub(super) identity: Identity,
     pub(super) role: String,
     pub(super) budgets: Budgets,
+    pub(super) placement: Arc<crate::home::Placement>,
     pub(super) may_store_words: bool,
 }
 

@@ -14,11 +14,13 @@ use ocx_wire::turn::Turn;
 
 use super::boundary::Incoming;
 use super::shared::Gateway;
+use super::stages;
 use crate::base::offload;
 use crate::home::State;
 use crate::providers::credentials::{Credential, relayed};
 use crate::providers::payload::Payload;
 use crate::providers::upstream;
+use ocx_agent::rules::model_lists;
 
 const TIMEOUT: Duration = Duration::from_secs(20);
 
@@ -49,7 +51,27 @@ impl Gateway {
                 )
             })?),
         };
-        let target = target.filter(|target| incoming.principal.may_use(&target.slug));
+        let identity = stages::identify(incoming, &turn);
+        let session = self.sessions.open(identity.session.as_deref()).0.detached();
+        let run = stages::named_run(incoming)
+            .map(|id| stages::run_settings(self, incoming, &id))
+            .unwrap_or_default();
+        let placement = stages::place(
+            self,
+            state.config(),
+            incoming,
+            (&identity, &turn),
+            &session,
+            &run,
+        );
+        let of_member = incoming
+            .principal
+            .member
+            .as_ref()
+            .map(|member| &member.models[..]);
+        let lists = model_lists::all(of_member, &placement.projects, None);
+        let target =
+            target.filter(|target| lists.iter().all(|list| list.allows(snapshot, &target.slug)));
         let has_route = |provider: &Provider| {
             provider.dialect().mirrors(incoming.protocol)
                 && provider.cloud().is_none()

@@ -11,6 +11,7 @@ mod collected;
 mod compact;
 mod count;
 mod credentials;
+mod cut_short;
 mod exchange;
 mod helpers;
 mod request;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use ocx_agent::clients::{self, Client};
 use ocx_agent::rules::budget::Budgets;
-use ocx_agent::rules::model_lists::{ListOwner, ModelList};
+use ocx_agent::rules::model_lists::{self, ModelList};
 use ocx_agent::rules::tools;
 use ocx_agent::{Agent, Context, Effects, Models, Session, Warning, WarningKind};
 use ocx_policy::config::{CheckRules, Config, ToolRules};
@@ -37,6 +37,8 @@ pub struct Request<'r> {
     pub session: Handle<Session>,
     /// The settings of the run of `ocx codex` or `ocx claude` that the request belongs to.
     pub run: Arc<RunSettings>,
+    pub run_id: Option<String>,
+    pub placement: Arc<crate::home::Placement>,
     pub budgets: Arc<Budgets>,
     /// Signatures before this position of the history must be left out.
     pub signatures_from: usize,
@@ -64,11 +66,11 @@ impl Request<'_> {
         }
     }
 
-    /// Whether the sender may use a model or a combo, by any of its names.
+    /// Whether the sender may use a model or a combo in its project, by any of its names.
     pub fn may_use(&self, model: &str) -> bool {
-        self.incoming
-            .principal
-            .may_use(&self.state.snapshot.canonical(model))
+        self.lists_for(false)
+            .iter()
+            .all(|list| list.allows(&self.state.snapshot, model))
     }
 
     /// Images are not priced like text, so only the user can say what they cost.
@@ -112,12 +114,15 @@ impl Request<'_> {
         self.identity.agent_thread().is_some() && !self.agent.get().folders().is_empty()
     }
 
-    /// Those of a child's role, or of a main agent's run. A gateway's own commands are not for a
+    /// Those of a child's role, or of a main agent's run or project. A gateway's own commands are not for a
     /// member's machine to run.
     pub fn checks(&self) -> Option<CheckRules> {
         let mut rules = match self.identity.source {
             Source::Child => self.config().checks(self.agent.get().role())?.clone(),
-            Source::Main => self.run.checks.clone(),
+            Source::Main if self.run.checks.holds_answers() => self.run.checks.clone(),
+            Source::Main => self
+                .placement
+                .innermost(|own| own.check.holds_answers().then(|| own.check.clone()))?,
             _ => return None,
         };
         if self.identity.is_child()
@@ -146,14 +151,18 @@ impl Request<'_> {
 
     /// The lists that the request's model must be on.
     pub fn model_lists(&self) -> Vec<ModelList<'_>> {
-        let member = self.incoming.principal.member.as_ref();
-        let of_member = member.map(|member| (ListOwner::Member, &member.models));
-        let of_children = (ListOwner::Children, &self.config().subagent_allowed_models);
-        let lists = of_member
-            .into_iter()
-            .chain(self.identity.is_child().then_some(of_children));
-        let lists = lists.map(|(owner, patterns)| ModelList { owner, patterns });
-        lists.filter(|list| !list.patterns.is_empty()).collect()
+        self.lists_for(self.identity.is_child())
+    }
+
+    pub fn lists_for(&self, is_child: bool) -> Vec<ModelList<'_>> {
+        let of_member = self
+            .incoming
+            .principal
+            .member
+            .as_ref()
+            .map(|member| &member.models[..]);
+        let for_children = is_child.then_some(&self.config().subagent_allowed_models[..]);
+        model_lists::all(of_member, &self.placement.projects, for_children)
     }
 
     /// Lets a rule read the request, with its agent and session as they are now.

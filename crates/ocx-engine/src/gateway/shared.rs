@@ -44,6 +44,8 @@ pub struct Gateway {
     pub(super) orders: OrderCache,
     pub(super) meters: Meters,
     pub(super) runs: Mutex<LruCache<String, Arc<RunSettings>>>,
+    /// By the folder that a client named, with when it was looked up.
+    pub(super) places: Mutex<LruCache<String, (std::time::Instant, Arc<ocx_workspace::Place>)>>,
     /// How many threads each round-robin combo has placed.
     pub(super) combo_turns: Mutex<LruCache<String, u64>>,
     pub(super) tool_lists: ToolLists,
@@ -70,6 +72,7 @@ impl Gateway {
             orders: OrderCache::new(home.paths.orders_mark(), ledger.clone()),
             meters: Meters::new(ledger.clone()),
             runs: lru(4096),
+            places: lru(256),
             combo_turns: lru(256),
             tool_lists: ToolLists::default(),
             recoveries: Recoveries::default(),

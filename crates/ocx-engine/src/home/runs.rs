@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 use super::paths::Paths;
 use super::runtime::{self, Running};
 use crate::base::Result;
+use ocx_policy::config::Project;
 
 /// Holds the run's id. The server takes it from the address, as Codex can be given no header.
 pub const HEADER: &str = "x-ocx-run";
@@ -20,16 +21,32 @@ pub const HEADER: &str = "x-ocx-run";
 /// Holds the budget of a run on another machine, in dollars.
 pub const BUDGET_HEADER: &str = "x-ocx-budget-usd";
 
-/// Holds the check of a run on another machine, as JSON in Base64.
-pub const CHECKS_HEADER: &str = "x-ocx-checks";
+/// Holds the rules of a run on another machine, as JSON in Base64.
+pub const RULES_HEADER: &str = "x-ocx-rules";
 
-pub fn encode_checks(checks: &CheckRules) -> String {
-    BASE64_STANDARD.encode(serde_json::json!(checks).to_string())
+/// What a gateway cannot read from the files of a run's machine.
+#[derive(Default, Deserialize, Serialize)]
+#[serde(default)]
+pub struct RemoteRules {
+    pub checks: CheckRules,
+    pub folder: Option<String>,
+    pub projects: Vec<(String, Project)>,
 }
 
-pub fn decode_checks(header: &str) -> Option<CheckRules> {
-    let checks: CheckRules = serde_json::from_slice(&BASE64_STANDARD.decode(header).ok()?).ok()?;
-    checks.problem().is_none().then_some(checks)
+impl RemoteRules {
+    pub fn encoded(&self) -> String {
+        BASE64_STANDARD.encode(serde_json::json!(self).to_string())
+    }
+
+    pub fn decode(header: &str) -> Option<Self> {
+        let rules: Self = serde_json::from_slice(&BASE64_STANDARD.decode(header).ok()?).ok()?;
+        let is_sound = rules.checks.problem().is_none()
+            && rules
+                .projects
+                .iter()
+                .all(|(_, own)| own.check.problem().is_none());
+        is_sound.then_some(rules)
+    }
 }
 
 /// What holds for one run alone.
@@ -39,7 +56,11 @@ pub struct RunSettings {
     pub budget_usd: Option<f64>,
     /// For its main agent.
     pub checks: CheckRules,
-    pub started_ms: i64,
+    /// Where its client works.
+    pub folder: Option<String>,
+    /// The projects of a run on another machine.
+    #[serde(skip)]
+    pub projects: Vec<(String, Project)>,
     /// The fingerprints of its terminal's keys, by variable.
     pub keys: BTreeMap<String, Option<String>>,
     /// None until a proxy on this machine serves the run.
@@ -173,12 +194,24 @@ pub fn any_alive(paths: &Paths) -> bool {
         .any(|path| files::is_locked(path))
 }
 
+/// The runs of this machine that last, by their ids.
+pub fn live(paths: &Paths) -> Vec<(String, RunSettings)> {
+    let locks = files::under(&paths.runs(), "json")
+        .into_iter()
+        .filter(|path| files::is_locked(path));
+    let ids = locks.filter_map(|path| Some(path.file_stem()?.to_str()?.to_owned()));
+    ids.map(|id| {
+        let own = settings(paths, &id);
+        (id, own)
+    })
+    .collect()
+}
+
 /// The live runs that a live proxy on this machine serves.
 pub fn served(paths: &Paths) -> Vec<ServedRun> {
-    files::under(&paths.runs(), "json")
-        .iter()
-        .filter(|path| files::is_locked(path))
-        .filter_map(|path| settings(paths, path.file_stem()?.to_str()?).served)
+    live(paths)
+        .into_iter()
+        .filter_map(|(_, settings)| settings.served)
         .filter(|run| run.has_live_proxy(paths))
         .collect()
 }

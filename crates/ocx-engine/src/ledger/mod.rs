@@ -22,14 +22,15 @@ pub use ocx_agent::{CheckReport, WarningKind};
 pub use self::handle::{DatabaseStatus, Ledger, Unreadable};
 pub use self::manage::Moved;
 pub use self::read::{
-    Grouping, Poller, RequestFilter, Requests, Stats, StatsQuery, TaskStats, UsageOrder,
-    UsageQuery, UsageRow,
+    Grouping, Poller, RequestFilter, Requests, RunUsage, SessionOrder, Stats, StatsQuery,
+    TaskStats, UsageOrder, UsageQuery, UsageRow,
 };
 pub use self::records::{
     Agent, AgentDetail, AgentState, AttemptOutcome, AttemptRecord, Changes, ENCRYPTED_TASK,
     Estimated, Introduction, Location, Member, MemberView, ModelShare, ModelSwitch, Naming,
-    NotCovered, Note, Outcome, Request, Session, Spending, Status, Step, StepOutcome, TOKEN_PREFIX,
-    Tokens, Totals, Warning, Work, day_of, folder_digest, periods_of, token_hash,
+    NotCovered, Note, Outcome, PriceSource, Progress, Rates, Request, Session, Spending, Status,
+    Step, StepOutcome, TOKEN_PREFIX, Tokens, Totals, Warning, Work, day_of, folder_digest,
+    periods_of, token_hash,
 };
 pub use self::scope::scoped_id;
 pub use self::tables::events::StoredEvent;

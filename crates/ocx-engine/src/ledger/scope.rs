@@ -51,3 +51,10 @@ pub fn is_id_of_anyone(column: &str, id: &str) -> String {
 pub fn past_prefix(start: &str) -> String {
     format!("{start}{}", char::MAX)
 }
+
+/// A condition that the column `project` holds the folder in the parameter `folder`, or one below it.
+pub fn is_in_project(folder: &str) -> String {
+    format!(
+        "(project = {folder} OR substr(project, 1, length({folder}) + 1) IN ({folder} || '/', {folder} || '\\'))"
+    )
+}

@@ -5,6 +5,7 @@ mod choices;
 mod claude_code;
 mod error;
 mod price;
+mod project;
 mod sidecars;
 mod tools;
 mod workspace;
@@ -17,7 +18,9 @@ pub use choices::{
 pub use claude_code::{ClaudeCode, ClaudeTier};
 pub use error::ConfigError;
 use indexmap::IndexMap;
-pub use price::{Price, Tier};
+pub use price::{Price, Tier, dollars};
+pub(crate) use project::is_absolute;
+pub use project::{Project, comparable_path, is_within};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 pub use sidecars::{Helper, Sidecar};
@@ -91,6 +94,7 @@ pub struct Config {
     pub subagent_workspace_by_role: IndexMap<String, Workspace>,
     pub subagent_checks_by_role: IndexMap<String, CheckRules>,
     pub subagent_allowed_models: Vec<String>,
+    pub projects: IndexMap<String, Project>,
     pub loop_detection: Option<bool>,
     pub cheap_waits: Option<bool>,
     pub web_search_sidecar: Sidecar,
@@ -385,7 +389,7 @@ impl Budget {
         let usd = || {
             self.usd
                 .filter(|limit| is_reached(usd, *limit))
-                .map(|limit| (format!("${limit}"), "usd"))
+                .map(|limit| (dollars(limit), "usd"))
         };
         let requests = || {
             self.requests

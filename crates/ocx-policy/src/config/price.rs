@@ -12,6 +12,18 @@ const HOUR_WRITE_FACTOR: f64 = 2.0;
 /// The price of one search at both Anthropic and OpenAI.
 const USUAL_SEARCH_PRICE: f64 = 0.01;
 
+/// An amount as people read it: in cents, and below a dollar with up to two more digits.
+pub fn dollars(usd: f64) -> String {
+    if usd > 0.0 && usd < 0.00005 {
+        return "<$0.0001".to_owned();
+    }
+    let digits = format!("{usd:.4}");
+    match digits.strip_suffix("00").or(digits.strip_suffix('0')) {
+        _ if usd >= 1.0 => format!("${usd:.2}"),
+        short => format!("${}", short.unwrap_or(&digits)),
+    }
+}
+
 /// US dollars per million tokens. A cache price that is left out is the input price.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]

@@ -12,6 +12,7 @@ use crate::config::{
     CustomModel, NATIVE, PooledKey, Price, ProviderConfig, Recovery, Sidecar, Strategy, ToolRules,
     Workspace,
 };
+use crate::config::{Project, is_absolute};
 use crate::provider::{NativeUrls, Provider};
 use crate::quirks::Quirks;
 
@@ -181,7 +182,8 @@ fn known_keys(path: &[String]) -> Vec<String> {
         ["webSearchSidecar" | "visionSidecar", _] => keys::<Sidecar>(),
         ["subagentToolsByRole", ..] => keys::<ToolRules>(),
         ["subagentWorkspaceByRole", ..] => keys::<Workspace>(),
-        ["subagentChecksByRole", ..] => keys::<CheckRules>(),
+        ["subagentChecksByRole", ..] | ["projects", _, "check", _] => keys::<CheckRules>(),
+        ["projects", ..] => keys::<Project>(),
         ["agentTaskRecovery", _] => keys::<Recovery>(),
         _ => keys::<Budget>(),
     }
@@ -248,6 +250,10 @@ fn validate(config: &Config) -> Result<(), ConfigError> {
             ));
         }
     }
+    config
+        .projects
+        .iter()
+        .try_for_each(|(folder, own)| validate_project(folder, own))?;
     within(config.port, 1, u16::MAX, "port")?;
     within(config.stall_timeout_sec, 1, 86_400, "stallTimeoutSec")?;
     within(config.busy_wait_sec, 0, 3600, "busyWaitSec")?;
@@ -382,6 +388,30 @@ fn validate(config: &Config) -> Result<(), ConfigError> {
         .combos
         .iter()
         .try_for_each(|(id, combo)| validate_combo(config, id, combo))
+}
+
+fn validate_project(folder: &str, project: &Project) -> Result<(), ConfigError> {
+    let key = format!("projects.{folder}");
+    require(
+        is_absolute(folder),
+        &key,
+        "a project is named by its folder's whole path",
+    )?;
+    let mut limits = project.usd_per_day.iter().chain(&project.usd_per_month);
+    require(
+        limits.all(|usd| *usd > 0.0),
+        &key,
+        "each limit must be above zero; leave one out to turn it off",
+    )?;
+    require(
+        project.check.rescue.is_none(),
+        &format!("{key}.check.rescue"),
+        "only a role has a rescue",
+    )?;
+    match project.check.problem() {
+        Some((own, cause)) => Err(ConfigError::new(format!("{key}.check.{own}"), cause)),
+        None => Ok(()),
+    }
 }
 
 fn validate_sidecar(sidecar: &Sidecar, key: &str) -> Result<(), ConfigError> {

@@ -58,7 +58,31 @@ struct RoleFile {
     path: Option<std::path::PathBuf>,
 }
 
+#[derive(Deserialize, JsonSchema)]
+struct Stop<T> {
+    #[serde(flatten)]
+    target: T,
+    /// What the parent is told.
+    reason: Option<String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct RunBudget {
+    id: String,
+    usd: f64,
+}
+
 pub fn routes(table: &mut Table) {
+    table.get(
+        "/api/agents/runs/{id}",
+        "What one run of a launcher did and cost",
+        |control, ById { id }| control.diffs().run_report(&id),
+    );
+    table.put(
+        "/api/agents/runs/{id}",
+        "Change the budget of a live run",
+        |control, RunBudget { id, usd }| control.orders().set_run_budget(&id, usd),
+    );
     table.get(
         "/api/agents",
         "Sessions as trees of agents, newest first",
@@ -66,8 +90,12 @@ pub fn routes(table: &mut Table) {
     );
     table.post(
         "/api/agents/{id}/stop",
-        "End a running child",
-        |control, NamedAgent { id, location }| control.orders().stop_agent(&id, &location),
+        "End a running agent",
+        |control, Stop { target, reason }: Stop<NamedAgent>| {
+            control
+                .orders()
+                .stop_agent(&target.id, &target.location, reason.as_deref())
+        },
     );
     table.get(
         "/api/agents/{id}",
@@ -89,8 +117,12 @@ pub fn routes(table: &mut Table) {
     table.post(
         "/api/agents/stop-all",
         "End every running child of a session",
-        |control, SessionParameter { session, location }| {
-            control.orders().stop_all(session.as_deref(), &location)
+        |control, Stop { target, reason }: Stop<SessionParameter>| {
+            control.orders().stop_all(
+                target.session.as_deref(),
+                &target.location,
+                reason.as_deref(),
+            )
         },
     );
     table.get(

@@ -7,6 +7,7 @@ mod lifecycle;
 mod members;
 mod openapi;
 mod parameters;
+mod projects;
 mod providers;
 pub mod replies;
 mod routes;

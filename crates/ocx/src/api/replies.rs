@@ -73,6 +73,9 @@ pub struct Ticket {
 #[derive(Deserialize, JsonSchema, Serialize)]
 pub struct UsageReport {
     pub range: String,
+    pub since: Option<String>,
+    pub until: Option<String>,
+    pub project: Option<String>,
     pub by: Grouping,
     pub rows: Vec<UsageRow>,
     pub totals: UsageRow,
@@ -81,7 +84,10 @@ pub struct UsageReport {
 impl UsageReport {
     pub fn new(query: UsageQuery, rows: Vec<UsageRow>) -> Self {
         Self {
-            range: query.range.unwrap_or_else(|| "7d".to_owned()),
+            range: query.range().to_owned(),
+            since: query.since,
+            until: query.until,
+            project: query.project,
             by: query.by,
             totals: UsageRow::total(&rows),
             rows,

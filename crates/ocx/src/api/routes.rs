@@ -15,6 +15,7 @@ pub fn router() -> Router<Arc<App>> {
     providers::routes(&mut table);
     agents::routes(&mut table);
     members::routes(&mut table);
+    super::projects::routes(&mut table);
     lifecycle::routes(&mut table);
     table
         .into_router()

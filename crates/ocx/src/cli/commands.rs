@@ -4,15 +4,17 @@ use std::io::IsTerminal;
 
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
-use ocx_engine::Error;
 use ocx_engine::home::paths::{self, Paths};
 
+use super::agents::project;
 use super::agents::{agent, effort, v2};
 use super::client::open::open;
 use super::client::remote::Remote;
+use super::launcher::terms::LauncherHelp;
 use super::launcher::{claude, claude_settings, codex};
 use super::process::{lifecycle, restart, service, status};
 use super::providers::{account, combo, models, provider};
+use super::records::sessions;
 use super::records::{debug, ledger, logs, usage};
 use super::setup::{config, doctor, history, import, init, uninstall};
 use super::team::{connect, member};
@@ -41,10 +43,12 @@ struct Cli {
 // The aliases, here and in the subcommands, are opencodex's names, which its users' scripts call.
 #[derive(Subcommand)]
 enum Command {
-    /// Run Codex through ocx, editing none of its files; all arguments are Codex's, but for --budget-usd N, --check COMMAND, --check-retries N, --check-timeout SECONDS and --reviewer MODEL
-    Codex,
-    /// Run Claude Code through ocx; all arguments are its own, but for --model NAME and those that `ocx codex` takes
-    Claude,
+    /// Run Codex through ocx, editing none of its files
+    #[command(override_usage = "ocx codex [OPTIONS] [CODEX'S ARGUMENTS]...")]
+    Codex(LauncherHelp),
+    /// Run Claude Code through ocx; --model takes any of ocx's models
+    #[command(override_usage = "ocx claude [OPTIONS] [CLAUDE CODE'S ARGUMENTS]...")]
+    Claude(LauncherHelp),
     /// With no key, watch the real Codex run a team of agents on scripted models
     Tour(tour::Args),
     /// Set up a provider, step by step
@@ -105,6 +109,10 @@ enum Command {
     V2(v2::Args),
     /// Sub-agents: delegation, roles, budgets and the live tree
     Agent(agent::Args),
+    /// Rules for a folder: its models, its budget and its check
+    Project(project::Args),
+    /// Sessions, with their projects and cost
+    Sessions(sessions::Args),
     /// Caps on reasoning effort
     Effort(effort::Args),
     /// Read and change config.json
@@ -162,14 +170,6 @@ impl Command {
                 | Start(_)
                 | V2(_)
         )
-    }
-}
-
-pub fn exit_code(error: &anyhow::Error) -> i32 {
-    match error.downcast_ref() {
-        Some(Error::NotFound(_)) => 4,
-        Some(Error::Conflict(_)) => 5,
-        _ => 1,
     }
 }
 
@@ -249,8 +249,11 @@ pub async fn run() -> Result<i32> {
         }
     };
     match cli.command {
-        Command::Codex => return codex::run(&[]).await,
-        Command::Claude => return claude::run(&[]).await,
+        Command::Codex(_) | Command::Claude(_) => super::terminal::values::usage_error(
+            "a launcher takes no --json of ocx's; --report FILE writes the run as JSON",
+        ),
+        Command::Project(args) => project::run(args, out).await?,
+        Command::Sessions(args) => sessions::run(args, out).await?,
         Command::Tour(args) => return tour::run(args, &paths, out).await,
         Command::Init(args) => init::run(args, out).await?,
         Command::Start(args) => lifecycle::start(args, out).await?,

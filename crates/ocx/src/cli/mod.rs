@@ -12,5 +12,5 @@ mod team;
 mod terminal;
 mod tour;
 
-pub use self::commands::{exit_code, run};
-pub use self::terminal::output::note;
+pub use self::commands::run;
+pub use self::terminal::output::{exit_code, note};

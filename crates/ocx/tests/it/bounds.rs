@@ -52,19 +52,15 @@ pub fn a_shared_budget_warns_then_ends_every_agent_in_a_report_and_outlasts_a_re
                 .deepseek
                 .seen()
                 .iter()
-                .map(|seen| seen.has("80 %"))
+                .map(|seen| seen.has("ocx budget for"))
                 .collect::<Vec<_>>(),
-            [false, false, false, false, true, true]
-        );
-        assert_eq!(
-            column(&show(&world.rig, "root")["warnings"], "kind"),
-            json!(["budget", "budget"])
+            [false, false, true, true]
         );
         assert!(world.who(main).ends_with("So far.") && world.deepseek.last().forbids_calls());
         world.rig.ocx("stop").ok();
         world.proxy = world.rig.serve();
         assert_has(world.who(child(DEEPSEEK, "late")), "Stopped by the budget");
-        assert_eq!(world.deepseek.seen().len(), 7);
+        assert_eq!(world.deepseek.seen().len(), 5);
         assert_eq!(
             world.who(Ask::new(CLAUDE).thread("other")) == "claude",
             per == "session"

@@ -128,7 +128,10 @@ fn a_child_falls_back_and_is_stopped_or_runs_out_of_budget() {
         held_child(&rig);
         rig.ocx(order).ok();
         rig.write("work/go", "");
-        Rig::finish(run).ok();
+        assert_eq!(
+            Rig::finish(run).code,
+            if order.contains("budget") { 10 } else { 0 }
+        );
         assert_has(first.last().text, notice);
         assert_eq!(show(&rig, "scout")["servedModel"], crate::world::CLAUDE);
     }
@@ -193,7 +196,7 @@ fn a_run_that_its_budget_ends_does_not_exit_with_success() {
         .with_claude()
         .with(json!({"sessionBudget": {"tokens": 1}}));
     let run = Rig::finish(start(&rig, DEEPSEEK));
-    assert_eq!(run.code, 1);
+    assert_eq!(run.code, 10);
     assert_has(run.stdout, "Stopped by the budget");
 }
 

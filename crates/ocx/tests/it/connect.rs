@@ -82,7 +82,7 @@ fn codex_and_claude_code_run_through_the_gateway_as_the_member() {
     assert_has(laptop.ocx("logs explain 1").ok(), DEEPSEEK);
     assert_eq!(laptop.ocx("usage --json").json()["totals"]["costUsd"], 2.0);
     let bounded = laptop.ocx("codex --budget-usd 0.5 exec go");
-    assert_eq!(bounded.code, 1);
+    assert_eq!(bounded.code, 10);
     assert_has(bounded, "this run reached its limit");
     assert_eq!(laptop.read("codex/config.toml"), config);
     assert!(!laptop.path("ocx/ledger").exists());

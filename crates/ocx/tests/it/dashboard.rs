@@ -98,7 +98,7 @@ fn a_real_runs_children_appear_and_one_is_stopped() {
 fn full_pages_pass_axe_in_light_dark_and_narrow() {
     let review = Review::new(OCX, "v2", 100);
     let proxy = review.rig.serve();
-    review.run().ok();
+    review.run();
     for line in [
         "agent subagents set \
          scripted-deepseek/deepseek-flash,scripted-gemini/gemini-3.5-flash,gone/model",

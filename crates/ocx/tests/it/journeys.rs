@@ -218,7 +218,7 @@ fn heartbeats_outlast_codexs_idle_timer() {
 fn the_review_teams_tree_equals_the_providers_own_totals() {
     for mode in ["v1", "v2"] {
         let review = Review::new(OCX, mode, 0);
-        assert_has(review.run().ok().stderr, "docs_researcher");
+        assert_has(review.run().stderr, "docs_researcher");
         let root = review.rig.ocx("agent tree --json").json()["sessions"][0]["root"].take();
         let child = |role: &str| {
             each(&root["children"])

@@ -99,7 +99,7 @@ fn a_child_at_its_budget_gets_one_last_turn_with_its_signatures_intact() {
     for budget in [
         json!({"tokens": 2000}),
         json!({"requests": 2}),
-        json!({"usd": 0.002}),
+        json!({"usd": 0.0032}),
     ] {
         let prices = json!({"a": {"modelCosts": {"claude-sonnet-5": {"input": 1, "output": 1}}}});
         let world = World::new(json!({"subagentBudget": budget, "providers": prices}));

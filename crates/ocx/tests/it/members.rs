@@ -203,6 +203,7 @@ fn every_route_refuses_no_token_and_a_removed_one_and_shows_a_member_nothing_of_
             "GET /api/agents 200",
             "GET /api/agents/adas-child 404",
             "GET /api/agents/adas-child/diff 404",
+            "GET /api/agents/runs/adas-child 404",
             "GET /api/agents/session-diff 404",
             "GET /api/agents/stats 200",
             "GET /api/logs 200",

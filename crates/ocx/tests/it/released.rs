@@ -269,7 +269,8 @@ fn assert_the_team_goes_on(rig: &Rig, claude: &Provider, deepseek: &Provider, cl
     let response = child.send(&proxy.url);
     let sent = deepseek.last();
     assert_lacks(&sent.body["tools"], "erase");
-    assert_eq!(sent.text.matches("KEPT-NOTE").count(), 1);
+    // The notice of the stop quotes the note.
+    assert_eq!(sent.text.matches("KEPT-NOTE").count(), 2);
     assert!(sent.text.find("KEPT-NOTE") < sent.text.find("SECOND-RESULT"));
 
     child.add_result(&response.calls[0], "THIRD-RESULT");

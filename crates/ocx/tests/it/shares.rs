@@ -100,7 +100,7 @@ pub fn an_agent_is_shown_with_every_model_that_served_it() {
     ] {
         for wanted in [
             "3 models",
-            "claude-sonnet-5: 60% of tokens (60k), 2 requests, $0.6000",
+            "claude-sonnet-5: 60% of tokens (60k), 2 requests, $0.60",
             "deepseek-pro: 30%",
             "deepseek-flash (latest): 10%",
         ] {

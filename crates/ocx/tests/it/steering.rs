@@ -161,13 +161,7 @@ pub fn children_are_stopping_until_they_stop_and_resume_lets_one_go_on() {
         ["stopped", "stopping", "done"]
     );
     world.rig.ocx("agent resume one").ok();
-    assert_eq!(
-        [
-            world.rig.ocx("agent resume one").code,
-            world.rig.ocx("agent stop main").code
-        ],
-        [5, 1]
-    );
+    assert_eq!(world.rig.ocx("agent resume one").code, 5);
     world.claude.say(Reply::text("Back."));
     assert_eq!(world.who(asks[0].clone()), "Back.");
     assert_has(world.who(asks[1].clone()), "Stopped by the user");

@@ -219,13 +219,14 @@ pub fn a_runs_budget_covers_parallel_children_and_ends_in_a_report() {
     for _ in 0..2 {
         let before = provider.seen().len();
         let run = rig.ocx("codex --budget-usd 1 exec LEAD-THEM");
-        assert_eq!(run.code, 1);
+        assert_eq!(run.code, 10);
         assert_has(
             &run.stdout,
-            "`ocx codex --budget-usd N` raises it. Its work may be incomplete.]\n\nLAST-WORDS",
+            "--usd N` raises it. Its work may be incomplete.]",
         );
+        assert!(provider.seen()[before..].iter().any(Seen::forbids_calls));
         assert_has(&run.stderr, "also changed shared.txt");
-        assert!((10..=15).contains(&(provider.seen().len() - before)));
+        assert!((8..=12).contains(&(provider.seen().len() - before)));
     }
 }
 

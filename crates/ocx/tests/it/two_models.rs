@@ -74,7 +74,7 @@ fn a_move_says_its_cost_holds_and_is_refused_where_it_cannot_work() {
     for (model, code, words) in [
         ("d/small", 5, "a window of 20000 tokens"),
         ("d/bg", 1, "Nearest: d/big"),
-        ("d/big", 0, "costs about $3.0000"),
+        ("d/big", 0, "costs about $3.00"),
     ] {
         let moved = rig.ocx(&format!("agent move child {model}"));
         assert_eq!(moved.code, code, "{moved}");

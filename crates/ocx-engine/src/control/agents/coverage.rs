@@ -78,6 +78,7 @@ mod tests {
             arguments: None,
             outcome: StepOutcome::Done,
             exit_code: None,
+            error: None,
             started_ms: number * 1000,
             duration_ms: None,
             cost_usd: None,

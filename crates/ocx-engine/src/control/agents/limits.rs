@@ -80,6 +80,22 @@ pub struct EffortPatch {
     pub model_pinned_efforts: Field<IndexMap<String, Field<PinnedEffort>>>,
 }
 
+/// A warning for each entry of a list of models that allows nothing.
+pub(super) fn unknown_patterns(
+    snapshot: &ocx_policy::snapshot::Snapshot,
+    patterns: &[String],
+) -> Vec<String> {
+    let fits_nothing = |pattern: &&String| {
+        let is_model = !pattern.ends_with('*') && snapshot.resolve(pattern).is_some();
+        !is_model && !snapshot.entries.keys().any(|slug| fits(pattern, slug))
+    };
+    patterns
+        .iter()
+        .filter(fits_nothing)
+        .map(|pattern| format!("`{pattern}` fits no model in the catalog."))
+        .collect()
+}
+
 /// Reads and sets the limits on what agents may spend.
 pub struct Limits<'a> {
     pub(crate) home: &'a Home,
@@ -187,13 +203,7 @@ impl Limits<'_> {
             put_list(document, "subagentAllowedModels", &patterns);
             Ok(())
         })?;
-        let snapshot = &self.home.state().snapshot;
-        let fits_nothing = |pattern: &&String| {
-            snapshot.resolve(pattern).is_none()
-                && !snapshot.entries.keys().any(|slug| fits(pattern, slug))
-        };
-        let unknown = patterns.iter().filter(fits_nothing);
-        let warnings = unknown.map(|pattern| format!("`{pattern}` fits no model in the catalog."));
+        let warnings = unknown_patterns(&self.home.state().snapshot, &patterns);
         Ok(saved.warn(warnings).reply(self.allowed_models()))
     }
 

@@ -1,6 +1,6 @@
 //! Moves a running agent to another model.
 
-use ocx_agent::rules::model_lists::{ListOwner, ModelList};
+use ocx_agent::rules::model_lists;
 use ocx_agent::{AgentEvent, StickyModel};
 use ocx_policy::route::Resolved;
 use ocx_policy::snapshot::{Entry, Snapshot};
@@ -88,7 +88,7 @@ impl Orders<'_> {
             .add_event(&agent.thread_id, &AgentEvent::Moved { to })?;
         let cost = match reread_usd {
             _ if is_there => "is not needed, since that model served it last".to_owned(),
-            Some(usd) => format!("costs about ${usd:.4}"),
+            Some(usd) => format!("costs about {}", ocx_policy::config::dollars(usd)),
             None => "has no known price".to_owned(),
         };
         let note = format!(
@@ -121,18 +121,23 @@ impl Orders<'_> {
         let member = members
             .iter()
             .find(|own| Some(&own.member.id) == agent.member.as_ref());
-        let of_member = member.map(|own| (ListOwner::Member, &own.member.models));
-        let of_children = agent.parent.as_ref().map(|_| {
-            (
-                ListOwner::Children,
-                &snapshot.config.subagent_allowed_models,
-            )
-        });
-        for (owner, patterns) in of_member.into_iter().chain(of_children) {
-            let list = ModelList { owner, patterns };
-            if !patterns.is_empty() && !list.allows(snapshot, &entry.slug) {
-                return Err(Error::Conflict(list.refusal(&entry.slug).message));
-            }
+        let of_member = member.map(|own| &own.member.models[..]);
+        let for_children = agent
+            .parent
+            .as_ref()
+            .map(|_| &snapshot.config.subagent_allowed_models[..]);
+        let place = agent
+            .project
+            .as_deref()
+            .filter(|_| agent.member.is_none())
+            .map(ocx_workspace::Place::named);
+        let placement = crate::home::Placement::of(&snapshot.config, &Vec::from_iter(&place), &[]);
+        let lists = model_lists::all(of_member, &placement.projects, for_children);
+        if let Some(list) = lists
+            .iter()
+            .find(|list| !list.allows(snapshot, &entry.slug))
+        {
+            return Err(Error::Conflict(list.refusal(&entry.slug).message));
         }
         let is_sealed = agent.task.as_deref() == Some(crate::ledger::ENCRYPTED_TASK);
         if is_sealed && !entry.is_native() && !snapshot.config.agent_task_recovery.enabled {

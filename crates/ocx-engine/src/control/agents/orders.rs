@@ -18,8 +18,7 @@ use crate::home::{Home, runtime};
 use crate::ledger::{Agent, Ledger, Location, Status, StepOutcome};
 
 const MAX_NOTE_BYTES: usize = 32 << 10;
-const MAIN_AGENT: &str = "that is a main agent; interrupt it in Codex, or stop its children with \
-                          `ocx agent stop --all`";
+const MAX_REASON_BYTES: usize = 2000;
 const MAX_WAITING_NOTES: usize = 20;
 /// How long a reply waits to see an order carried out.
 const PATIENCE: Duration = Duration::from_millis(1500);
@@ -133,29 +132,21 @@ impl Orders<'_> {
         Ok(())
     }
 
-    /// Ends a running child and all below it. Their open requests, and any later ones, get a short
-    /// final message.
-    pub fn stop_agent(&self, wanted: &str, location: &Location) -> Result<Saved<OrderedAgent>> {
+    /// Ends a running agent and all below it. Their open requests, and any later ones, get a short
+    /// final message. A main agent goes on with its user's next prompt.
+    pub fn stop_agent(
+        &self,
+        wanted: &str,
+        location: &Location,
+        reason: Option<&str>,
+    ) -> Result<Saved<OrderedAgent>> {
         let agent = self.ledger.find_agent(wanted, location)?;
-        let is_main = agent.thread_id == agent.session_id;
-        if is_main && agent.is_active() {
-            return Err(invalid(MAIN_AGENT));
-        }
-
         let agents = self.ledger.session_agents(&agent.session_id)?;
         let agents = subtree(agents, &agent.thread_id);
-        if is_main || !agents.iter().any(may_run) && !self.awaits_children(&agents) {
-            let left = if is_main {
-                std::slice::from_ref(&agent)
-            } else {
-                &agents
-            };
-            let lines = self.end_commands(left)?;
+        if !agents.iter().any(may_run) && !self.awaits_children(&agents) {
+            let lines = self.end_commands(&agents)?;
             if !lines.is_empty() {
                 return Ok(Saved::done().noting(lines.join("\n")).reply(agent.into()));
-            }
-            if is_main {
-                return Err(invalid(MAIN_AGENT));
             }
             return Err(Error::Conflict(format!(
                 "{} is not running: its status is {}",
@@ -163,7 +154,12 @@ impl Orders<'_> {
                 agent.status
             )));
         }
-        let (saved, _) = self.stop_subtree(&agent.session_id, &agent.thread_id, &agents)?;
+        let (saved, _) = self.stop_subtree(
+            (&agent.session_id, &agent.thread_id),
+            &agents,
+            self.awaits_children(&agents),
+            reason,
+        )?;
         Ok(saved.reply(self.ledger.find_agent(&agent.thread_id, location)?.into()))
     }
 
@@ -172,13 +168,17 @@ impl Orders<'_> {
         &self,
         session: Option<&str>,
         location: &Location,
+        reason: Option<&str>,
     ) -> Result<Saved<StoppedAgents>> {
         let session = match session {
             Some(id) => self.ledger.session(id)?,
             None => self.ledger.session_at(location)?,
         };
-        let agents = self.ledger.session_agents(&session.id)?;
-        let (saved, stopped) = self.stop_subtree(&session.id, &session.id, &agents)?;
+        let mut agents = self.ledger.session_agents(&session.id)?;
+        let awaits_children = self.awaits_children(&agents);
+        agents.retain(|agent| agent.thread_id != session.id);
+        let (saved, stopped) =
+            self.stop_subtree((&session.id, &session.id), &agents, awaits_children, reason)?;
         let others = self.ledger.sessions(20)?.into_iter().filter(|other| {
             other.id != session.id && other.totals.active > usize::from(other.root.is_active())
         });
@@ -205,28 +205,25 @@ impl Orders<'_> {
         })
     }
 
-    /// Orders the stop of everything below `root`. `agents` are those of its subtree that have a
-    /// record, of which the running children are held, waited for and reported.
+    /// Orders the stop of everything below `root`. Of `agents`, those that are running are stopped
+    /// themselves, waited for and reported.
     fn stop_subtree(
         &self,
-        session: &str,
-        root: &str,
+        (session, root): (&str, &str),
         agents: &[Agent],
+        awaits_children: bool,
+        reason: Option<&str>,
     ) -> Result<(Saved, Vec<OrderedAgent>)> {
-        let running = agents
-            .iter()
-            .filter(|agent| agent.thread_id != session && may_run(agent));
+        let reason = reason.map(str::trim).filter(|reason| !reason.is_empty());
+        if reason.is_some_and(|reason| reason.len() > MAX_REASON_BYTES) {
+            return Err(invalid("reason: at most 2,000 bytes"));
+        }
+        let running = agents.iter().filter(|agent| may_run(agent));
         let held: Vec<_> = running.map(|agent| agent.thread_id.as_str()).collect();
-        let awaits_children = self.awaits_children(agents);
-        self.ledger.stop_subtree(root, &held)?;
+        self.ledger.stop_subtree(session, root, &held, reason)?;
         self.announce()?;
         // The order comes first, so that the request which follows a command's end is refused.
-        let children: Vec<_> = agents
-            .iter()
-            .filter(|agent| agent.thread_id != session)
-            .cloned()
-            .collect();
-        let ended = self.end_commands(&children)?;
+        let ended = self.end_commands(agents)?;
         let mut stopped = Vec::new();
         let held = HashSet::<_>::from_iter(held);
         comes_true(|| {

@@ -8,6 +8,7 @@ use crate::base::Result;
 use crate::ledger::{Location, Session};
 
 const DEFAULT_LIMIT: usize = 20;
+const MAX_LIMIT: usize = 200;
 
 /// Which sessions to list. The default is the 20 that were most recently active.
 #[derive(Default, Deserialize, JsonSchema, Serialize)]
@@ -21,6 +22,9 @@ pub struct SessionQuery {
     pub latest: bool,
     #[serde(flatten)]
     pub location: Location,
+    /// Only the sessions of this folder's project, and of those below it.
+    pub within: Option<String>,
+    pub sort: crate::ledger::SessionOrder,
     pub limit: Option<usize>,
 }
 
@@ -41,6 +45,14 @@ impl SessionQuery {
             (Some(id), _) => vec![ledger.session(id)?],
             (_, Some(run)) => ledger.sessions_of_run(run)?,
             _ if self.latest => Vec::from_iter(ledger.latest_session(&self.location)?),
+            _ if self.within.is_some() || self.sort != Default::default() => {
+                let limit = self.limit.unwrap_or(DEFAULT_LIMIT).min(MAX_LIMIT);
+                let mut sessions =
+                    ledger.sessions_in(self.within.as_deref(), self.sort, limit + 1)?;
+                more = sessions.len() > limit;
+                sessions.truncate(limit);
+                sessions
+            }
             _ => {
                 let sessions = ledger.sessions(self.limit.unwrap_or(DEFAULT_LIMIT))?;
                 more = ledger.has_sessions_besides(&sessions)?;

@@ -122,6 +122,7 @@ impl ConfigFile<'_> {
                             .snapshot
                             .canonical(&format!("{name}/{id}")),
                         price,
+                        false,
                     )?;
                 }
             }

@@ -47,6 +47,8 @@ pub struct ModelPatch {
     pub modalities: Field<Vec<String>>,
     pub efforts: Field<Vec<String>>,
     pub price: Field<Price>,
+    /// Also correct the costs of past requests to `price`.
+    pub reprice: bool,
     pub tool_profile: Field<ToolProfile>,
 }
 
@@ -139,7 +141,9 @@ impl Models<'_> {
                 );
                 Ok(())
             })?;
-            return Ok(saved.reply(ChangedModel { model: None }));
+            return Ok(self
+                .correct_costs(saved, patch, id)?
+                .reply(ChangedModel { model: None }));
         }
         let entry = entry.ok_or_else(|| {
             Error::NotFound(
@@ -230,17 +234,36 @@ impl Models<'_> {
             .get(&entry.provider)
             .is_some_and(|own| own.model_costs.contains_key(&entry.model));
         let saved = saved.warn(
-            (had_price && patch.price.is_given())
-                .then_some("Requests that already have a cost keep it."),
+            (had_price && patch.price.is_given() && !patch.reprice)
+                .then_some("Requests that already have a cost keep it, unless they are repriced."),
         );
+        let saved = self.correct_costs(saved.for_new_sessions(), patch, &slug)?;
         let dependents = (patch.enabled == Some(false))
             .then(|| self.references.dependents(&Removal::Model(slug.clone())));
         Ok(saved
-            .for_new_sessions()
             .warn(dependents_warning(&dependents.unwrap_or_default()))
             .reply(ChangedModel {
                 model: self.home.state().snapshot.entries.get(&slug).cloned(),
             }))
+    }
+
+    fn correct_costs(&self, saved: Saved, patch: &ModelPatch, slug: &str) -> Result<Saved> {
+        let state = self.home.state();
+        let (true, Some(given)) = (patch.reprice, patch.price.value()) else {
+            return Ok(saved);
+        };
+        // The stored price also has the tiers that the patch left as they were.
+        let pricing = match state.snapshot.resolve(slug) {
+            Some(Resolved::Model(target)) => Pricing::of(&state.snapshot, &target),
+            _ => Pricing::Unknown,
+        };
+        let price = match &pricing {
+            Pricing::Stated(stored) => stored,
+            _ => given,
+        };
+        let count = self.config.ledger.reprice(slug, price, true)?;
+        crate::home::runtime::leave_mark(&self.home.paths.orders_mark());
+        Ok(saved.noting(format!("Past requests that were repriced: {count}. A cost that the provider stated stays, and so do the daily totals of requests that are no longer kept.")))
     }
 
     /// Removes a model that the user added. A model that its provider lists can only be disabled.

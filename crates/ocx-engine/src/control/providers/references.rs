@@ -108,6 +108,21 @@ impl References<'_> {
                 model,
             );
         }
+        for (folder, project) in &config.projects {
+            let listed = project.models.iter().filter(|own| !own.ends_with('*'));
+            for model in project
+                .model
+                .iter()
+                .chain(&project.check.reviewer)
+                .chain(listed)
+            {
+                add(
+                    ReferenceKind::Default,
+                    &format!("the project {folder}"),
+                    model,
+                );
+            }
+        }
         for model in &config.subagent_model_fallback {
             add(ReferenceKind::Chain, "the fallback chain", model);
         }

@@ -19,6 +19,7 @@ use super::round::Round;
 use crate::agents::Handle;
 use crate::base::now_ms;
 use crate::gateway::boundary::{Halt, RequestFailure, WholeResponse};
+use crate::gateway::cut_short::changed_files_line;
 use crate::gateway::request::Request;
 use crate::gateway::shared::Gateway;
 use crate::ledger::{AttemptOutcome, Introduction, Outcome, StepOutcome};
@@ -128,6 +129,7 @@ impl Exchange {
         {
             self.recorder.bill(&usage, &round.pricing);
             self.usage = usage;
+            self.expect_next_cost(&usage, &round.pricing);
         } else if outcome == AttemptOutcome::Cancelled
             && let Some((input, pricing)) = unanswered
         {
@@ -152,6 +154,26 @@ impl Exchange {
             .health
             .succeeded(&round.target.provider);
         Some(round.release())
+    }
+
+    /// Notes what the agent's next call is likely to cost, which its budget has to leave room for.
+    fn expect_next_cost(&self, usage: &Usage, pricing: &Pricing) {
+        if self.thread.is_none() || self.is_compaction || !self.budgets.limits_dollars() {
+            return;
+        }
+        // A first call writes the cache, which the next one only reads.
+        let read = Usage {
+            cached: usage.cache_write,
+            cache_write: 0,
+            cost_usd: None,
+            ..*usage
+        };
+        let as_read = (usage.cached == 0 && usage.cache_write > 0)
+            .then(|| pricing.cost(&read))
+            .flatten();
+        if let Some(next_usd) = as_read.or(pricing.cost(usage)) {
+            self.agent.record(AgentEvent::Billed { next_usd });
+        }
     }
 
     /// Ends a reply whose remaining calls are the client's to run.
@@ -354,14 +376,28 @@ impl Exchange {
                 return self.send_failure(&failure.into()).await;
             }
             // The client would take a message for the summary, or for what a helper found.
-            Refusal::Stopped if self.is_compaction || self.thread.is_none() => {
+            Refusal::Stopped(_) if self.is_compaction || self.thread.is_none() => {
                 self.close(Outcome::Stopped, Some(TaskEnd::Stopped), None);
-                let failure = Failure::new(Kind::Rejected, stop::NOTICE);
+                let failure =
+                    Failure::new(Kind::Rejected, stop::notice(&self.agent.get(), None, &[]));
                 return self.send_failure(&failure.into()).await;
             }
-            Refusal::Stopped => (stop::NOTICE.to_owned(), Outcome::Stopped, TaskEnd::Stopped),
+            Refusal::Stopped(reason) => {
+                let orders = self.gateway.orders.current();
+                let waiting = self
+                    .thread
+                    .as_ref()
+                    .and_then(|thread| orders.waiting_notes.get(thread));
+                let notice = stop::notice(
+                    &self.agent.get(),
+                    reason.as_deref(),
+                    waiting.map_or(&[], Vec::as_slice),
+                );
+                (notice, Outcome::Stopped, TaskEnd::Stopped)
+            }
             Refusal::BudgetNotice(notice) => (notice, Outcome::Budget, TaskEnd::OverBudget),
         };
+        let notice = notice + &changed_files_line(&self.gateway, self.thread.clone()).await;
         self.client.start_over();
         self.client.downstream.emitter.message(&notice);
         self.hand_over();

@@ -73,6 +73,8 @@ impl Recorder {
             thread_id: identity.thread.clone(),
             parent_id: identity.parent.clone(),
             member: request.incoming.principal.member_id().map(str::to_owned),
+            project: request.placement.name.clone(),
+            run_id: request.run_id.clone(),
             kind: identity.kind().to_owned(),
             role: request.role(),
             requested_model: request.turn.model.clone(),
@@ -205,6 +207,13 @@ impl Recorder {
         attempt.usage = Tokens::from(usage);
         attempt.service_tier = usage.tier.map(|tier| tier.as_str().to_owned());
         attempt.cost_usd = cost;
+        let source = match pricing {
+            Pricing::Published { .. } => ledger::PriceSource::Published,
+            _ => ledger::PriceSource::Stated,
+        };
+        attempt.rates = ledger::Rates::of(source, usage, |own| pricing.listed_cost(own));
+        attempt.cache_write_1h_tokens = usage.cache_write_1h;
+        attempt.searches = usage.searches;
         attempt.unpriced = known.is_none();
         attempt.estimated = usage.estimated;
         let record = &mut self.record;

@@ -28,7 +28,7 @@ const KEPT_HEADERS: [&str; 8] = [
     "version",
     runs::HEADER,
     runs::BUDGET_HEADER,
-    runs::CHECKS_HEADER,
+    runs::RULES_HEADER,
 ];
 
 /// Sends a Responses request that the agent pays for, and gives the whole response or why there
@@ -57,6 +57,7 @@ pub fn send(
                 ..Identity::default()
             },
             role: request.role(),
+            placement: request.placement.clone(),
             may_store_words: request.may_store_words(),
             budgets: request.budgets.for_helper(source),
         })),

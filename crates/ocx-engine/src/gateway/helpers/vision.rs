@@ -129,7 +129,9 @@ async fn describe_one(
 
 async fn ask(request: &Request<'_>, model: &str, url: &Text<'_>) -> Result<String, String> {
     if !request.may_use(model) {
-        return Err("you may use no model that describes images".to_owned());
+        return Err(format!(
+            "{model}, which describes images, is not among the models allowed here"
+        ));
     }
     if !request
         .state

@@ -16,7 +16,8 @@ use crate::base::now_ms;
 use crate::gateway::boundary::{Incoming, Purpose};
 use crate::gateway::request::Request;
 use crate::gateway::shared::Gateway;
-use crate::home::runs;
+
+use super::place::{named_run, place, run_settings};
 use crate::ledger::{
     ENCRYPTED_TASK, Introduction, Message, Naming, Unreadable, folder_digest, periods_of,
 };
@@ -66,6 +67,8 @@ pub async fn admit<'r>(
         identity,
         session,
         run: Arc::default(),
+        run_id: None,
+        placement: Arc::default(),
         budgets: Arc::default(),
         signatures_from: 0,
         named,
@@ -75,7 +78,16 @@ pub async fn admit<'r>(
     let mut introduction = arrival.introduction;
     begin_work(&request, run_id.as_deref(), &mut introduction);
     request.signatures_from = take_signatures_from(&request);
-    request.budgets = Arc::new(budgets(&request, run_id.as_deref()));
+    request.placement = place(
+        gateway,
+        request.config(),
+        incoming,
+        (&request.identity, turn),
+        &request.session,
+        &request.run,
+    );
+    request.run_id = run_id;
+    request.budgets = Arc::new(budgets(&request));
     let unreadable_total = refresh_totals(&request, arrival.is_new);
     Admitted {
         unreadable: arrival.unreadable.or(unreadable_total),
@@ -84,15 +96,11 @@ pub async fn admit<'r>(
     }
 }
 
-fn header(incoming: &Incoming, name: &str) -> Option<String> {
-    Some(String::from_utf8_lossy(incoming.headers.get(name)?.as_bytes()).into())
-}
-
-fn identify(incoming: &Incoming, turn: &Turn<'_>) -> Identity {
+pub fn identify(incoming: &Incoming, turn: &Turn<'_>) -> Identity {
     if let Purpose::Helper(helper) = &incoming.purpose {
         return helper.identity.clone();
     }
-    let mut identity = Identity::read(turn, |name| header(incoming, name));
+    let mut identity = Identity::read(turn, |name| incoming.header(name));
     for id in [
         &mut identity.thread,
         &mut identity.session,
@@ -116,9 +124,7 @@ fn join_run(request: &mut Request<'_>) -> Option<String> {
         session,
         ..
     } = &*request;
-    let mut id = header(incoming, runs::HEADER)
-        .filter(|id| runs::is_id(id))
-        .map(|id| incoming.principal.scoped(&id));
+    let mut id = named_run(incoming);
     if identity.is_helper() {
         id = id.or_else(|| session.get().run().map(str::to_owned));
     } else if session.record(SessionEvent::RunJoined { run: id.clone() })
@@ -128,17 +134,7 @@ fn join_run(request: &mut Request<'_>) -> Option<String> {
         gateway.ledger.send(Message::SessionRun { session, run });
     }
     let id = id?;
-    let load = || {
-        let mut settings = runs::settings(&gateway.home.paths, &id);
-        if let Some(usd) = header(incoming, runs::BUDGET_HEADER) {
-            settings.budget_usd = usd.parse().ok();
-        }
-        if let Some(checks) = header(incoming, runs::CHECKS_HEADER) {
-            settings.checks = runs::decode_checks(&checks).unwrap_or_default();
-        }
-        Arc::new(settings)
-    };
-    request.run = gateway.runs.lock().get_or_insert_ref(&id, load).clone();
+    request.run = run_settings(gateway, incoming, &id);
     Some(id)
 }
 
@@ -305,7 +301,7 @@ fn take_signatures_from(request: &Request<'_>) -> usize {
     if is_renumbered { 0 } else { position }
 }
 
-fn budgets(request: &Request<'_>, run: Option<&str>) -> Budgets {
+fn budgets(request: &Request<'_>) -> Budgets {
     let Request {
         incoming, identity, ..
     } = request;
@@ -317,11 +313,20 @@ fn budgets(request: &Request<'_>, run: Option<&str>) -> Budgets {
     let is_child = identity.is_child() || identity.agent_thread().is_none() && agent.has_parent();
     let payer = Payer {
         role: is_child.then(|| agent.role().unwrap_or("default")),
-        run: run.map(|id| RunBudget {
-            id,
-            started_ms: request.run.started_ms,
-            usd: request.run.budget_usd,
+        run: request.run_id.as_deref().map(|id| {
+            let changed = request
+                .gateway
+                .orders
+                .current()
+                .run_budgets
+                .get(id)
+                .copied();
+            RunBudget {
+                id,
+                usd: changed.or(request.run.budget_usd),
+            }
         }),
+        projects: &request.placement.projects,
         member: incoming
             .principal
             .member
@@ -341,12 +346,13 @@ fn budgets(request: &Request<'_>, run: Option<&str>) -> Budgets {
 /// Returns why a total that has a budget is not known, if one is not.
 fn refresh_totals(request: &Request<'_>, is_new_agent: bool) -> Option<Unreadable> {
     let meters = &request.gateway.meters;
+    meters.follow_repricing(request.gateway.orders.current().repriced_ms);
     let mut unreadable = None;
     for scope in request.budgets.limited_scopes() {
         let begins_now = match scope {
             Scope::Agent(_) => is_new_agent,
-            Scope::Session(_) | Scope::Run { .. } => is_new_agent && !request.identity.is_child(),
-            Scope::Day(_) | Scope::Member { .. } => false,
+            Scope::Session(_) | Scope::Run(_) => is_new_agent && !request.identity.is_child(),
+            Scope::Day(_) | Scope::Member { .. } | Scope::Project { .. } => false,
         };
         match meters.refresh(scope) {
             Ok(()) => {}

@@ -1,6 +1,5 @@
 //! Settles what a request is told beyond its own history.
 
-use ocx_agent::rules::model_lists::{ListOwner, ModelList};
 use ocx_agent::{LastReport, SessionEvent};
 use ocx_policy::guidance;
 use ocx_policy::offer::Offer;
@@ -80,14 +79,8 @@ fn guidance(request: &Request<'_>) -> Option<String> {
             .named
             .as_ref()
             .and_then(|target| target.account.as_deref());
-        let for_children = ModelList {
-            owner: ListOwner::Children,
-            patterns: &state.config().subagent_allowed_models,
-        };
-        let may_spawn = |model: &str| {
-            request.may_use(model)
-                && (for_children.patterns.is_empty() || for_children.allows(&state.snapshot, model))
-        };
+        let lists = request.lists_for(true);
+        let may_spawn = |model: &str| lists.iter().all(|list| list.allows(&state.snapshot, model));
         let text = guidance::for_v2(&offer, account, may_spawn);
         session.record(SessionEvent::GuidanceWritten { text });
     }

@@ -82,6 +82,7 @@ fn record_calls(request: &Request<'_>, thread: &str, mut calls: Vec<FinishedCall
         if !request.config().records_text() {
             call.summary.arguments.clear();
             call.outcome.changed_files.clear();
+            call.outcome.error = None;
         }
         if let Some(target) = call.outcome.interrupted_agent.take() {
             ledger.send(Message::Interrupted {

@@ -87,7 +87,10 @@ pub fn plan(request: &Request<'_>, briefing: &Briefing) -> Result<Plan, Failure>
     let can_serve = |model: &str| {
         plan_for(request, model, is_sealed).is_ok_and(|plan| first_obstacle(&plan).is_none())
     };
-    if request.identity.is_child()
+    // A user who picked the model is told, and no other model can do a helper's own job.
+    let source = request.identity.source;
+    if source != ocx_wire::identity::Source::Main
+        && !source.is_internal()
         && let Some((allowed, why)) = model_lists::substitute(snapshot, &lists, &model, can_serve)
     {
         (model, reason) = (allowed, Some(why));

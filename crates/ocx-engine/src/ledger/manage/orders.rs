@@ -13,12 +13,26 @@ impl Ledger {
 
     /// Stops every task below `root`, whether the ledger knows of it or not. The agents in `held`
     /// take no further work until they are resumed.
-    pub fn stop_subtree(&self, root: &str, held: &[&str]) -> Result<()> {
+    /// A main agent among them is not held, and stops until its next prompt.
+    pub fn stop_subtree(
+        &self,
+        session: &str,
+        root: &str,
+        held: &[&str],
+        reason: Option<&str>,
+    ) -> Result<()> {
         self.change(|database| {
-            orders::stop(database, &self.scope.stored(root), false)?;
+            orders::stop(database, &self.scope.stored(root), false, reason)?;
             held.iter()
-                .try_for_each(|thread| orders::stop(database, &self.scope.stored(thread), true))
+                .try_for_each(|thread| match self.scope.stored(thread) {
+                    stored if *thread == session => orders::stop_itself(database, &stored),
+                    stored => orders::stop(database, &stored, true, reason),
+                })
         })
+    }
+
+    pub fn set_run_budget(&self, run: &str, usd: f64) -> Result<()> {
+        self.change(|database| orders::set_run_budget(database, &self.scope.stored(run), usd))
     }
 
     /// Every proxy reads an agent's new events before its next request.

@@ -158,7 +158,7 @@ fn copy_all(from: &Database, to: &Database) -> sql::Result<Moved> {
         from,
         to,
         "usage",
-        &(adding("usage", "day, provider, model, role, member")
+        &(adding("usage", "day, provider, model, role, member, project")
             + ", helper_requests = usage.helper_requests + excluded.helper_requests"
             + &estimates("usage")),
         |_| (),

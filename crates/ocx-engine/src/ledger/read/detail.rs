@@ -115,6 +115,12 @@ impl Ledger {
         Ok(sizes.rfind(|size| *size > 0).unwrap_or(0) as u64)
     }
 
+    /// The files that an agent's patches named.
+    pub fn patched_files(&self, thread: &str) -> Result<Vec<String>> {
+        let query = "SELECT path FROM changed_files WHERE thread = $1 ORDER BY path";
+        self.read(|database| database.column(query, params![self.scope.stored(thread)]))
+    }
+
     pub fn agent_steps(&self, thread: &str) -> Result<Vec<Step>> {
         self.read(|database| tables::steps::steps(database, &self.scope.stored(thread)))
     }
@@ -122,15 +128,13 @@ impl Ledger {
     pub fn agent_detail(&self, wanted: &str, location: &Location) -> Result<AgentDetail> {
         let agent = self.find_agent(wanted, location)?;
         let thread = self.scope.stored(&agent.thread_id);
+        let files = self.patched_files(&agent.thread_id)?;
         let detail = self.read(|database| {
             let texts = |query| database.column::<Option<String>>(query, params![thread]);
             Ok(Some(AgentDetail {
                 agent,
                 steps: tables::steps::steps(database, &thread)?,
-                files: database.column(
-                    "SELECT path FROM changed_files WHERE thread = $1 ORDER BY path",
-                    params![thread],
-                )?,
+                files,
                 commands: Vec::new(),
                 result: texts("SELECT result FROM agents WHERE thread = $1")?
                     .pop()

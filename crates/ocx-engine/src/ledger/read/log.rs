@@ -25,6 +25,8 @@ pub struct RequestFilter {
     pub kind: Option<String>,
     pub role: Option<String>,
     pub member: Option<String>,
+    /// A folder, with the projects below it.
+    pub project: Option<String>,
     /// Words in the request's error, in any letter case.
     pub error: Option<String>,
     /// A time ago such as `2h`, or a local date with or without a time.
@@ -180,6 +182,7 @@ impl Ledger {
         conditions.add(given(&filter.error), |words| {
             format!("strpos(lower(error), lower({words})) > 0")
         });
+        conditions.add(given(&filter.project), crate::ledger::scope::is_in_project);
         conditions.add(session.as_ref(), |id| is_id_of_anyone("session", id));
         conditions.add(thread.as_ref(), |id| is_id_of_anyone("thread", id));
         for (column, text) in [
@@ -254,6 +257,7 @@ impl Ledger {
             &mut request.session_id,
             &mut request.thread_id,
             &mut request.parent_id,
+            &mut request.run_id,
         ] {
             *id = id.take().map(|id| self.scope.shown(id));
         }

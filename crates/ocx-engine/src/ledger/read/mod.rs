@@ -12,5 +12,6 @@ mod usage;
 
 pub use self::log::{RequestFilter, Requests};
 pub use self::poller::Poller;
+pub use self::sessions::{RunUsage, SessionOrder};
 pub use self::stats::{Stats, StatsQuery, TaskStats};
 pub use self::usage::{Grouping, UsageOrder, UsageQuery, UsageRow};

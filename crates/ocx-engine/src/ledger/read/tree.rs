@@ -12,7 +12,7 @@ use crate::ledger::tables;
 /// An agent that is quiet for this long counts as idle, unless a lock shows that its client lives.
 const IDLE_MS: i64 = 30 * 60_000;
 const MAX_AGENTS_PER_SESSION: usize = 2000;
-const MAX_SESSIONS: usize = 200;
+pub(super) const MAX_SESSIONS: usize = 200;
 
 impl Ledger {
     /// Every agent of a session, also those past the limit of a tree. Their `children` are empty.
@@ -105,6 +105,8 @@ impl Ledger {
         )?;
         let shares = of_chosen("agent_models", "tokens DESC, model");
         let shares = by_thread(database, &shares, params, tables::shares::from_row)?;
+        let progress = tables::steps::progress_query(&format!("SELECT thread {chosen}"));
+        let progress = by_thread(database, &progress, params, tables::steps::progress)?;
         database.all(&format!("SELECT * {chosen}"), params, |row| {
             let thread: String = row.get("thread")?;
             let models = shares.get(&thread).cloned().unwrap_or_default();
@@ -113,6 +115,10 @@ impl Ledger {
             Ok(Agent {
                 warnings: warnings.get(&thread).cloned().unwrap_or_default(),
                 switches: switches.get(&thread).cloned().unwrap_or_default(),
+                progress: progress
+                    .get(&thread)
+                    .and_then(|own| own.first().cloned())
+                    .unwrap_or_default(),
                 models,
                 estimated,
                 ..read_agent(row, &self.scope)?
@@ -171,7 +177,16 @@ fn session(id: String, mut agents: Vec<Agent>) -> Session {
         .map_or(unseen, |index| agents.remove(index));
     adopt(&mut root, &mut agents, 0);
     root.children.append(&mut agents);
-    Session { id, root, totals }
+    let project = root
+        .walk()
+        .iter()
+        .find_map(|(_, agent)| agent.project.clone());
+    Session {
+        id,
+        project,
+        root,
+        totals,
+    }
 }
 
 fn adopt(parent: &mut Agent, unplaced: &mut Vec<Agent>, depth: usize) {
@@ -238,6 +253,8 @@ fn read_agent(row: &Row, scope: &Scope) -> sql::Result<Agent> {
         thread_id: scope.shown(row.get("thread")?),
         session_id: scope.shown(row.get("session")?),
         member: row.get("member")?,
+        project: row.get("project")?,
+        progress: Default::default(),
         state,
         activity: matches!(status, Status::Active | Status::Stopping).then_some(activity),
         halted: row.flag("halted")?,

@@ -78,10 +78,14 @@ pub struct Agent {
     pub client: String,
     /// The member who runs the agent.
     pub member: Option<String>,
+    /// The folder of its project, or else of its repository.
+    pub project: Option<String>,
     pub status: Status,
     pub state: AgentState,
     /// What the agent is doing now.
     pub activity: Option<String>,
+    #[serde(flatten)]
+    pub progress: super::step::Progress,
     pub warnings: Vec<Warning>,
     /// The user stopped the agent, and has not resumed it.
     pub halted: bool,
@@ -162,6 +166,7 @@ pub struct Totals {
 #[derive(Clone, Debug, Deserialize, JsonSchema, Serialize)]
 pub struct Session {
     pub id: String,
+    pub project: Option<String>,
     pub root: Agent,
     pub totals: Totals,
 }

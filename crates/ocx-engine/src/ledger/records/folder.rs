@@ -1,5 +1,6 @@
 //! Working folders, which tell one project's sessions from another's.
 
+use ocx_policy::config::comparable_path;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -17,10 +18,13 @@ pub struct Location {
 impl Location {
     /// The digests of the folders that count, nearest first.
     pub(in crate::ledger) fn digests(&self) -> Vec<String> {
-        let Some(folder) = self.folder.as_deref().map(normalised) else {
+        let Some(folder) = self.folder.as_deref().map(comparable_path) else {
             return Vec::new();
         };
-        let project = self.project.as_deref().map_or(folder.clone(), normalised);
+        let project = self
+            .project
+            .as_deref()
+            .map_or(folder.clone(), comparable_path);
         let above = folder.rmatch_indices('/').map(|(end, _)| &folder[..end]);
         let within = above.take_while(|own| own.starts_with(&project));
         let all = std::iter::once(folder.as_str()).chain(within);
@@ -32,20 +36,7 @@ const MAX_DEPTH: usize = 64;
 
 /// The form in which the ledger keeps a folder. It can be compared, and not read.
 pub fn folder_digest(path: &str) -> String {
-    ocx_wire::digest(&normalised(path), 24)
-}
-
-/// One spelling for a path. The client may run on another system than this process, so the
-/// standard library's rules for paths do not apply.
-fn normalised(path: &str) -> String {
-    let path = path.strip_prefix(r"\\?\").unwrap_or(path);
-    let is_windows = path.starts_with(r"\\") || path.get(1..2) == Some(":");
-    let path = if is_windows {
-        path.replace('\\', "/").to_lowercase()
-    } else {
-        path.to_owned()
-    };
-    path.trim_end_matches('/').to_owned()
+    ocx_wire::digest(&comparable_path(path), 24)
 }
 
 #[cfg(test)]

@@ -21,6 +21,6 @@ pub use self::estimated::Estimated;
 pub use self::folder::{Location, folder_digest};
 pub use self::member::{Member, MemberView, Spending, TOKEN_PREFIX, token_hash};
 pub use self::note::Note;
-pub use self::request::{AttemptRecord, HELPER_KINDS, Request, Tokens};
+pub use self::request::{AttemptRecord, HELPER_KINDS, PriceSource, Rates, Request, Tokens};
 pub use self::states::{AttemptOutcome, Outcome, Status, StepOutcome};
-pub use self::step::{Step, Warning, Work};
+pub use self::step::{Progress, Step, Warning, Work};

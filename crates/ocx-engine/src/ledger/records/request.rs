@@ -66,6 +66,69 @@ impl From<&Usage> for Tokens {
     }
 }
 
+/// Where a cost comes from.
+#[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum PriceSource {
+    /// The provider's reply stated the cost, so there are no rates.
+    Reply,
+    /// The user's `modelCosts`, or the provider's listing.
+    #[default]
+    Stated,
+    /// The table of prices that ocx is built with.
+    Published,
+}
+
+/// The dollars for a million tokens of each kind that a round had.
+#[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Rates {
+    pub source: PriceSource,
+    pub input: Option<f64>,
+    pub output: Option<f64>,
+    pub cache_read: Option<f64>,
+    pub cache_write: Option<f64>,
+}
+
+impl Rates {
+    /// Each rate is what the last token of its kind added to `cost`, so tiers are accounted for.
+    pub fn of(
+        source: PriceSource,
+        usage: &Usage,
+        cost: impl Fn(&Usage) -> Option<f64>,
+    ) -> Option<Self> {
+        if usage.cost_usd.is_some() {
+            return Some(Self {
+                source: PriceSource::Reply,
+                ..Self::default()
+            });
+        }
+        let whole = cost(usage)?;
+        let rate = |count: u64, remove_one: fn(&mut Usage)| {
+            let mut less = (count > 0).then_some(*usage)?;
+            remove_one(&mut less);
+            Some(((whole - cost(&less)?) * 1e11).round() / 1e5)
+        };
+        Some(Self {
+            source,
+            input: rate(
+                usage.input.saturating_sub(usage.cached + usage.cache_write),
+                |own| own.input -= 1,
+            ),
+            output: rate(usage.output, |own| own.output -= 1),
+            cache_read: rate(usage.cached.min(usage.input), |own| {
+                own.input -= 1;
+                own.cached -= 1;
+            }),
+            cache_write: rate(usage.cache_write.min(usage.input), |own| {
+                own.input -= 1;
+                own.cache_write -= 1;
+                own.cache_write_1h = own.cache_write_1h.saturating_sub(1);
+            }),
+        })
+    }
+}
+
 /// One round of a request, or a model that was passed over.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, Serialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -87,6 +150,12 @@ pub struct AttemptRecord {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub service_tier: Option<String>,
     pub cost_usd: Option<f64>,
+    /// What `costUsd` was worked out from. Null in records of 0.1.0.
+    pub rates: Option<Rates>,
+    /// The part of the cache writes that is kept for an hour.
+    pub cache_write_1h_tokens: u64,
+    /// The provider's own web searches.
+    pub searches: u64,
     /// The round was billed, at a price that is not known.
     pub unpriced: bool,
     /// The provider counted no tokens for this round, so they were estimated.
@@ -101,6 +170,23 @@ impl AttemptRecord {
         Estimated {
             tokens: self.usage.total(),
             cost_usd: self.cost_usd.unwrap_or(0.0),
+        }
+    }
+
+    /// The round's usage, as far as a price depends on it.
+    pub fn billed_usage(&self) -> Usage {
+        Usage {
+            input: self.usage.input_tokens as u64,
+            cached: self.usage.cached_tokens as u64,
+            cache_write: self.usage.cache_write_tokens as u64,
+            cache_write_1h: self.cache_write_1h_tokens,
+            output: self.usage.output_tokens as u64,
+            searches: self.searches,
+            tier: self
+                .service_tier
+                .as_deref()
+                .and_then(ocx_wire::event::ServiceTier::named),
+            ..Usage::default()
         }
     }
 
@@ -122,6 +208,10 @@ pub struct Request {
     pub parent_id: Option<String>,
     /// The member whose token the request came with.
     pub member: Option<String>,
+    /// The folder of its project, or else of its repository.
+    pub project: Option<String>,
+    /// The run of `ocx codex` or `ocx claude`.
+    pub run_id: Option<String>,
     pub kind: String,
     pub role: String,
     pub requested_model: String,

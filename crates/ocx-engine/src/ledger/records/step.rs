@@ -19,10 +19,24 @@ pub struct Step {
     pub arguments: Option<String>,
     pub outcome: StepOutcome,
     pub exit_code: Option<i64>,
+    /// One line of its result, if it failed. Null under `recordTasks: false`.
+    pub error: Option<String>,
     pub started_ms: i64,
     pub duration_ms: Option<i64>,
     /// The step's share of the cost of the request that made it.
     pub cost_usd: Option<f64>,
+}
+
+/// How an agent's steps have gone, of those that are kept.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Progress {
+    pub step_count: i64,
+    pub failed_steps: i64,
+    /// How many have failed since the last that worked.
+    pub failures_in_a_row: i64,
+    /// The latest step that has a result, or else the latest.
+    pub last_step: Option<Step>,
 }
 
 /// Something about an agent that its user should know.

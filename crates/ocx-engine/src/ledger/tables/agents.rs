@@ -22,14 +22,15 @@ pub fn cancel(database: &Database, parent: &str, target: &str, target_as_id: &st
 
 pub fn begin(database: &Database, request: &Request, introduction: &Introduction) -> Result<()> {
     let upsert = "INSERT INTO agents (thread, session, parent, name, role, task, status, requested_model,
-            started_ms, updated_ms, witness, client, member, folder)
-        VALUES ($1, coalesce($2, $1), $3, $4, $5, $6, 'active', $7, $8, $8, $9, coalesce($10, 'codex'), $11, $12)
+            started_ms, updated_ms, witness, client, member, folder, project)
+        VALUES ($1, coalesce($2, $1), $3, $4, $5, $6, 'active', $7, $8, $8, $9, coalesce($10, 'codex'), $11, $12, $13)
         ON CONFLICT (thread) DO UPDATE SET
             status = 'active', updated_ms = $8, requested_model = $7, activity = NULL, waiting = 0,
             name = coalesce(agents.name, $4), task = coalesce(agents.task, $6),
             role = coalesce(nullif($5, 'default'), agents.role),
             prompted_ms = CASE WHEN agents.status = 'active' THEN agents.prompted_ms ELSE $8 END,
-            witness = coalesce($9, agents.witness), folder = coalesce($12, agents.folder)";
+            witness = coalesce($9, agents.witness), folder = coalesce($12, agents.folder),
+            project = coalesce($13, agents.project)";
     let task = introduction
         .task
         .as_deref()
@@ -48,7 +49,8 @@ pub fn begin(database: &Database, request: &Request, introduction: &Introduction
             introduction.witness,
             introduction.client.as_deref(),
             request.member,
-            introduction.folder
+            introduction.folder,
+            request.project
         ],
     )
 }

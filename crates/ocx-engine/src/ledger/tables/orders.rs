@@ -16,6 +16,10 @@ pub struct Orders {
     pub stops: Stops,
     /// The user's notes that are not yet delivered, by thread and oldest first.
     pub waiting_notes: HashMap<String, Vec<ocx_agent::Note>>,
+    /// The budgets in dollars that were given to runs after their start.
+    pub run_budgets: HashMap<String, f64>,
+    /// When past costs were last corrected.
+    pub repriced_ms: Option<i64>,
     /// By the hashes of their tokens.
     pub members: HashMap<String, Arc<Member>>,
 }
@@ -27,6 +31,8 @@ pub fn read(database: &Database) -> Result<Orders> {
             is_held: false,
             ordered_ms: row.get("ordered_ms")?,
             resumed_ms: row.get("resumed_ms")?,
+            own_ms: row.get("own_ms")?,
+            reason: row.get("reason")?,
         };
         orders.stops.0.insert(row.get("thread")?, order);
         Ok(())
@@ -49,6 +55,14 @@ pub fn read(database: &Database) -> Result<Orders> {
             .push(note);
         Ok(())
     })?;
+    let budgets = database.all("SELECT * FROM run_budgets", &[], |row| {
+        Ok((row.get("run")?, row.get("usd")?))
+    })?;
+    orders.run_budgets.extend(budgets);
+    orders.repriced_ms = database
+        .column("SELECT max(at_ms) FROM repricings", &[])?
+        .pop()
+        .flatten();
     for member in members::all(database)? {
         orders
             .members
@@ -104,9 +118,10 @@ pub fn save_note(database: &Database, thread: &str, note: &ocx_agent::Note) -> R
 
 /// Stops the tasks that the agents below `thread` have been given up to now. With `holds`, the
 /// agent itself is held too, until it is resumed.
-pub fn stop(database: &Database, thread: &str, holds: bool) -> Result<()> {
-    let upsert = "INSERT INTO stops VALUES ($1, $2, NULL) ON CONFLICT (thread) DO UPDATE SET ordered_ms = $2";
-    database.run(upsert, params![thread, now_ms()])?;
+pub fn stop(database: &Database, thread: &str, holds: bool, reason: Option<&str>) -> Result<()> {
+    let upsert = "INSERT INTO stops (thread, ordered_ms, reason) VALUES ($1, $2, $3)
+        ON CONFLICT (thread) DO UPDATE SET ordered_ms = $2, reason = $3";
+    database.run(upsert, params![thread, now_ms(), reason])?;
     if holds {
         database.run(
             "UPDATE agents SET halted = 1 WHERE thread = $1",
@@ -116,9 +131,22 @@ pub fn stop(database: &Database, thread: &str, holds: bool) -> Result<()> {
     Ok(())
 }
 
+/// Makes the latest order on a main agent hold for that agent too.
+pub fn stop_itself(database: &Database, thread: &str) -> Result<()> {
+    database.run(
+        "UPDATE stops SET own_ms = ordered_ms WHERE thread = $1",
+        params![thread],
+    )
+}
+
+pub fn set_run_budget(database: &Database, run: &str, usd: f64) -> Result<()> {
+    let upsert = "INSERT INTO run_budgets VALUES ($1, $2, $3) ON CONFLICT (run) DO UPDATE SET usd = $2, set_ms = $3";
+    database.run(upsert, params![run, usd, now_ms()])
+}
+
 pub fn resume(database: &Database, thread: &str) -> Result<()> {
-    let upsert =
-        "INSERT INTO stops VALUES ($1, 0, $2) ON CONFLICT (thread) DO UPDATE SET resumed_ms = $2";
+    let upsert = "INSERT INTO stops (thread, ordered_ms, resumed_ms) VALUES ($1, 0, $2)
+        ON CONFLICT (thread) DO UPDATE SET resumed_ms = $2";
     database.run(upsert, params![thread, now_ms()])?;
     database.run(
         "UPDATE agents SET halted = 0 WHERE thread = $1",
@@ -128,7 +156,7 @@ pub fn resume(database: &Database, thread: &str) -> Result<()> {
 
 /// Holds an agent that an order on one of its ancestors has stopped, so that it can be resumed.
 pub fn hold_stopped(database: &Database, request: &Request) -> Result<()> {
-    let update = "UPDATE agents SET halted = 1 WHERE thread = $1
+    let update = "UPDATE agents SET halted = 1 WHERE thread = $1 AND thread != session
         AND NOT EXISTS (SELECT 1 FROM stops WHERE thread = $1 AND resumed_ms >= $2)";
     database.run(update, params![request.agent_thread(), request.started_ms])
 }

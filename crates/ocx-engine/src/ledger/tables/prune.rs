@@ -109,6 +109,7 @@ pub fn prune(
         "DELETE FROM steps WHERE started_ms < $1
          AND thread IN (SELECT thread FROM agents WHERE started_ms < $1)",
         "DELETE FROM agents WHERE updated_ms < $1",
+        "DELETE FROM run_budgets WHERE set_ms < $1",
         "DELETE FROM sessions WHERE updated_ms < $1
          AND NOT EXISTS (SELECT 1 FROM agents WHERE session = sessions.id)",
         "DELETE FROM stops WHERE ordered_ms < $1

@@ -9,7 +9,7 @@ use crate::ledger::sql::{Database, Result, Row, params};
 const COLUMNS: &str = "request_id, started_ms, session, thread, parent, member, kind, role,
     requested_model, served_model, provider, requested_effort, served_effort, reason, outcome, error,
     warning, waited_ms, first_content_ms, duration_ms, input, cached, cache_write, output, reasoning,
-    estimated, cost, unpriced, attempts, lease, is_agent, tried_models, tried_providers";
+    estimated, cost, unpriced, attempts, lease, is_agent, tried_models, tried_providers, project, run";
 
 /// `$2` and onward, one for each column.
 static PLACEHOLDERS: LazyLock<String> = LazyLock::new(|| {
@@ -41,6 +41,8 @@ pub fn from_row(row: &Row) -> Result<Request> {
         thread_id: row.get("thread")?,
         parent_id: row.get("parent")?,
         member: row.get("member")?,
+        project: row.get("project")?,
+        run_id: row.get("run")?,
         kind: row.get("kind")?,
         role: row.get("role")?,
         requested_model: row.get("requested_model")?,
@@ -153,6 +155,8 @@ fn save(
                 .provider
                 .as_deref()
                 .unwrap_or_default()),
+            request.project,
+            request.run_id,
         ],
     )
 }

@@ -8,7 +8,7 @@ use crate::ledger::records::HELPER_KINDS;
 use crate::ledger::sql::{Database, Result, Row, Value, params};
 
 /// [`Request::is_counted`](crate::ledger::Request::is_counted) in SQL, for a request that has ended.
-static COUNTED: LazyLock<String> = LazyLock::new(|| {
+pub static COUNTED: LazyLock<String> = LazyLock::new(|| {
     format!(
         "CASE WHEN lease IS NULL AND (cost IS NOT NULL OR unpriced = 1) AND kind NOT IN ('{}') THEN 1 END",
         HELPER_KINDS.join("', '")
@@ -32,10 +32,18 @@ pub fn spent(database: &Database, scope: &Scope) -> Result<Spent> {
     let total = match scope {
         Scope::Agent(thread) => sum("requests", "agents WHERE thread = $1", params![thread]),
         Scope::Session(id) => sum(&COUNTED, "requests WHERE session = $1", params![id]),
-        Scope::Run { id, started_ms } => sum(
-            &COUNTED,
-            "requests WHERE session IN (SELECT id FROM sessions WHERE run = $1) AND started_ms >= $2",
-            params![id, started_ms],
+        Scope::Run(id) => sum(&COUNTED, "requests WHERE run = $1", params![id]),
+        Scope::Project {
+            folder,
+            member,
+            period,
+        } => sum(
+            "requests - helper_requests",
+            &format!(
+                "usage WHERE day BETWEEN $1 AND $1 || '-31' AND member = coalesce($2, '') AND {}",
+                crate::ledger::scope::is_in_project("$3")
+            ),
+            params![period, member, folder],
         ),
         Scope::Day(day) => sum(
             "requests - helper_requests",

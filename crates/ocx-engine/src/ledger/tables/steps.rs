@@ -4,6 +4,7 @@ use ocx_agent::{CallSummary, FinishedCall};
 
 use super::masking::{ARGUMENTS_CHARS, RESULT_CHARS, WARNING_CHARS, masked};
 use crate::base::now_ms;
+use crate::ledger::records::Progress;
 use crate::ledger::records::{Request, Step, StepOutcome, Warning, Work};
 use crate::ledger::sql::{Database, Result, Row, params};
 
@@ -116,7 +117,11 @@ pub fn save_finished(
     } else {
         StepOutcome::Done
     };
-    let update = "UPDATE steps SET outcome = $1, exit_code = $2, process = $3,
+    let error = effect
+        .error
+        .as_deref()
+        .map(|line| masked(line, ARGUMENTS_CHARS));
+    let update = "UPDATE steps SET outcome = $1, exit_code = $2, process = $3, error = $8,
             duration_ms = coalesce($4, greatest($5 - started_ms, 0))
         WHERE thread = $6 AND outcome = 'pending'
         AND number = (SELECT max(number) FROM steps WHERE thread = $6 AND call_id = $7)";
@@ -129,12 +134,13 @@ pub fn save_finished(
             effect.duration_ms,
             at_ms,
             thread,
-            call.call_id
+            call.call_id,
+            error
         ],
     )?;
     if effect.polled_process.is_some() && effect.exit_code.is_some() {
         let end_command =
-            "UPDATE steps SET outcome = $1, exit_code = $2, duration_ms = $3 - started_ms
+            "UPDATE steps SET outcome = $1, exit_code = $2, duration_ms = $3 - started_ms, error = $6
             WHERE thread = $4 AND process = $5 AND outcome = 'running'";
         database.run(
             end_command,
@@ -143,7 +149,8 @@ pub fn save_finished(
                 effect.exit_code,
                 at_ms,
                 thread,
-                effect.polled_process
+                effect.polled_process,
+                error
             ],
         )?;
     }
@@ -178,22 +185,50 @@ pub fn warning(row: &Row) -> Result<Warning> {
     })
 }
 
+fn step(row: &Row) -> Result<Step> {
+    Ok(Step {
+        number: row.get("number")?,
+        call_id: row.get("call_id")?,
+        tool: row.get("tool")?,
+        arguments: row.get("arguments")?,
+        outcome: row.get("outcome")?,
+        exit_code: row.get("exit_code")?,
+        error: row.get("error")?,
+        started_ms: row.get("started_ms")?,
+        duration_ms: row.get("duration_ms")?,
+        cost_usd: row.get("cost")?,
+    })
+}
+
 pub fn steps(database: &Database, thread: &str) -> Result<Vec<Step>> {
     database.all(
         "SELECT * FROM steps WHERE thread = $1 ORDER BY number",
         params![thread],
-        |row| {
-            Ok(Step {
-                number: row.get("number")?,
-                call_id: row.get("call_id")?,
-                tool: row.get("tool")?,
-                arguments: row.get("arguments")?,
-                outcome: row.get("outcome")?,
-                exit_code: row.get("exit_code")?,
-                started_ms: row.get("started_ms")?,
-                duration_ms: row.get("duration_ms")?,
-                cost_usd: row.get("cost")?,
-            })
-        },
+        step,
     )
+}
+
+/// The query whose rows [`progress`] reads, for the threads that the query `threads` selects.
+pub fn progress_query(threads: &str) -> String {
+    const FAILED: &str = "outcome IN ('failed', 'denied')";
+    format!(
+        "SELECT steps.*, step_count, failed_steps,
+            (SELECT count(*) FROM steps AS later WHERE later.thread = owner AND later.number > last_done
+                AND later.{FAILED}) AS in_a_row
+        FROM (
+            SELECT thread AS owner, count(*) AS step_count, count(*) FILTER (WHERE {FAILED}) AS failed_steps,
+                coalesce(max(number) FILTER (WHERE outcome = 'done'), 0) AS last_done,
+                coalesce(max(number) FILTER (WHERE outcome != 'pending'), max(number)) AS last_number
+            FROM steps WHERE thread IN ({threads}) GROUP BY thread
+        ) AS sums JOIN steps ON thread = owner AND number = last_number"
+    )
+}
+
+pub fn progress(row: &Row) -> Result<Progress> {
+    Ok(Progress {
+        step_count: row.get("step_count")?,
+        failed_steps: row.get("failed_steps")?,
+        failures_in_a_row: row.get("in_a_row")?,
+        last_step: Some(step(row)?),
+    })
 }

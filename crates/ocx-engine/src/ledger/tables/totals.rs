@@ -86,8 +86,8 @@ fn update_status(database: &Database, request: &Request, status: Status) -> Resu
 pub fn add_to_usage(database: &Database, request: &Request, sign: i64) -> Result<()> {
     static UPSERT: LazyLock<String> = LazyLock::new(|| {
         format!(
-            "INSERT INTO usage VALUES ($9, $10, $11, $12, $8, $1, $2, $3, $4, $5, $6, $7, coalesce($13, ''), $14, $15, $16)
-             ON CONFLICT (day, provider, model, role, member) DO UPDATE
+            "INSERT INTO usage VALUES ($9, $10, $11, $12, $8, $1, $2, $3, $4, $5, $6, $7, coalesce($13, ''), $14, $15, $16, coalesce($17, ''))
+             ON CONFLICT (day, provider, model, role, member, project) DO UPDATE
              SET {}, helper_requests = usage.helper_requests + $14,
                  estimated_tokens = usage.estimated_tokens + $15, estimated_cost = usage.estimated_cost + $16",
             additions("usage")
@@ -123,6 +123,7 @@ pub fn add_to_usage(database: &Database, request: &Request, sign: i64) -> Result
                 sign * i64::from(index == 0 && request.is_helper()),
                 estimated.tokens,
                 estimated.cost_usd,
+                request.project,
             ],
         )?;
         if let Some(thread) = &request.thread_id {

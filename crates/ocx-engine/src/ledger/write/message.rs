@@ -96,6 +96,10 @@ impl Message {
                 for step in steps {
                     mask(&mut step.summary.arguments, ARGUMENTS_CHARS);
                     step.outcome.spawn_refusal = None;
+                    step.outcome
+                        .error
+                        .iter_mut()
+                        .for_each(|line| mask(line, ARGUMENTS_CHARS));
                 }
             }
             Self::Check { report, .. } => mask_report(report),

@@ -1,22 +1,22 @@
 //! `ocx agent`: the settings for delegation, and the dispatch to its other subcommands.
 
 use anyhow::Result;
-use clap::{ArgGroup, Subcommand};
+use clap::Subcommand;
 use ocx_engine::control::Control;
 use ocx_engine::control::agents::{
-    AllowedModels, BrakesPatch, BudgetPatch, EffortPatch, FallbackPatch, InjectionPatch,
-    RosterPatch, SettingsPatch, Switch,
+    AllowedModels, BrakesPatch, EffortPatch, FallbackPatch, InjectionPatch, RosterPatch,
+    SettingsPatch, Switch,
 };
 use ocx_engine::control::change::Field;
-use ocx_policy::config::{BudgetScope, Effort, MAX_ROSTER};
+use ocx_policy::config::{Effort, MAX_ROSTER};
 use serde_json::{Value, json};
 
-use super::{changes, explain, role, sidecar, stats, steering, teams, tree, v2};
+use super::{budget, changes, explain, role, sidecar, stats, steering, teams, tree, v2};
 use crate::cli::client::open::open_with_models;
 use crate::cli::client::remote::Connection;
 use crate::cli::terminal::output::{Output, fields, plain, say};
 use crate::cli::terminal::values::{
-    clearable, clearable_amount, clearable_list, clearable_switch, switch, usage_error,
+    clearable, clearable_list, clearable_switch, switch, usage_error,
 };
 
 /// The arguments of `ocx agent`.
@@ -70,7 +70,7 @@ enum Action {
     /// Limits on what a child, a session or a day may spend
     Budget {
         #[command(subcommand)]
-        action: Option<Verb<Budget>>,
+        action: Option<budget::Action>,
     },
     /// Read or set Codex's [agents] table
     Settings(Settings),
@@ -134,26 +134,6 @@ struct EffortCaps {
     /// For children
     #[arg(long, value_parser = clearable::<Effort>)]
     subagent: Option<Field<Effort>>,
-}
-
-#[derive(clap::Args)]
-#[command(group(ArgGroup::new("limits").required(true).multiple(true)))]
-struct Budget {
-    /// Input and output together; - clears
-    #[arg(long, group = "limits", value_parser = clearable::<u64>)]
-    tokens: Option<Field<u64>>,
-    /// In US dollars; - clears
-    #[arg(long, group = "limits", value_parser = clearable_amount)]
-    usd: Option<Field<f64>>,
-    /// Calls to the model; - clears
-    #[arg(long, group = "limits", value_parser = clearable::<u64>)]
-    requests: Option<Field<u64>>,
-    /// child, session or day
-    #[arg(long, default_value = "child")]
-    per: BudgetScope,
-    /// For this role alone
-    #[arg(long)]
-    role: Option<String>,
 }
 
 #[derive(clap::Args)]
@@ -282,20 +262,6 @@ fn fallback_text(view: &Value) -> String {
     )
 }
 
-fn budget_text(view: &Value) -> String {
-    fields(
-        view,
-        &[
-            ("budget tokens", "tokens"),
-            ("budget usd", "usd"),
-            ("budget requests", "requests"),
-            ("budget by role", "byRole"),
-            ("budget per session", "session"),
-            ("budget per day", "day"),
-        ],
-    )
-}
-
 fn models_text(view: &Value) -> String {
     match &view["allow"] {
         list if *list == json!([]) => "allowed models: any".to_owned(),
@@ -331,7 +297,7 @@ fn status(control: &Control, out: Output) -> Result<()> {
         roster_text(&subagents),
         fallback_text(&fallback),
         caps_text(&caps),
-        budget_text(&budget),
+        budget::settings_text(&budget),
         models_text(&models),
         brakes_text(&brakes),
         sidecar::text(&control.sidecars().current()),
@@ -410,6 +376,7 @@ pub async fn run(args: Args, out: Output) -> Result<i32> {
         Action::Steer(action) => steering::run(action, out).await.map(|()| 0),
         Action::Stats(args) => stats::run(args, out).await.map(|()| 0),
         Action::Changes(action) => changes::run(action, out).await.map(|()| 0),
+        Action::Budget { action } => budget::run(action, out).await.map(|()| 0),
         action => configure(action, out).await,
     }
 }
@@ -435,7 +402,11 @@ async fn configure(action: Action, out: Output) -> Result<i32> {
         Action::Role(args) => return role::run(&control, args, out),
         Action::Team(args) => return teams::run(&control, args, out).map(|()| 0),
         Action::Explain(args) => return explain::run(&control, args, out).map(|()| 0),
-        Action::Tree(_) | Action::Stats(_) | Action::Steer(_) | Action::Changes(_) => {
+        Action::Budget { .. }
+        | Action::Tree(_)
+        | Action::Stats(_)
+        | Action::Steer(_)
+        | Action::Changes(_) => {
             unreachable!("these are no settings")
         }
         Action::Models {
@@ -513,26 +484,6 @@ async fn configure(action: Action, out: Output) -> Result<i32> {
             fallback(&control, action.unwrap_or(Fallback::Status))?,
             fallback_text,
         ),
-        Action::Budget {
-            action:
-                Some(Verb::Set(Budget {
-                    tokens,
-                    usd,
-                    requests,
-                    per,
-                    role,
-                })),
-        } => {
-            let patch = BudgetPatch {
-                per: Some(per),
-                role,
-                tokens: tokens.unwrap_or_default(),
-                usd: usd.unwrap_or_default(),
-                requests: requests.unwrap_or_default(),
-            };
-            (json!(control.limits().set_budget(&patch)?), budget_text)
-        }
-        Action::Budget { .. } => (json!(control.limits().budgets()), budget_text),
         Action::RequestUserInput { enabled } => {
             let view = match enabled {
                 Some(enabled) => json!(control.codex_settings().set_asks_user(Switch { enabled })?),

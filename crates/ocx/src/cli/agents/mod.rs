@@ -1,9 +1,11 @@
 //! The commands about sub-agents.
 
 pub mod agent;
+mod budget;
 mod changes;
 pub mod effort;
 mod explain;
+pub mod project;
 mod role;
 mod sidecar;
 mod stats;

@@ -31,7 +31,7 @@ pub enum Action {
         #[arg(required = true)]
         text: Vec<String>,
     },
-    /// End a running child, and the commands that it started
+    /// End a running agent, and the commands that it started
     Stop {
         /// A thread's id, its start, or a name in this folder's session
         #[arg(required_unless_present = "all")]
@@ -39,6 +39,9 @@ pub enum Action {
         /// Every child of this folder's session, or of AGENT's
         #[arg(long)]
         all: bool,
+        /// What its parent is told
+        #[arg(long)]
+        reason: Option<String>,
     },
     /// Move an agent to another model, from its next request on
     Move {
@@ -65,7 +68,13 @@ fn step_line(step: &Step) -> String {
         step.tool,
         step.arguments.as_deref().unwrap_or_default()
     );
-    clipped(line.trim_end(), terminal_width())
+    let error = step.error.as_ref().map(|line| {
+        format!(
+            "\n{}",
+            clipped(&format!("      → {line}"), terminal_width())
+        )
+    });
+    clipped(line.trim_end(), terminal_width()) + &error.unwrap_or_default()
 }
 
 fn heading(detail: &AgentDetail) -> Vec<String> {
@@ -77,6 +86,12 @@ fn heading(detail: &AgentDetail) -> Vec<String> {
         format::model(agent),
         agent.thread_id
     )];
+    lines.extend(
+        agent
+            .project
+            .iter()
+            .map(|project| format!("project: {project}")),
+    );
     lines.push(match agent.task.as_deref() {
         Some("[encrypted]") => "task: encrypted by ChatGPT, so ocx cannot read it".to_owned(),
         task => format!("task: {}", task.unwrap_or("(not recorded)")),
@@ -279,28 +294,42 @@ pub async fn run(action: Action, out: Output) -> Result<()> {
         Action::Stop {
             agent: Some(agent),
             all: false,
+            reason,
         } => {
-            let stop = |control: &Control| control.orders().stop_agent(&agent, &here);
+            let stop = |control: &Control| {
+                control
+                    .orders()
+                    .stop_agent(&agent, &here, reason.as_deref())
+            };
             report(
                 &source
-                    .act(stop, Method::POST, &["agents", &agent, "stop"], json!(here))
+                    .act(
+                        stop,
+                        Method::POST,
+                        &["agents", &agent, "stop"],
+                        with_location(json!({"reason": reason})),
+                    )
                     .await?,
                 out,
             );
         }
-        Action::Stop { agent, .. } => {
+        Action::Stop { agent, reason, .. } => {
             let session = match agent {
                 Some(agent) => Some(source.agent(&agent).await?.agent.session_id),
                 None => None,
             };
-            let stop = |control: &Control| control.orders().stop_all(session.as_deref(), &here);
+            let stop = |control: &Control| {
+                control
+                    .orders()
+                    .stop_all(session.as_deref(), &here, reason.as_deref())
+            };
             report(
                 &source
                     .act(
                         stop,
                         Method::POST,
                         &["agents", "stop-all"],
-                        with_location(json!({"session": session})),
+                        with_location(json!({"session": session, "reason": reason})),
                     )
                     .await?,
                 out,

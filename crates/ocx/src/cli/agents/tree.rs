@@ -98,7 +98,9 @@ impl Branch<'_> {
         let names_client = is_root && !matches!(agent.client.as_str(), "codex" | "");
         let client = names_client.then(|| agent.client.clone());
         let member = if is_root { agent.member.clone() } else { None };
+        let project = if is_root { agent.project.clone() } else { None };
         let brief = [
+            ("project", &project),
             ("member", &member),
             ("client", &client),
             ("task", &agent.task),
@@ -123,6 +125,7 @@ impl Branch<'_> {
             .iter()
             .map(|warning| format!("warning ({}): {}", warning.kind, warning.message));
         brief
+            .chain(format::progress(agent).map(|text| clipped(&format!("{indent}{text}"), width)))
             .chain(
                 format::model_shares(agent)
                     .into_iter()

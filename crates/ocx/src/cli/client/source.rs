@@ -30,6 +30,25 @@ pub fn here() -> Location {
     }
 }
 
+/// The project that the ledger records work in `folder` under.
+pub fn project_of(folder: Option<std::path::PathBuf>) -> Result<Option<String>> {
+    let Some(folder) = folder else {
+        return Ok(None);
+    };
+    let name = open()?
+        .projects()
+        .placement(&std::path::absolute(&folder)?)
+        .name;
+    // A folder that is gone may still have records, and one that is misspelt has none.
+    if !folder.is_dir() {
+        note(format!("warning: there is no folder {}", folder.display()));
+        return Ok(Some(
+            std::path::absolute(folder)?.to_string_lossy().into_owned(),
+        ));
+    }
+    Ok(name)
+}
+
 /// The control layer, either in this process or behind a gateway's routes.
 pub enum Source {
     Local(Control),

@@ -12,10 +12,16 @@ use ocx_engine::ledger::Session;
 use tokio::process::Command;
 
 use super::local_proxy::LocalProxy;
+use super::process::{Cause, Exit};
+use super::report::Ended;
+use super::terms::Terms;
 use crate::cli::agents::tree::draw;
 use crate::cli::client::remote::Remote;
 use crate::cli::client::source::Source;
 use crate::cli::terminal::output::note;
+use ocx_engine::control::agents::RunReport;
+
+const RECORDS_PATIENCE: std::time::Duration = std::time::Duration::from_secs(3);
 
 /// A gateway that has accepted this machine's token.
 pub struct GatewayLink {
@@ -98,15 +104,19 @@ impl Backend {
     }
 
     /// Ends the run, and draws each of its sessions that has children, warnings or a check. Returns all the
-    /// run's sessions.
-    pub async fn show_sessions(&self, control: &Control, run: Run) -> Vec<Session> {
+    /// run's sessions, and how it ended.
+    pub async fn conclude(
+        &self,
+        control: &Control,
+        run: Run,
+        terms: &Terms,
+        exit: Exit,
+    ) -> (Vec<Session>, Ended) {
         let source = match self {
-            Self::Local(server) if server.is_purged() => return Vec::new(),
-            Self::Local(server) => {
-                // A request for the status makes the proxy flush its ledger.
-                let _ = server.proxy.text(Method::GET, "/api/status").await;
-                Source::Local(control.clone())
+            Self::Local(server) if server.is_purged() => {
+                return (Vec::new(), Ended::without_run(exit));
             }
+            Self::Local(_) => Source::Local(control.clone()),
             Self::Gateway(connected) => Source::Remote(connected.remote.clone()),
         };
         let query = SessionQuery {
@@ -114,7 +124,23 @@ impl Backend {
             ..SessionQuery::default()
         };
         // Once the run has ended, children that are still at work show as abandoned.
+        let id = run.id.clone();
         drop(run);
+        let report = self.report(&source, &id).await;
+        if let (Some(Cause::TimeLimit), Ok(report), Source::Local(control)) =
+            (exit.cause, &report, &source)
+        {
+            // A stop of an agent that has ended only ends the commands that have outlived it.
+            for main in report
+                .agents
+                .iter()
+                .filter(|agent| agent.parent_id.is_none())
+            {
+                let _ = control
+                    .orders()
+                    .stop_agent(&main.thread_id, &Default::default(), None);
+            }
+        }
         let sessions = source.sessions(&query).await.unwrap_or_default().sessions;
         let is_notable = |session: &&Session| {
             let root = &session.root;
@@ -124,6 +150,45 @@ impl Backend {
             .iter()
             .filter(is_notable)
             .for_each(|session| note(format!("\n{}", draw(session))));
-        sessions
+        (
+            sessions,
+            Ended {
+                exit,
+                report,
+                has_check: terms.checks.holds_answers(),
+            },
+        )
+    }
+
+    /// Waits a moment for the requests that the program's end has cut off, which are billed too.
+    async fn report(&self, source: &Source, run: &str) -> Result<RunReport> {
+        let started = std::time::Instant::now();
+        loop {
+            if let Self::Local(server) = self {
+                // A request for the status makes the proxy flush its ledger.
+                let _ = server.proxy.text(Method::GET, "/api/status").await;
+            }
+            let read = |control: &Control| control.diffs().run_report(run);
+            let report = source
+                .act(
+                    read,
+                    Method::GET,
+                    &["agents", "runs", run],
+                    serde_json::Value::Null,
+                )
+                .await;
+            let report: RunReport = match report {
+                Err(error)
+                    if matches!(error.downcast_ref(), Some(ocx_engine::Error::NotFound(_))) =>
+                {
+                    RunReport::without_requests(run)
+                }
+                report => serde_json::from_value(report?)?,
+            };
+            if report.running_requests == 0 || started.elapsed() > RECORDS_PATIENCE {
+                return Ok(report);
+            }
+            tokio::time::sleep(std::time::Duration::from_millis(50)).await;
+        }
     }
 }

@@ -17,8 +17,9 @@ use super::claude_models::Models;
 use super::claude_resume::{is_headless, named_session, pin_session};
 use super::claude_settings::{SettingsGuard, has_setting, is_anthropic_name};
 use super::process::supervise;
+use super::report::{Ended, Reporter};
 use super::resume::model_is_gone;
-use super::run::{begin, exit_code};
+use super::run::{begin, check_in_project, enter, offered_models, project_model};
 use super::terms::Terms;
 use crate::cli::client::open::{open, open_with_providers};
 use crate::cli::terminal::output::note;
@@ -63,7 +64,12 @@ fn is_other_route(variable: &str) -> bool {
 
 pub async fn run(given: &[OsString]) -> Result<i32> {
     let mut given = given.to_vec();
-    let terms = Terms::take(&mut given)?;
+    let terms = Terms::take(&mut given);
+    let reporter = Reporter::begin(&terms)?;
+    reporter.finish(launch(given, terms).await)
+}
+
+async fn launch(mut given: Vec<OsString>, mut terms: Terms) -> Result<Ended> {
     let named = take_option(&mut given, "--model").or(take_option(&mut given, "-m"));
     let program = which::which("claude").context(
         "Claude Code is not installed. Install it with:\n  npm install -g @anthropic-ai/claude-code",
@@ -74,7 +80,9 @@ pub async fn run(given: &[OsString]) -> Result<i32> {
         .next()
         .is_some_and(|first| LOCAL_COMMANDS.contains(&first))
     {
-        return supervise(claude.args(&given)).await;
+        return supervise(claude.args(&given), terms.max_time)
+            .await
+            .map(Ended::without_run);
     }
 
     let mut control = open()?;
@@ -82,6 +90,7 @@ pub async fn run(given: &[OsString]) -> Result<i32> {
     if connected.is_none() {
         control = open_with_providers().await?;
     }
+    enter(&control, &mut terms, ".")?;
     let info = connected.as_ref().map(|connected| &connected.info);
     let offered: Option<Vec<_>> =
         info.map(|info| info.models.iter().map(|model| model.id.clone()).collect());
@@ -99,7 +108,22 @@ pub async fn run(given: &[OsString]) -> Result<i32> {
         None => pin_session(&mut given, &claude_home)?
             .filter(|model| !is_anthropic_name(model) || is_served(model)),
     };
-    let named = named.or(resumed.clone());
+    let named = named.or(resumed.clone()).or_else(|| {
+        let offered = offered_models(&control, info, false);
+        let own = control
+            .state()
+            .config()
+            .claude_code
+            .model
+            .clone()
+            .filter(|_| info.is_none());
+        project_model(
+            &control,
+            &terms,
+            own.as_ref().or(offered.first()).map(String::as_str),
+            &offered,
+        )
+    });
     let models = match info {
         Some(info) => Models::of_gateway(info, named),
         None => Models::local(&control, named),
@@ -108,6 +132,7 @@ pub async fn run(given: &[OsString]) -> Result<i32> {
         Some(model) => models.context(model_is_gone(model))?,
         None => models?,
     };
+    check_in_project(&control, &terms, &models.main)?;
     claude.envs(models.variables());
     // Claude Code takes one `--settings` and one picker, so the user's own are left to stand.
     let has_own_picker = Arguments(&given)
@@ -154,8 +179,8 @@ pub async fn run(given: &[OsString]) -> Result<i32> {
     backend.bypass_outbound_proxy(&mut claude);
 
     let mut settings = SettingsGuard::begin(&control.home.paths, &claude_home, &run.id);
-    let code = tokio::select! {
-        code = supervise(&mut claude) => code?,
+    let exit = tokio::select! {
+        exit = supervise(&mut claude, terms.max_time) => exit?,
         never = backend.keep_running() => match never {},
         never = settings.watch() => match never {},
     };
@@ -164,7 +189,7 @@ pub async fn run(given: &[OsString]) -> Result<i32> {
             "warning: a model that needs ocx may be left in Claude Code's settings: {error:#}"
         ));
     }
-    let sessions = backend.show_sessions(&control, run).await;
+    let (sessions, ended) = backend.conclude(&control, run, &terms, exit).await;
     // Claude Code's own hint leaves ocx out.
     let arguments = Arguments(&given);
     let session = sessions
@@ -179,5 +204,5 @@ pub async fn run(given: &[OsString]) -> Result<i32> {
             shell_words::quote(session)
         ));
     }
-    Ok(exit_code(code, &terms, &sessions))
+    Ok(ended)
 }

@@ -16,7 +16,7 @@ const MAX_PICKER_ROWS: usize = 100;
 
 /// What a run of Claude Code is told of models.
 pub struct Models {
-    main: String,
+    pub main: String,
     /// The main model's context window.
     window: Option<u64>,
     settings: ClaudeCode,

@@ -24,8 +24,9 @@ use super::catalog::{RunCatalog, gateway_catalog, local_catalog};
 use super::codex_overrides;
 use super::codex_resume::pin_thread;
 use super::process::supervise;
+use super::report::{Ended, Reporter};
 use super::resume::model_is_gone;
-use super::run::{begin, check_model, exit_code};
+use super::run::{begin, check_in_project, check_model, enter, offered_models, project_model};
 use super::terms::Terms;
 use crate::cli::client::open::{open, open_with_providers};
 use crate::cli::client::remote;
@@ -47,7 +48,12 @@ const LOCAL_COMMANDS: [&str; 9] = [
 
 pub async fn run(given: &[OsString]) -> Result<i32> {
     let mut given = given.to_vec();
-    let terms = Terms::take(&mut given)?;
+    let terms = Terms::take(&mut given);
+    let reporter = Reporter::begin(&terms)?;
+    reporter.finish(launch(given, terms).await)
+}
+
+async fn launch(mut given: Vec<OsString>, mut terms: Terms) -> Result<Ended> {
     let arguments = Arguments(&given);
     let control = open()?;
     let mut codex = Command::from(find_or_install(&control.home.paths)?.program());
@@ -56,7 +62,9 @@ pub async fn run(given: &[OsString]) -> Result<i32> {
         .next()
         .is_some_and(|first| LOCAL_COMMANDS.contains(&first))
     {
-        return supervise(codex.args(&given)).await;
+        return supervise(codex.args(&given), terms.max_time)
+            .await
+            .map(Ended::without_run);
     }
     let connected = GatewayLink::find(&control).await?;
     let control = if connected.is_some() {
@@ -64,6 +72,11 @@ pub async fn run(given: &[OsString]) -> Result<i32> {
     } else {
         open_with_providers().await?
     };
+    enter(
+        &control,
+        &mut terms,
+        arguments.last("-C", "--cd").unwrap_or("."),
+    )?;
     let state = control.state();
     let has_login = state.offer().signed_in || ocx_engine::variable("CODEX_API_KEY").is_some();
     let signed_in = has_login && connected.is_none();
@@ -75,6 +88,20 @@ pub async fn run(given: &[OsString]) -> Result<i32> {
         Some(_) => None,
         None => pin_thread(&mut given, &control.home.codex, signed_in)?,
     };
+    let is_resuming = Arguments(&given).has(&["resume", "fork"]);
+    let has_own_model = Arguments(&given)
+        .last("-p", "--profile")
+        .is_some_and(|name| control.home.codex.profile_names_model(name));
+    let mut named = named;
+    if named.is_none() && !is_resuming && !has_own_model {
+        let offered = offered_models(&control, connected.as_ref().map(|own| &own.info), signed_in);
+        named = project_model(
+            &control,
+            &terms,
+            control.home.codex.config()?.str("model"),
+            &offered,
+        );
+    }
     if let Some(model) = &resumed {
         let options = Arguments(&given).options().count();
         given.splice(options..options, ["-m".into(), model.into()]);
@@ -85,6 +112,9 @@ pub async fn run(given: &[OsString]) -> Result<i32> {
         Some(model) => error.context(model_is_gone(model)),
         None => error,
     };
+    model
+        .map(|model| check_in_project(&control, &terms, model))
+        .transpose()?;
     if let Some(connected) = &connected {
         remote::check_model(&connected.info, model).map_err(explained)?;
     } else {
@@ -107,22 +137,22 @@ pub async fn run(given: &[OsString]) -> Result<i32> {
         signed_in,
         model,
         profile,
-        resuming: arguments.has(&["resume", "fork"]),
+        resuming: is_resuming,
     };
     let files = control.attachment().codex_files(&state);
     files.watch_picks()?;
     let mut backend = Backend::start(&control, connected, &run, "codex").await?;
     let (_catalog, run_profile) =
         wire(&mut codex, &control, &backend, &arguments, &launch, &terms).await?;
-    let code = tokio::select! {
-        code = supervise(&mut codex) => code?,
+    let exit = tokio::select! {
+        exit = supervise(&mut codex, terms.max_time) => exit?,
         never = backend.keep_running() => match never {},
     };
 
     if run_profile.is_some_and(|profile| profile.was_changed()) {
         note("The settings that Codex saved in this run held for this run alone.");
     }
-    let sessions = backend.show_sessions(&control, run).await;
+    let (sessions, ended) = backend.conclude(&control, run, &terms, exit).await;
     let same_again = || {
         arguments
             .has(&["resume"])
@@ -150,7 +180,7 @@ pub async fn run(given: &[OsString]) -> Result<i32> {
             "To continue this session through ocx, run {command}"
         ));
     }
-    Ok(exit_code(code, &terms, &sessions))
+    Ok(ended)
 }
 
 /// Returns the command that resumes a session through ocx, which Codex's own hint leaves out.
@@ -177,7 +207,7 @@ async fn wire(
     terms: &Terms,
 ) -> Result<(Option<RunCatalog>, Option<RunProfile>)> {
     let has_mcp = has_mcp(control, arguments, launch);
-    let (catalog, overrides) = match backend {
+    let (catalog, mut overrides) = match backend {
         Backend::Local(server) => {
             let catalog = local_catalog(control, &server.proxy, launch, has_mcp).await?;
             let path = catalog.as_ref().map(|catalog| &*catalog.0);
@@ -208,6 +238,10 @@ async fn wire(
             )
         }
     };
+    // A project's model is not on the command line.
+    if let (Some(model), None) = (launch.model, arguments.last("-m", "--model")) {
+        overrides.settings.push(Setting::new("model", model));
+    }
     if should_skip_daemon(control, arguments) {
         codex.arg(NO_DAEMON);
     }

@@ -12,6 +12,7 @@ mod codex_overrides;
 mod codex_resume;
 mod local_proxy;
 mod process;
+pub mod report;
 mod resume;
 mod run;
-mod terms;
+pub mod terms;

@@ -93,6 +93,9 @@ enum Action {
         /// By how much a service tier multiplies the price, as in priority=2
         #[arg(long, value_name = "NAME=FACTOR", value_parser = tier_factor)]
         tier: Vec<(String, f64)>,
+        /// Also correct the costs of past requests
+        #[arg(long)]
+        reprice: bool,
     },
     /// Cap the context window that routed models advertise
     Context {
@@ -284,10 +287,12 @@ pub async fn run(args: Args, out: Output) -> Result<()> {
             cache_write_1h,
             per_search,
             tier,
+            reprice,
         } => (
             "Priced",
             ModelPatch {
                 id,
+                reprice,
                 price: Field::Set(Price {
                     service_tiers: tier.into_iter().collect(),
                     input,

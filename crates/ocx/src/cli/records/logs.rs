@@ -40,6 +40,9 @@ pub struct Args {
     /// Only this member's requests
     #[arg(long)]
     member: Option<String>,
+    /// Only this folder's project
+    #[arg(long, value_name = "DIR")]
+    project: Option<std::path::PathBuf>,
     /// Only requests whose error holds these words
     #[arg(long)]
     error: Option<String>,
@@ -70,8 +73,13 @@ fn log_line(request: &Request) -> String {
     } else {
         ""
     };
+    let project = request
+        .project
+        .as_ref()
+        .map(|_| format!("  in {}", format::project_name(&request.project)))
+        .unwrap_or_default();
     let line = format!(
-        "{:>6}  {}  {:<10} {:<11} {:>7} tokens {:>9} {:>8}  {model}{warned}",
+        "{:>6}  {}  {:<10} {:<11} {:>7} tokens {:>9} {:>8}  {model}{project}{warned}",
         request.id,
         format::time(request.started_ms),
         request.kind,
@@ -99,6 +107,7 @@ fn explanation(request: &Request) -> String {
         ("id", or_dash(&request.request_id).to_owned()),
         ("thread", or_dash(&request.thread_id).to_owned()),
         ("member", or_dash(&request.member).to_owned()),
+        ("project", or_dash(&request.project).to_owned()),
         (
             "requested",
             format!(
@@ -149,8 +158,16 @@ fn explanation(request: &Request) -> String {
         ],
         attempts,
     );
+    let rates = request.attempts.iter().filter_map(|own| {
+        Some(one_line(&format!(
+            "rates of {}: {}",
+            own.model,
+            format::rates(own)?
+        )))
+    });
+    let rates: String = rates.map(|line| format!("\n{line}")).collect();
     format!(
-        "{}\n\n{attempts}",
+        "{}\n\n{attempts}{rates}",
         table(&[], lines.map(|(label, text)| vec![label.to_owned(), text]))
     )
 }
@@ -241,6 +258,7 @@ pub async fn run(args: Args, out: Output) -> Result<()> {
         session: args.session,
         role: args.role,
         member: args.member,
+        project: crate::cli::client::source::project_of(args.project)?,
         error: args.error,
         since: args.since,
         until: args.until,

@@ -3,4 +3,5 @@
 pub mod debug;
 pub mod ledger;
 pub mod logs;
+pub mod sessions;
 pub mod usage;

@@ -5,6 +5,7 @@ use ocx_engine::ledger::{UsageQuery, UsageRow};
 use serde_json::json;
 
 use crate::cli::client::source::Source;
+use crate::cli::terminal::output::say;
 use crate::cli::terminal::output::{Output, table};
 use crate::format;
 
@@ -12,10 +13,22 @@ use crate::format;
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  ocx usage --range 30d --by role")]
 pub struct Args {
-    /// today, all, or a number of days
-    #[arg(long, default_value = "7d")]
-    range: String,
-    #[arg(long, default_value = "model", value_parser = ["model", "provider", "role", "day", "member"])]
+    /// today, all, or a number of days [default: 7d]
+    #[arg(long)]
+    range: Option<String>,
+    /// The first day, such as 2026-05-01
+    #[arg(long, conflicts_with = "range")]
+    since: Option<String>,
+    /// The last day, which is included
+    #[arg(long, conflicts_with = "range")]
+    until: Option<String>,
+    /// Only this folder's project
+    #[arg(long, value_name = "DIR")]
+    project: Option<std::path::PathBuf>,
+    /// Print comma-separated values
+    #[arg(long, conflicts_with = "json")]
+    csv: bool,
+    #[arg(long, default_value = "model", value_parser = ["model", "provider", "role", "day", "member", "project", "session"])]
     by: String,
     /// What puts a row first
     #[arg(long, default_value = "tokens", value_parser = ["tokens", "cost"])]
@@ -24,7 +37,10 @@ pub struct Args {
 
 pub async fn run(args: Args, out: Output) -> Result<()> {
     let query = UsageQuery {
-        range: Some(args.range),
+        range: args.range,
+        since: args.since,
+        until: args.until,
+        project: crate::cli::client::source::project_of(args.project)?,
         sort: serde_json::from_value(json!(args.sort))?,
         by: serde_json::from_value(json!(args.by))?,
     };
@@ -49,6 +65,10 @@ pub async fn run(args: Args, out: Output) -> Result<()> {
         "COST",
     ];
     let report = Source::open().await?.usage(query).await?;
+    if args.csv {
+        say(crate::usage_csv::write(&args.by, &report.rows)?.trim_end());
+        return Ok(());
+    }
     out.show(&report, || {
         let rows = report.rows.iter().chain([&report.totals]).map(line);
         let mut lines = vec![table(&header, rows)];

@@ -197,6 +197,14 @@ pub async fn with_progress<T>(what: &str, work: impl Future<Output = T>) -> T {
     work.await
 }
 
+pub fn exit_code(error: &anyhow::Error) -> i32 {
+    match error.downcast_ref() {
+        Some(ocx_engine::Error::NotFound(_)) => 4,
+        Some(ocx_engine::Error::Conflict(_)) => 5,
+        _ => 1,
+    }
+}
+
 pub fn can_ask() -> bool {
     std::io::stdin().is_terminal() && std::io::stderr().is_terminal()
 }

@@ -113,8 +113,10 @@ impl ScratchHomes {
     /// Returns what the command printed.
     pub async fn ocx(&self, arguments: &[&str]) -> Result<String> {
         let output = self.command(arguments)?.output().await?;
+        // One of the team is meant to run out of budget.
         ensure!(
-            output.status.success(),
+            output.status.success()
+                || output.status.code() == Some(crate::cli::launcher::report::BUDGET_EXIT_CODE),
             "`ocx {}` failed in the tour:\n{}",
             arguments.join(" "),
             String::from_utf8_lossy(&output.stderr)

@@ -77,9 +77,18 @@ pub fn run_budget(cell: &Cell) {
     let mut main = cell.main();
     let run = cell.route.name.replace('-', "");
     main.conversation.set_header("x-ocx-run", &run);
-    main.conversation.set_header("x-ocx-budget-usd", "4");
+    // Room is kept for the reports of the child and its parent, which a script does not get.
+    main.conversation
+        .set_header("x-ocx-budget-usd", if cell.is_script() { "4" } else { "6" });
     let mut child = cell.spawn(&mut main, "job", "worker");
     work_three_times(cell, &mut child);
+    if !cell.is_script() {
+        assert!(
+            cell.send(&mut main, [Reply::text("Waiting.")])
+                .response
+                .completed
+        );
+    }
     assert_ended_by_budget(cell, &mut child, "this run");
 }
 

@@ -143,3 +143,13 @@ CREATE TABLE tasks (
     total_unpriced BIGINT NOT NULL,
     PRIMARY KEY (thread, given_ms)
 );
+
+ALTER TABLE requests ADD COLUMN project TEXT COLLATE "C", ADD COLUMN run TEXT COLLATE "C";
+ALTER TABLE agents ADD COLUMN project TEXT COLLATE "C";
+ALTER TABLE usage ADD COLUMN project TEXT COLLATE "C" NOT NULL DEFAULT '',
+    DROP CONSTRAINT usage_pkey, ADD PRIMARY KEY (day, provider, model, role, member, project);
+CREATE INDEX requests_by_run ON requests (run) WHERE run IS NOT NULL;
+CREATE TABLE run_budgets (run TEXT COLLATE "C" PRIMARY KEY, usd DOUBLE PRECISION NOT NULL, set_ms BIGINT NOT NULL);
+ALTER TABLE stops ADD COLUMN own_ms BIGINT, ADD COLUMN reason TEXT;
+ALTER TABLE steps ADD COLUMN error TEXT;
+CREATE TABLE repricings (at_ms BIGINT NOT NULL);

@@ -153,3 +153,45 @@ CREATE TABLE tasks (
     total_unpriced INTEGER NOT NULL,
     PRIMARY KEY (thread, given_ms)
 ) WITHOUT ROWID;
+
+-- `project` is a folder. It is null, or empty in `usage`, where none is known or may be stored.
+ALTER TABLE requests ADD COLUMN project TEXT;
+ALTER TABLE agents ADD COLUMN project TEXT;
+ALTER TABLE usage RENAME TO earlier_usage;
+CREATE TABLE usage (
+    day TEXT NOT NULL,
+    provider TEXT NOT NULL,
+    model TEXT NOT NULL,
+    role TEXT NOT NULL,
+    requests INTEGER NOT NULL,
+    input INTEGER NOT NULL,
+    cached INTEGER NOT NULL,
+    cache_write INTEGER NOT NULL,
+    output INTEGER NOT NULL,
+    reasoning INTEGER NOT NULL,
+    cost REAL,
+    unpriced INTEGER NOT NULL,
+    member TEXT NOT NULL DEFAULT '',
+    helper_requests INTEGER NOT NULL DEFAULT 0,
+    estimated_tokens INTEGER NOT NULL DEFAULT 0,
+    estimated_cost REAL NOT NULL DEFAULT 0,
+    project TEXT NOT NULL DEFAULT '',
+    PRIMARY KEY (day, provider, model, role, member, project)
+) WITHOUT ROWID;
+INSERT INTO usage SELECT *, '' FROM earlier_usage;
+DROP TABLE earlier_usage;
+
+-- The run of a launcher that made a request, and the budgets that were changed while a run lasted.
+ALTER TABLE requests ADD COLUMN run TEXT;
+CREATE INDEX requests_by_run ON requests (run) WHERE run IS NOT NULL;
+CREATE TABLE run_budgets (run TEXT PRIMARY KEY, usd REAL NOT NULL, set_ms INTEGER NOT NULL) WITHOUT ROWID;
+
+-- `own_ms` is when a main agent was itself told to stop.
+ALTER TABLE stops ADD COLUMN own_ms INTEGER;
+ALTER TABLE stops ADD COLUMN reason TEXT;
+
+-- One line of a failed step's result.
+ALTER TABLE steps ADD COLUMN error TEXT;
+
+-- When past costs were corrected, after which every proxy reads its totals anew.
+CREATE TABLE repricings (at_ms INTEGER NOT NULL);
