@@ -4,6 +4,7 @@ use ocx_wire::collaboration::Surface;
 
 use crate::check_state::{CheckEvent, CheckState, CheckStatus, TaskChecks};
 use crate::event::{AgentEvent, AssignedFolder, Note, StickyModel, TaskEnd};
+use crate::rules::cache::LastCall;
 use crate::spawn::{Spawn, SpawnRecord};
 use crate::state::{State, push_bounded, replace};
 use crate::trail::Trail;
@@ -51,11 +52,13 @@ pub struct Agent {
     task_model: Option<String>,
     prompts: u32,
     prompted_ms: i64,
-    next_call_usd: f64,
+    last_call: Option<LastCall>,
     /// The next two are since the latest prompt.
     has_edited: bool,
     has_answered: bool,
     is_summarised: bool,
+    /// A request has failed since the last that a model served.
+    has_failed: bool,
 
     has_named_folder: bool,
     has_entered_folder: bool,
@@ -158,8 +161,21 @@ impl Agent {
         self.prompted_ms
     }
 
+    pub fn last_call(&self) -> Option<&LastCall> {
+        self.last_call.as_ref()
+    }
+
     pub(crate) fn next_call_usd(&self) -> f64 {
-        self.next_call_usd
+        self.last_call().map_or(0.0, |call| call.next_usd)
+    }
+
+    pub fn has_failed_summary(&self) -> bool {
+        self.is_summarised && self.has_failed
+    }
+
+    /// Whether its provider holds a prompt of its that is worth keeping.
+    pub fn has_warm_cache(&self) -> bool {
+        self.last_call().is_some_and(LastCall::is_cached)
     }
 
     pub fn has_edited(&self) -> bool {
@@ -270,6 +286,7 @@ impl Agent {
             self.has_answered = true;
         }
         self.has_reported |= end == TaskEnd::OverBudget;
+        self.has_failed |= end == TaskEnd::Failed;
     }
 
     fn take_prompt(&mut self) {
@@ -401,7 +418,9 @@ impl State for Agent {
             }
             AgentEvent::Moved { to } => {
                 self.moved = Some(to.clone());
-                self.next_call_usd = 0.0;
+                self.last_call
+                    .iter_mut()
+                    .for_each(|call| call.next_usd = 0.0);
                 self.sticky = None;
                 self.trail = Trail::default();
             }
@@ -414,7 +433,10 @@ impl State for Agent {
                 self.prompted_ms = *at_ms;
                 self.take_prompt();
             }
-            AgentEvent::Billed { next_usd } => return replace(&mut self.next_call_usd, *next_usd),
+            AgentEvent::Called { call } => {
+                self.last_call = Some(call.clone());
+                self.has_failed = false;
+            }
             AgentEvent::Summarising { is_summary } => {
                 return replace(&mut self.is_summarised, *is_summary);
             }

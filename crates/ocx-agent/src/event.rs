@@ -113,9 +113,9 @@ pub enum AgentEvent {
     Prompted {
         at_ms: i64,
     },
-    /// What another call like its last is likely to cost. Only kept under a limit in dollars.
-    Billed {
-        next_usd: f64,
+    /// A provider has billed a call of its own.
+    Called {
+        call: crate::rules::cache::LastCall,
     },
     /// Whether its latest request was for a summary.
     Summarising {
@@ -138,8 +138,10 @@ pub enum SessionEvent {
         folder: String,
     },
     /// The session has worked in this project, whose rules hold for its history from now on.
+    /// `rules` are those that a launcher on another machine sent.
     ProjectJoined {
         project: String,
+        rules: Option<Box<ocx_policy::config::Project>>,
     },
     RunJoined {
         run: Option<String>,

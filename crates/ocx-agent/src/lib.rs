@@ -5,6 +5,7 @@
 //! [`Verdict`] with the events that the caller must record.
 
 mod agent;
+mod anatomy;
 mod check_state;
 pub mod clients;
 mod context;
@@ -23,6 +24,7 @@ mod trail;
 mod verdict;
 
 pub use self::agent::{Agent, RETRY_WINDOW_MS, TaskSummary};
+pub use self::anatomy::{Anatomy, mcp_server};
 pub use self::check_state::{CheckEvent, CheckReport, CheckStatus, TaskChecks};
 pub use self::context::{Context, Models, Peers};
 pub use self::decide::decide;
@@ -33,4 +35,4 @@ pub use self::session::Session;
 pub use self::spawn::Spawn;
 pub use self::state::State;
 pub use self::step::{CallOutcome, CallSummary, FinishedCall};
-pub use self::verdict::{Effects, LastReport, Refusal, Verdict, Warning, WarningKind};
+pub use self::verdict::{Effects, LastReport, Refusal, Repeat, Verdict, Warning, WarningKind};

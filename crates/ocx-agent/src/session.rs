@@ -4,6 +4,7 @@ use indexmap::IndexMap;
 
 use crate::event::SessionEvent;
 use crate::state::{State, push_bounded, replace};
+use ocx_policy::config::Project;
 
 const MAX_FILES: usize = 2000;
 const MAX_WRITERS: usize = 16;
@@ -13,7 +14,7 @@ const MAX_WRITERS: usize = 16;
 pub struct Session {
     main_model: Option<String>,
     folder: Option<String>,
-    projects: Vec<String>,
+    projects: IndexMap<String, Option<Box<Project>>>,
     run: Option<String>,
     is_guided: Option<bool>,
     guidance: Option<Option<String>>,
@@ -33,7 +34,8 @@ impl Session {
     }
 
     /// The configured projects that it has worked in.
-    pub fn projects(&self) -> &[String] {
+    /// One of another machine comes with its rules.
+    pub fn projects(&self) -> &IndexMap<String, Option<Box<Project>>> {
         &self.projects
     }
 
@@ -73,10 +75,11 @@ impl State for Session {
                 replace(&mut self.main_model, Some(model.clone()))
             }
             SessionEvent::FolderNamed { folder } => replace(&mut self.folder, Some(folder.clone())),
-            SessionEvent::ProjectJoined { project } => {
-                let is_new = !self.projects.contains(project);
-                self.projects.extend(is_new.then(|| project.clone()));
-                is_new
+            SessionEvent::ProjectJoined { project, rules } => {
+                self.projects
+                    .insert(project.clone(), rules.clone())
+                    .as_ref()
+                    != Some(rules)
             }
             SessionEvent::RunJoined { run } => replace(&mut self.run, run.clone()),
             SessionEvent::GuidanceSwitched { enabled } => {

@@ -136,6 +136,7 @@ impl Scene {
             }),
             periods: ["2026-05-01".into(), "2026-05".into()],
             is_script: false,
+            has_failed_summary: self.agent.has_failed_summary(),
         };
         Budgets::new(&self.config, &self.identity, payer)
     }

@@ -54,6 +54,17 @@ pub struct Effects {
     pub session_events: Vec<SessionEvent>,
     pub warnings: Vec<Warning>,
     pub finished_calls: Vec<FinishedCall>,
+    pub repeat: Option<Repeat>,
+}
+
+/// How a request only repeats the agent's last ones.
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Repeat {
+    /// The agent makes the same calls with the same results.
+    Loop,
+    /// Its last calls only let time pass.
+    Poll,
 }
 
 impl Effects {

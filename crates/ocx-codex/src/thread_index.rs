@@ -83,6 +83,15 @@ impl ThreadIndex {
         read().map_err(|error| Error::file(&self.path, error))
     }
 
+    /// The folder that a thread works in.
+    pub fn folder(&self, thread: &str) -> Option<String> {
+        self.connection
+            .query_row("SELECT cwd FROM threads WHERE id = ?1", [thread], |row| {
+                row.get(0)
+            })
+            .ok()
+    }
+
     /// Gives a thread to `provider`, to resume on Codex's default model.
     pub fn reassign(&self, thread: &str, provider: &str) -> Result<()> {
         let update = "UPDATE threads SET model_provider = ?2, model = NULL, reasoning_effort = NULL WHERE id = ?1";

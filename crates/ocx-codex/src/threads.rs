@@ -96,7 +96,7 @@ impl ThreadFile {
         self.path.extension().is_some_and(|own| own == COMPRESSED)
     }
 
-    fn open(&self) -> std::io::Result<Box<dyn Read>> {
+    pub fn open(&self) -> std::io::Result<Box<dyn Read>> {
         let file = File::open(&self.path)?;
         Ok(if self.is_compressed() {
             Box::new(zstd::Decoder::new(file)?)

@@ -9,6 +9,7 @@ pub mod home;
 pub mod ledger;
 pub mod providers;
 pub mod telemetry;
+pub mod transcripts;
 
 pub use self::base::{
     Error, Result, SLOW_BYTES, blocking, is_slow_json, now_ms, offload, variable,

@@ -17,5 +17,5 @@ pub use self::delegation::{guidance, spawn};
 pub use self::document::{config_warnings, import, load, secrets};
 pub use self::models::{facts, listing, model, ollama};
 pub use self::names::{fits, nearest};
-pub use self::providers::{clouds, presets, provider};
+pub use self::providers::{clouds, presets, provider, quotas};
 pub use self::routing::{route, snapshot, stand_in};

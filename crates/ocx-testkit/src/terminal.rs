@@ -44,6 +44,20 @@ impl<'r> Terminal<'r> {
         self.screen()
     }
 
+    pub fn resize(&self, columns: u16, rows: u16) {
+        self.tmux(&[
+            "resize-window",
+            "-x",
+            &columns.to_string(),
+            "-y",
+            &rows.to_string(),
+        ]);
+    }
+
+    pub fn has_rung(&self) -> bool {
+        self.tmux(&["display", "-p", "#{window_bell_flag}"]).trim() == "1"
+    }
+
     /// Presses a key by its name in tmux, such as `Enter`.
     pub fn press(&self, key: &str) {
         self.tmux(&["send-keys", key]);

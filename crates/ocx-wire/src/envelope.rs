@@ -93,7 +93,7 @@ pub(crate) fn seal_item(item: &Object<'_>) -> String {
     format!("{ITEM}{}", item.encoded())
 }
 
-pub(crate) fn open_item(opaque: &Text<'_>) -> Option<Object<'static>> {
+pub fn open_item(opaque: &Text<'_>) -> Option<Object<'static>> {
     opaque.escaped().strip_prefix(ITEM)?;
     let decoded = opaque.decode();
     Object::parse(
@@ -119,7 +119,7 @@ pub fn seal_summary(summary: &str) -> String {
     format!("{SUMMARY}{summary}")
 }
 
-pub(crate) fn summary_text(opaque: &Text<'_>) -> Option<String> {
+pub fn summary_text(opaque: &Text<'_>) -> Option<String> {
     use base64::prelude::{BASE64_STANDARD, Engine};
     let decoded = opaque.decode();
     if let Some(summary) = decoded.strip_prefix(SUMMARY) {

@@ -78,6 +78,8 @@ pub struct Identity {
     pub client: ClientKind,
     /// A child's role, where its client says it.
     pub role: Option<String>,
+    /// The thread whose history this one began with.
+    pub forked_from: Option<String>,
 }
 
 impl Identity {
@@ -131,6 +133,7 @@ impl Identity {
                 ClientKind::Codex
             },
             role: None,
+            forked_from: bounded(metadata.string("forked_from_thread_id")),
         }
     }
 

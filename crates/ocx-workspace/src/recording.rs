@@ -272,6 +272,15 @@ impl Snapshots {
         })
     }
 
+    /// The latest agents to have changed a file whose path holds `words`, each with such a path.
+    pub fn writers_of(&self, words: &str, limit: u32) -> Result<Vec<(String, String)>> {
+        let query = "SELECT thread, min(path) FROM changes WHERE thread IS NOT NULL AND instr(lower(path), lower(?)) > 0
+            GROUP BY thread ORDER BY max(id) DESC LIMIT ?";
+        self.read(|database| {
+            database.all(query, (words, limit), |row| Ok((row.get(0)?, row.get(1)?)))
+        })
+    }
+
     /// An agent's calls that had a snapshot, oldest first, and why any other had none.
     pub fn recorded_calls(&self, thread: &str) -> Result<(Vec<RecordedCall>, Option<String>)> {
         self.read(|database| {

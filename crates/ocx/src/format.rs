@@ -4,11 +4,18 @@ use std::borrow::Borrow;
 
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
+use ocx_agent::Anatomy;
+use ocx_agent::rules::cache::{CacheMiss, MissCause};
+use ocx_engine::control::providers::QuotaView;
+use ocx_engine::ledger::WasteRow;
 use ocx_engine::ledger::{
     Agent, AttemptRecord, Changes, CheckReport, Estimated, ModelShare, Note, Request, Session,
     Step, Tokens,
 };
+use ocx_engine::providers::quotas::Reading;
+use ocx_engine::transcripts::{Entry, EntryKind};
 use ocx_policy::config::dollars;
+use ocx_policy::quotas::Allowance;
 use ocx_workspace::{ChangeKind, FileChange};
 
 pub const UNKNOWN: &str = "–";
@@ -154,6 +161,149 @@ pub fn step_text(step: &Step) -> String {
     );
     let error = step.error.as_ref().map(|line| format!(" → {line}"));
     format!("{}{}", call.trim_end(), error.unwrap_or_default())
+}
+
+/// How full an agent's window is, in per cent.
+pub fn window_share(agent: &Agent) -> String {
+    let share = agent.context.as_ref().and_then(Anatomy::share_of_window);
+    share.map_or(UNKNOWN.to_owned(), |share| format!("{:.0}%", share * 100.0))
+}
+
+pub fn window_use(anatomy: &Anatomy) -> String {
+    let tokens = count(anatomy.tokens as i64);
+    match anatomy.share_of_window() {
+        Some(share) => format!(
+            "{tokens} of {} tokens ({:.0}%)",
+            window(anatomy.window),
+            share * 100.0
+        ),
+        None => format!("{tokens} tokens, of a window that is not known"),
+    }
+}
+
+/// What fills a window, each with its estimated tokens.
+pub fn window_parts(anatomy: &Anatomy) -> Vec<(String, String)> {
+    let tools = anatomy.tools.iter().map(|group| {
+        let whose = group
+            .server
+            .as_ref()
+            .map_or("the client".to_owned(), |name| {
+                format!("the MCP server {name}")
+            });
+        (
+            format!("{} of {whose}", plural(group.count as usize, "tool")),
+            group.tokens,
+        )
+    });
+    let results = anatomy.largest_results.iter().map(|result| {
+        let step = result
+            .step
+            .map(|number| format!(" in step {number}"))
+            .unwrap_or_default();
+        (
+            format!("of that, the result of {}{step}", result.tool),
+            result.tokens,
+        )
+    });
+    let parts = [("instructions".to_owned(), anatomy.instructions)]
+        .into_iter()
+        .chain(tools)
+        .chain([("history".to_owned(), anatomy.history)])
+        .chain(results);
+    parts
+        .map(|(name, tokens)| (name, format!("~{}", count(tokens as i64))))
+        .collect()
+}
+
+pub fn cache_miss(miss: &CacheMiss) -> String {
+    let cause = match miss.cause {
+        MissCause::Expired => format!(
+            "expired after {}",
+            plural(miss.idle_minutes as usize, "minute")
+        ),
+        MissCause::ModelChanged => "another model".to_owned(),
+        MissCause::KeyChanged => "another key".to_owned(),
+        other => serde_json::json!(other)
+            .as_str()
+            .unwrap_or_default()
+            .replace('_', " "),
+    };
+    let usd = miss
+        .cost_usd
+        .map_or("at an unknown price".to_owned(), |usd| {
+            format!("for {} more", dollars(usd))
+        });
+    format!(
+        "{cause}: {} tokens were read anew, {usd}",
+        count(miss.tokens as i64)
+    )
+}
+
+pub fn waste_cause(row: &WasteRow) -> String {
+    let detail = row.detail.as_deref().unwrap_or_default();
+    match row.kind.as_str() {
+        "cache_miss" => format!("cache misses: {}", detail.replace('_', " ")),
+        "unused_mcp_tools" => format!("unused tools of the MCP server {detail}"),
+        "undone" => "undone work".to_owned(),
+        other => other.replace('_', " "),
+    }
+}
+
+/// A line for each thing that is known of a quota.
+pub fn quota(view: &QuotaView) -> Vec<String> {
+    let line = |reading: &Reading, own: &Allowance| {
+        let amount = |number: f64| match own.unit.as_deref() {
+            Some("USD") => dollars(number),
+            Some("%") => format!("{number:.0}%"),
+            Some(unit) => format!("{number:.2} {unit}"),
+            None => count(number as i64),
+        };
+        let limit = own
+            .limit
+            .filter(|_| own.unit.as_deref() != Some("%"))
+            .map(|all| format!(" of {}", amount(all)));
+        let reset = own.resets_ms.map(|ms| format!(", resets {}", time(ms)));
+        let model = reading.model.as_ref().map(|model| format!(" for {model}"));
+        format!(
+            "{}{}: {}{} left at {}{}",
+            own.name,
+            model.unwrap_or_default(),
+            amount(own.remaining),
+            limit.unwrap_or_default(),
+            time(reading.read_ms),
+            reset.unwrap_or_default()
+        )
+    };
+    let lines = view
+        .readings
+        .iter()
+        .flat_map(|reading| reading.allowances.iter().map(move |own| line(reading, own)));
+    lines.chain(view.problem.clone()).collect()
+}
+
+/// What heads an entry of a transcript.
+pub fn entry_title(entry: &Entry) -> String {
+    let name = entry.name.as_deref().unwrap_or_default();
+    let what = match entry.kind {
+        EntryKind::User => "told".to_owned(),
+        EntryKind::Assistant => "said".to_owned(),
+        EntryKind::Reasoning => "thought".to_owned(),
+        EntryKind::Call => format!("called {name}"),
+        EntryKind::Result => "result".to_owned(),
+        EntryKind::Command if name.is_empty() => "whole output".to_owned(),
+        EntryKind::Command => format!("whole output of {name}"),
+        EntryKind::Summary => "summary".to_owned(),
+        EntryKind::Notice => "notice".to_owned(),
+    };
+    let step = entry
+        .step
+        .map(|number| format!("step {number}, "))
+        .unwrap_or_default();
+    let exit = entry
+        .exit_code
+        .map(|code| format!(" (exit {code})"))
+        .unwrap_or_default();
+    ocx_engine::base::text::one_line(&format!("{step}{what}{exit}"))
 }
 
 /// The last part of a project's path.

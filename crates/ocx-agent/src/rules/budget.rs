@@ -66,6 +66,8 @@ pub struct Payer<'a> {
     pub periods: [String; 2],
     /// The client is a script, which cannot tell a notice from an answer.
     pub is_script: bool,
+    /// The agent's last request was for a summary, and got none.
+    pub has_failed_summary: bool,
 }
 
 /// A run of `ocx codex` or `ocx claude`.
@@ -164,8 +166,13 @@ impl Budgets {
     pub fn new(config: &Config, identity: &Identity, payer: Payer<'_>) -> Self {
         let mut budgets = Self {
             session: identity.session.clone(),
-            is_exempt: is_exempt(identity.source, identity.compaction),
-            takes_notices: identity.agent_thread().is_some() && !payer.is_script,
+            is_exempt: is_exempt(
+                identity.source,
+                identity.compaction && !payer.has_failed_summary,
+            ),
+            takes_notices: identity.agent_thread().is_some()
+                && !payer.is_script
+                && !identity.compaction,
             ..Self::default()
         };
         let in_dollars = |usd| Budget {
@@ -326,7 +333,7 @@ impl Budgets {
         })
     }
 
-    /// The first limit in dollars that is not reached, and has too little left for `calls` more calls
+    /// The first limit in dollars that has too little left for `calls` more calls
     /// of the agent. A shared limit also keeps room for `others_usd`. A script or a member gets no
     /// last report, and so no room is kept for them.
     fn short_of<'s>(
@@ -348,7 +355,7 @@ impl Budgets {
                 };
             let all = limit.budget.usd?;
             let left = all - totals.spent(&limit.scope).usd;
-            (left > ROUNDING_USD && left + ROUNDING_USD < needed).then(|| Reached {
+            (left < ROUNDING_USD || left + ROUNDING_USD < needed).then(|| Reached {
                 limit,
                 figure: dollars(all),
                 key: "usd",
@@ -562,12 +569,17 @@ mod tests {
             (0.09, "report"),
             (0.14, "report"),
             (0.15, "notice"),
-            (0.3, "report"),
+            (0.3, "notice"),
         ] {
             let mut scene = Scene::codex();
             scene.config.subagent_budget.usd = Some(0.2);
             scene.spent.usd = spent;
-            scene.agent.apply(&AgentEvent::Billed { next_usd: 0.06 });
+            scene.agent.apply(&AgentEvent::Called {
+                call: crate::rules::cache::LastCall {
+                    next_usd: 0.06,
+                    ..Default::default()
+                },
+            });
             scene.run_tool("shell", json!({}), json!("ok"));
             let verdict = match scene.decide().0 {
                 Verdict::Proceed => "proceed",

@@ -23,14 +23,15 @@ pub fn observe(
     replies: &[Option<u64>],
     effects: &mut Effects,
 ) -> bool {
-    if context.config.loop_detection == Some(false) {
-        return false;
-    }
     let mut trail = context.agent.trail().clone();
     replies.iter().for_each(|reply| trail.push(*reply));
     let Some(repetition) = trail.repetition() else {
         return false;
     };
+    effects.repeat = Some(crate::Repeat::Loop);
+    if context.config.loop_detection == Some(false) {
+        return false;
+    }
     let is_child = context.identity.is_child();
     if !trail.is_noticed
         && let Some(last) = effects

@@ -2,6 +2,7 @@
 
 pub mod backoff;
 pub mod budget;
+pub mod cache;
 pub mod check;
 pub mod conflicts;
 pub(crate) mod loops;

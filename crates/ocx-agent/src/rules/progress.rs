@@ -24,6 +24,15 @@ pub fn read(context: &Context<'_>, thread: &str, effects: &mut Effects) -> Vec<O
         length: context.turn.input.len(),
         replies: replies.clone(),
     });
+    // The poll that sees a command end brings news.
+    let is_idle = |call: &FinishedCall| {
+        call.outcome.is_poll
+            && call.outcome.saw_ending.is_none()
+            && call.outcome.started_process.is_none()
+    };
+    if !effects.finished_calls.is_empty() && effects.finished_calls.iter().all(is_idle) {
+        effects.repeat = Some(crate::Repeat::Poll);
+    }
     let refused: Vec<_> = effects
         .finished_calls
         .iter()

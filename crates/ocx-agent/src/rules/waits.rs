@@ -11,6 +11,8 @@ const ID_PREFIX: &str = "call_ocxwait";
 const WAIT_MS: u64 = 60_000;
 /// After this many of ocx's waits in a row, the model gets to decide again.
 const MAX_OWN_WAITS: usize = 10;
+/// The model is called this long before its cached prompt would expire.
+const CACHE_MARGIN_MS: i64 = 30_000;
 
 /// A wait, if the last two replies were waits that brought nothing and a child is still at work.
 pub fn check(context: &Context<'_>) -> Option<Verdict> {
@@ -27,8 +29,15 @@ pub fn check(context: &Context<'_>) -> Option<Verdict> {
     let own_waits = waits
         .iter()
         .filter(|call| call.id.escaped().starts_with(ID_PREFIX));
+    let own_waits = own_waits.count();
+    // One call at the cached price costs less than a prompt that is read anew.
+    let outlasts_cache = context.agent.last_call().is_some_and(|call| {
+        let waited_ms = (context.now_ms - call.at_ms).max(own_waits as i64 * WAIT_MS as i64);
+        waited_ms + WAIT_MS as i64 + CACHE_MARGIN_MS > call.lifetime_ms()
+    });
     let mut children = context.agent.children().iter().rev();
-    if own_waits.count() == MAX_OWN_WAITS
+    if own_waits == MAX_OWN_WAITS
+        || outlasts_cache
         || !children.any(|child| context.peers.agent(child).is_at_work())
     {
         return None;
@@ -69,6 +78,31 @@ mod tests {
             scene.run_tool("wait_agent", json!({"timeout_ms": timeout_ms}), result);
             matches!(scene.decide().0, Verdict::Wait(_))
         })
+    }
+
+    #[test]
+    fn the_model_is_called_before_its_cache_expires() {
+        for (is_kept_for_an_hour, expected) in [(false, false), (true, true)] {
+            let mut scene = Scene::codex();
+            let call = crate::rules::cache::LastCall {
+                is_kept_for_an_hour,
+                ..Default::default()
+            };
+            scene.agent.apply(&AgentEvent::Called { call });
+            scene.agent.apply(&AgentEvent::ChildJoined {
+                child: "grandchild".into(),
+                spawn: None,
+            });
+            scene.peer.apply(&AgentEvent::TaskBegan { at_ms: 0 });
+            for _ in 0..2 {
+                scene.run_tool("wait_agent", json!({}), json!(r#"{"timed_out":true}"#));
+            }
+            let waits = [200_000, 220_000].map(|now_ms| {
+                scene.now_ms = now_ms;
+                matches!(scene.decide().0, Verdict::Wait(_))
+            });
+            assert_eq!(waits, [true, expected]);
+        }
     }
 
     #[test]

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use ocx_codex::home::CodexHome;
 
 use super::agents::Projects;
+use super::agents::Stories;
 use super::agents::{CodexSettings, Delegation, Diffs, Edits, Limits, Orders, RoleVerdicts, Roles};
 use super::codex::{Attachment, Catalog, Launcher};
 use super::config::ConfigFile;
@@ -208,6 +209,13 @@ impl Control {
             ledger: &self.ledger,
             config: self.config(),
             knows_models: true,
+        }
+    }
+
+    pub fn stories(&self) -> Stories<'_> {
+        Stories {
+            home: &self.home,
+            ledger: &self.ledger,
         }
     }
 

@@ -9,7 +9,7 @@ use ocx_wire::failure::{Failure, Kind};
 use tracing::Instrument;
 
 use super::boundary::{Answer, Halt, Incoming, WholeResponse};
-use super::exchange::{Exchange, Output};
+use super::exchange::{Exchange, Output, Prompt};
 use super::request::Request;
 use super::shared::Gateway;
 use super::stages::{self, Admitted};
@@ -59,6 +59,7 @@ async fn open_reply(
         ..request.clone()
     };
     exchange.last_report = report.as_ref().map(|report| report.end);
+    exchange.prompt = Prompt::of(request);
     let briefing = stages::brief(request, report);
     let plan = stages::plan(request, &briefing)?;
     let served = upstream::run_rounds(request, &briefing, &plan, exchange).await;

@@ -62,6 +62,7 @@ files! {
     role_projects: "attach" / "projects",
     npm_prefix: "codex",
     learned: "cache" / "discovery.json",
+    quotas: "cache" / "quotas.json",
     native_catalog: "cache" / "native-catalog.json",
     scratch: "cache" / "scratch",
     runtime: "run" / "proxy.json",

@@ -22,8 +22,8 @@ pub use ocx_agent::{CheckReport, WarningKind};
 pub use self::handle::{DatabaseStatus, Ledger, Unreadable};
 pub use self::manage::Moved;
 pub use self::read::{
-    Grouping, Poller, RequestFilter, Requests, RunUsage, SessionOrder, Stats, StatsQuery,
-    TaskStats, UsageOrder, UsageQuery, UsageRow,
+    FoundAgent, Grouping, Poller, RequestFilter, Requests, RunUsage, SessionOrder, Stats,
+    StatsQuery, TaskStats, UsageOrder, UsageQuery, UsageRow, Waste, WasteRow,
 };
 pub use self::records::{
     Agent, AgentDetail, AgentState, AttemptOutcome, AttemptRecord, Changes, ENCRYPTED_TASK,
@@ -34,7 +34,7 @@ pub use self::records::{
 };
 pub use self::scope::scoped_id;
 pub use self::tables::events::StoredEvent;
-pub use self::tables::masking::masked_command;
+pub use self::tables::masking::{masked_command, masked_whole};
 pub use self::tables::orders::Orders;
 pub use self::tables::steps::MAX_FILES;
 pub use self::write::Message;

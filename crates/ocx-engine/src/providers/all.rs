@@ -12,6 +12,7 @@ use crate::home::Home;
 /// What this process knows of its providers, and how it reaches them.
 pub struct Providers {
     pub health: Health,
+    pub(crate) quotas: super::quotas::Quotas,
     pub discovery: Arc<Discovery>,
     pub(crate) accounts: Arc<Accounts>,
     pub http: Arc<Clients>,
@@ -23,6 +24,7 @@ impl Providers {
         let http = Arc::new(Clients::default());
         let providers = Arc::new(Self {
             health: Health::default(),
+            quotas: super::quotas::Quotas::new(home.paths.quotas()),
             discovery: Arc::new(Discovery::new(home.clone(), http.clone())),
             accounts: Arc::new(Accounts::new(home.clone(), http.clone())),
             permits: Permits::default(),

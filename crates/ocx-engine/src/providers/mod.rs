@@ -10,6 +10,7 @@ mod listings;
 pub(crate) mod payload;
 pub(crate) mod permits;
 pub(crate) mod prices;
+pub mod quotas;
 pub(crate) mod search_services;
 pub(crate) mod upstream;
 

@@ -98,7 +98,7 @@ choices! {
     /// Whether further ChatGPT accounts stand in for the main one.
     AccountMode { Direct = "direct", Pool = "pool" }
     /// How long providers are asked to cache a prompt.
-    Retention { None = "none", Short = "short", Long = "long" }
+    Retention { Auto = "auto", None = "none", Short = "short", Long = "long" }
     /// Whether a child works in its parent's folder, or in a copy of it.
     WorkspaceMode { Shared = "shared", Own = "own" }
     /// Which of Codex's tools a model is offered.

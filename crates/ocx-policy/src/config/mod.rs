@@ -55,6 +55,8 @@ pub struct Config {
     pub stall_timeout_sec: Option<u64>,
     pub busy_wait_sec: Option<u64>,
     pub cache_retention: Option<Retention>,
+    pub title_model: Option<String>,
+    pub summary_model: Option<String>,
     pub proxy: Option<String>,
     pub detect_providers: Option<bool>,
     pub models_dev: Option<bool>,

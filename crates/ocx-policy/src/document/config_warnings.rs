@@ -54,6 +54,7 @@ pub fn all(snapshot: &Snapshot, roles: &[String]) -> Vec<ConfigWarning> {
         .chain(taken_names(snapshot))
         .chain(small_caps(snapshot))
         .chain(claude_models(snapshot))
+        .chain(side_models(snapshot))
         .collect()
 }
 
@@ -68,6 +69,28 @@ fn claude_models(snapshot: &Snapshot) -> Vec<ConfigWarning> {
         })
     };
     own.models().filter_map(warning).collect()
+}
+
+fn side_models(snapshot: &Snapshot) -> Vec<ConfigWarning> {
+    let warning = |(key, name): (&'static str, &Option<String>)| {
+        let name = name.as_deref()?;
+        let is_unreadable = key == "summaryModel" && snapshot.is_native(name);
+        let cause = why_unusable(snapshot, name, &[])
+            .or(is_unreadable.then(|| "only OpenAI's models can read its summaries".to_owned()))?;
+        Some(ConfigWarning {
+            key,
+            problem: format!("`{key}` names {name}, so each agent's own model stands in: {cause}"),
+            fix: "Name a routed model of `ocx models list` there.".to_owned(),
+        })
+    };
+    let config = &snapshot.config;
+    [
+        ("titleModel", &config.title_model),
+        ("summaryModel", &config.summary_model),
+    ]
+    .into_iter()
+    .filter_map(warning)
+    .collect()
 }
 
 fn small_caps(snapshot: &Snapshot) -> Vec<ConfigWarning> {

@@ -4,3 +4,4 @@ pub mod clouds;
 mod layers;
 pub mod presets;
 pub mod provider;
+pub mod quotas;

@@ -154,11 +154,17 @@ impl Caps {
             self.deferred_tools.then_some("tool_reference"),
             self.streams_calls.first_key(),
             self.long_retention.first_key(),
+            Some("ttl"),
             Some(&*self.cache_key_field).filter(|name| !name.is_empty()),
         ];
-        sent.into_iter()
-            .flatten()
-            .any(|field| refusal.contains(field))
+        // A short name must be a word of its own, as `ttl` is not in "throttled".
+        let is_named = |field: &str| match field.len() {
+            ..4 => refusal
+                .split(|c: char| !c.is_alphabetic())
+                .any(|word| word == field),
+            _ => refusal.contains(field),
+        };
+        sent.into_iter().flatten().any(is_named)
     }
 
     pub fn without_optional_fields(self) -> Self {

@@ -141,7 +141,7 @@ impl<'a> Json<'a> {
         self.write_parts(&mut |part| out.push_str(part));
     }
 
-    fn write_parts(&self, put: &mut impl FnMut(&str)) {
+    pub fn write_parts(&self, put: &mut impl FnMut(&str)) {
         match self {
             Json::Text(text) => {
                 put("\"");

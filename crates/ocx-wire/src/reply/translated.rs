@@ -66,6 +66,8 @@ pub struct Translated {
     cuttable: Option<PromptSize>,
     /// The bytes that earlier streams of a paused reply were billed for.
     billed_bytes: usize,
+    /// The request did not forbid calls, so as to keep the prompt cache.
+    may_call: bool,
 }
 
 impl Translated {
@@ -80,6 +82,7 @@ impl Translated {
             estimated_input: 0,
             cuttable: None,
             billed_bytes: 0,
+            may_call: !options.forbids_calls,
         }
     }
 
@@ -217,6 +220,12 @@ impl Writer for Translated {
                 );
             }
             ReplyKind::SummaryMessage => downstream.emitter.message(&self.whole_summary(finish)?),
+            ReplyKind::Report(_) if self.may_call && self.output.content.has_calls() => {
+                return Err(Failure::new(
+                    Kind::Unusable,
+                    "the model called a tool when it was asked for its report",
+                ));
+            }
             ReplyKind::Report(notice) => {
                 finish = Finish::Stop;
                 let report = self.output.content.collected.decode();

@@ -9,6 +9,8 @@ use serde::Deserialize;
 use super::parameters::ById;
 use super::replies::{Roles, UsageReport};
 use super::table::Table;
+use axum::http::Method;
+use ocx_engine::control::agents::{AgentSearch, TranscriptQuery};
 
 #[derive(Deserialize, JsonSchema)]
 struct NamedAgent {
@@ -74,6 +76,22 @@ struct RunBudget {
 
 pub fn routes(table: &mut Table) {
     table.get(
+        "/api/agents/find",
+        "Find past agents by task, answer, command or file name",
+        |control, search: AgentSearch| search.find(control.diffs()),
+    );
+    table.get(
+        "/api/usage/waste",
+        "What could have been saved, dearest first",
+        |control, query: UsageQuery| control.ledger.waste(&query),
+    );
+    table.for_own_user(
+        Method::GET,
+        "/api/agents/{id}/transcript",
+        "A page of an agent's whole story, from its client's session file",
+        |control, query: TranscriptQuery| control.stories().page(&query),
+    );
+    table.get(
         "/api/agents/runs/{id}",
         "What one run of a launcher did and cost",
         |control, ById { id }| control.diffs().run_report(&id),
@@ -137,22 +155,26 @@ pub fn routes(table: &mut Table) {
             control.diffs().of_session(session.as_deref(), &location)
         },
     );
-    table.post_from_own_user(
+    table.for_own_user(
+        Method::POST,
         "/api/agents/{id}/undo",
         "Take an agent's changes back",
         |control, request: EditRequest| control.edits().undo(&request),
     );
-    table.post_from_own_user(
+    table.for_own_user(
+        Method::POST,
         "/api/agents/{id}/redo",
         "Bring back what the last undo took",
         |control, request: EditRequest| control.edits().redo(&request),
     );
-    table.post_from_own_user(
+    table.for_own_user(
+        Method::POST,
         "/api/agents/{id}/merge",
         "Merge a child's own folder into its parent's",
         |control, request: EditRequest| control.edits().merge(&request),
     );
-    table.post_from_own_user(
+    table.for_own_user(
+        Method::POST,
         "/api/agents/{id}/discard",
         "Remove a child's own folder",
         |control, request: EditRequest| control.edits().discard(&request),

@@ -56,7 +56,24 @@ async fn then_discover<T: Send + 'static>(
     Ok(reply)
 }
 
+#[derive(Deserialize, JsonSchema)]
+struct QuotaRequest {
+    /// Only this provider.
+    name: Option<String>,
+}
+
 pub fn routes(table: &mut Table) {
+    table.add_async(
+        Method::POST,
+        "/api/provider-quotas",
+        "Ask providers for their balances and quotas",
+        async |app: Arc<App>, QuotaRequest { name }| {
+            app.control
+                .provider_settings()
+                .quotas(name.as_deref())
+                .await
+        },
+    );
     table.get(
         "/api/provider-presets",
         "List the presets",

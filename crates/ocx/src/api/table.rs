@@ -131,18 +131,19 @@ impl Table {
         self.add(Method::POST, path, summary, call);
     }
 
-    /// Adds a POST that reads or writes a project's folder, which nobody from elsewhere may cause.
-    pub fn post_from_own_user<I: Input, O: Output>(
+    /// Adds an operation that reads or writes the user's own files, which nobody from elsewhere may cause.
+    pub fn for_own_user<I: Input, O: Output>(
         &mut self,
+        method: Method,
         path: &'static str,
         summary: &str,
         call: Call<I, O>,
     ) {
-        self.add_for_caller(Method::POST, path, summary, move |app, principal, input| {
+        self.add_for_caller(method, path, summary, move |app, principal, input| {
             blocking(move || {
                 if !principal.is_own_user {
                     let cause =
-                        "only the proxy's own user, on its machine, can change a project's files";
+                        "only the proxy's own user, on its machine, can reach a project's or a client's files";
                     return Err(Error::Invalid(cause.to_owned()));
                 }
                 call(&app.control, input)

@@ -203,6 +203,8 @@ fn every_route_refuses_no_token_and_a_removed_one_and_shows_a_member_nothing_of_
             "GET /api/agents 200",
             "GET /api/agents/adas-child 404",
             "GET /api/agents/adas-child/diff 404",
+            "GET /api/agents/adas-child/transcript 400",
+            "GET /api/agents/find 400",
             "GET /api/agents/runs/adas-child 404",
             "GET /api/agents/session-diff 404",
             "GET /api/agents/stats 200",
@@ -211,6 +213,7 @@ fn every_route_refuses_no_token_and_a_removed_one_and_shows_a_member_nothing_of_
             "GET /api/me 200",
             "GET /api/me/spending 200",
             "GET /api/usage 200",
+            "GET /api/usage/waste 200",
             "POST /api/agents/adas-child/discard 400",
             "POST /api/agents/adas-child/merge 400",
             "POST /api/agents/adas-child/move 404",
@@ -220,6 +223,7 @@ fn every_route_refuses_no_token_and_a_removed_one_and_shows_a_member_nothing_of_
             "POST /api/agents/adas-child/stop 404",
             "POST /api/agents/adas-child/undo 400",
             "POST /api/agents/stop-all 404",
+            "PUT /api/agents/runs/adas-child 400",
         ]
     );
     for route in [

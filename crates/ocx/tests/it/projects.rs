@@ -308,3 +308,59 @@ fn a_launcher_starts_on_an_allowed_model_and_refuses_another() {
         assert!(other.seen().is_empty());
     }
 }
+
+#[test]
+#[ignore = "needs Codex"]
+fn a_fork_and_a_prompt_that_names_no_folder_stay_in_their_project() {
+    let [allowed, other] =
+        [Wire::Chat, Wire::Anthropic].map(|wire| Provider::saying(wire, Reply::text("ANSWER")));
+    let rig = rig(&[("d", &allowed), ("a", &other)]).with_codex("codex");
+    let elsewhere = folder(&rig, "elsewhere");
+    rig.ocx("project set . --models d/*").ok();
+    let proxy = rig.start();
+    rig.codex(&format!("exec --skip-git-repo-check -m {DEEPSEEK} SECRET"))
+        .ok();
+    let source = proxy.last_request()["threadId"]
+        .as_str()
+        .unwrap()
+        .to_owned();
+    for rest in [
+        "-c include_environment_context=false go".to_owned(),
+        format!("-C {elsewhere} fork {source} go"),
+    ] {
+        assert_has(
+            rig.codex(&format!("exec --skip-git-repo-check -m {CLAUDE} {rest}")),
+            "not allowed in the project",
+        );
+    }
+    assert!(other.seen().is_empty());
+}
+
+#[test]
+fn a_session_on_a_gateway_keeps_the_rules_that_its_launcher_once_sent() {
+    use base64::prelude::{BASE64_STANDARD, Engine};
+    let world = World::new(json!({}));
+    let ask = |run: &str, folder: &str, projects: Value| {
+        let rules =
+            BASE64_STANDARD.encode(json!({"folder": folder, "projects": projects}).to_string());
+        world
+            .proxy
+            .ask(
+                &Ask::new(CLAUDE)
+                    .thread("root")
+                    .header("x-ocx-run", run)
+                    .header("x-ocx-rules", &rules),
+            )
+            .completed()
+    };
+    assert!(!ask(
+        "one",
+        "/client",
+        json!([["/client", {"models": ["d/*"]}]])
+    ));
+    assert!(!ask("two", "/hobby", json!([])));
+    assert!(
+        ask("three", "/client", json!([])),
+        "the project was removed"
+    );
+}

@@ -117,6 +117,10 @@ fn a_cut_worker_a_refusal_and_a_wrong_model_each_have_their_outcome() {
     assert_costs(&report["agents"][1], 0.18);
     assert_has(provider.last().text, "REPORT");
 
+    provider.say(Reply::text("I give up."));
+    finish(&rig, start(&rig, "--check false exec go"), "incomplete", 14);
+    assert_eq!(Rig::finish(start(&rig, "--max-time 20 exec go")).code, 2);
+    assert_has(rig.read("report.json"), "unfinished");
     provider.say(Reply::error(400, "BAD-REQUEST"));
     assert_has(
         &finish(&rig, start(&rig, "exec go"), "failed", 1)["error"],
@@ -252,5 +256,23 @@ fn the_tree_shows_a_run_of_failures_with_the_last_error() {
     assert_has(
         desk.rig.ocx("agent tree").ok(),
         "3 of 5 steps failed, the last 3 in a row; last step (exit 2): exec_command echo 2 → Error: token=[masked] is bad",
+    );
+}
+
+#[test]
+fn a_spent_budget_pays_for_no_summary_that_keeps_failing() {
+    let desk = Desk::new(priced("d"));
+    desk.rig
+        .ocx("agent budget set --per session --usd 0.05")
+        .ok();
+    let mut main = desk.thread("root");
+    desk.run(&mut main, "ls");
+    let summary = main
+        .0
+        .header("x-codex-turn-metadata", r#"{"request_kind":"compaction"}"#);
+    let [.., last] = [(); 5].map(|()| desk.proxy.ask(&summary).error().0);
+    assert_eq!(
+        (last.as_str(), desk.provider.seen().len()),
+        ("ocx_budget_spent", 3)
     );
 }

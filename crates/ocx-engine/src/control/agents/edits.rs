@@ -177,8 +177,16 @@ impl Edits<'_> {
                 .warnings
                 .push(format!("its check still shows as it was: {error}"));
         }
-        let first_call = coverage.steps.iter().find_map(|step| step.call.as_ref());
-        let since_ms = first_call.map_or(0, |call| call.opened_ms);
+        // A step is stamped with the end of the request that made it.
+        let steps = self
+            .diffs
+            .ledger
+            .agent_steps(&agent.thread_id)
+            .unwrap_or_default();
+        let since_ms = steps
+            .iter()
+            .find(|step| Some(step.number) == request.step)
+            .map_or(0, |step| step.started_ms);
         Ok(self.mark_tasks(saved, since_ms, true))
     }
 

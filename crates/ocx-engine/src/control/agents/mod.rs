@@ -20,6 +20,7 @@ mod runs;
 mod sessions;
 mod spawns;
 mod spending;
+mod stories;
 mod surface;
 
 pub use self::codex_settings::{CodexSettings, SettingsPatch, Switch};
@@ -37,7 +38,8 @@ pub(crate) use self::roles::RoleVerdicts;
 pub use self::roles::{RoleView, Roles};
 pub use self::roster::RosterPatch;
 pub use self::runs::{RunOutcome, RunReport};
-pub use self::sessions::{SessionQuery, Sessions};
+pub use self::sessions::{AgentSearch, FoundAgents, SessionQuery, Sessions};
 pub use self::spawns::SpawnQuery;
 pub use self::spending::BudgetUse;
+pub use self::stories::{Stories, Story, TranscriptPage, TranscriptQuery, for_sharing};
 pub use self::surface::SurfacePatch;

@@ -131,6 +131,8 @@ impl Projects<'_> {
     pub fn set(&self, patch: &ProjectPatch) -> Result<Saved<ProjectView>> {
         let key = self.key(&patch.path)?;
         let state = self.home.state();
+        let root = Place::of(key.as_ref()).root;
+        let uncounted = (root != key && !state.config().projects.contains_key(&key)).then(|| format!("Its spending counts from now on. What was spent here before is recorded under {root}."));
         if !Path::new(&patch.path).is_dir() && !state.config().projects.contains_key(&key) {
             return Err(Error::NotFound(format!(
                 "there is no folder {}",
@@ -198,7 +200,7 @@ impl Projects<'_> {
             &state.snapshot,
             if self.knows_models { &models } else { &[] },
         ));
-        Ok(saved.reply(self.view(&key, &rules)?))
+        Ok(saved.warn(uncounted).reply(self.view(&key, &rules)?))
     }
 
     /// What the project has spent stays in the ledger.

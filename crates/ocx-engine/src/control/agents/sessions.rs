@@ -1,10 +1,11 @@
-//! Finds sessions in the ledger.
+//! Finds sessions and agents in the ledger.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::diffs::Diffs;
 use crate::base::Result;
+use crate::ledger::FoundAgent;
 use crate::ledger::{Location, Session};
 
 const DEFAULT_LIMIT: usize = 20;
@@ -63,5 +64,43 @@ impl SessionQuery {
             diffs.add_changes(&mut session.root);
         }
         Ok(Sessions { sessions, more })
+    }
+}
+
+/// Which agents to find.
+#[derive(Deserialize, JsonSchema, Serialize)]
+pub struct AgentSearch {
+    /// Words of a task, an answer, a command or a changed file's path.
+    pub text: String,
+    /// Only in this folder's project.
+    pub within: Option<String>,
+    pub limit: Option<usize>,
+}
+
+/// Agents, the latest first.
+#[derive(Deserialize, JsonSchema, Serialize)]
+pub struct FoundAgents {
+    pub agents: Vec<FoundAgent>,
+    /// Whether the limit left older ones out.
+    pub more: bool,
+}
+
+impl AgentSearch {
+    pub fn find(&self, diffs: Diffs<'_>) -> Result<FoundAgents> {
+        let words = self.text.trim();
+        if words.is_empty() || words.len() > 1000 || words.contains('\0') {
+            return Err(crate::control::change::invalid(
+                "text: must hold some words, and at most 1,000 bytes",
+            ));
+        }
+        let limit = self.limit.unwrap_or(DEFAULT_LIMIT).min(MAX_LIMIT);
+        let files = diffs.snapshots.writers_of(words, 1000)?;
+        let mut agents =
+            diffs
+                .ledger
+                .search_agents(words, self.within.as_deref(), &files, limit + 1)?;
+        let more = agents.len() > limit;
+        agents.truncate(limit);
+        Ok(FoundAgents { agents, more })
     }
 }

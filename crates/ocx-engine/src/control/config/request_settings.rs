@@ -15,6 +15,8 @@ pub struct RequestSettings {
     pub stall_timeout_sec: Option<u64>,
     pub busy_wait_sec: Option<u64>,
     pub cache_retention: Option<Retention>,
+    pub title_model: Option<String>,
+    pub summary_model: Option<String>,
     pub record_tasks: Option<bool>,
     pub ledger_retention_days: Option<u32>,
 }
@@ -26,6 +28,8 @@ pub struct RequestSettingsPatch {
     pub stall_timeout_sec: Field<u64>,
     pub busy_wait_sec: Field<u64>,
     pub cache_retention: Field<Retention>,
+    pub title_model: Field<String>,
+    pub summary_model: Field<String>,
     pub record_tasks: Field<bool>,
     pub ledger_retention_days: Field<u32>,
 }
@@ -38,6 +42,8 @@ impl ConfigFile<'_> {
             stall_timeout_sec: config.stall_timeout_sec,
             busy_wait_sec: config.busy_wait_sec,
             cache_retention: config.cache_retention,
+            title_model: config.title_model.clone(),
+            summary_model: config.summary_model.clone(),
             record_tasks: config.record_tasks,
             ledger_retention_days: config.ledger_retention_days,
         }
@@ -51,6 +57,8 @@ impl ConfigFile<'_> {
             patch.stall_timeout_sec.write(document, "stallTimeoutSec");
             patch.busy_wait_sec.write(document, "busyWaitSec");
             patch.cache_retention.write(document, "cacheRetention");
+            patch.title_model.write(document, "titleModel");
+            patch.summary_model.write(document, "summaryModel");
             patch.record_tasks.write(document, "recordTasks");
             patch
                 .ledger_retention_days

@@ -10,6 +10,7 @@ mod lookup;
 mod models;
 mod probe;
 mod quirks;
+mod quotas;
 mod references;
 mod sidecars;
 
@@ -24,5 +25,6 @@ pub use self::list::{
 pub use self::models::{ModelPatch, ModelView, Models};
 pub use self::probe::{Check, Depth, Estimate, Probe, Prober, Verdict};
 pub use self::quirks::{QuirkChanges, QuirkView};
+pub use self::quotas::{QuotaReport, QuotaState, QuotaView};
 pub use self::references::{Reference, References, Removal, describe_references};
 pub use self::sidecars::{Candidate, SidecarPatch, SidecarSettings, Sidecars, SidecarsPatch};

@@ -162,6 +162,14 @@ impl References<'_> {
                 model,
             );
         }
+        for (holder, model) in [
+            ("the model for titles", &config.title_model),
+            ("the model for summaries", &config.summary_model),
+        ] {
+            model
+                .iter()
+                .for_each(|model| add(ReferenceKind::Default, holder, model));
+        }
         for (key, model) in config.claude_code.models() {
             add(
                 ReferenceKind::Default,

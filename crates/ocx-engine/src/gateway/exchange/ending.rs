@@ -14,6 +14,7 @@ use ocx_wire::reply::{Downstream, Ending, Reply};
 
 use super::client::{ClientStream, Output};
 use super::explain::explain;
+use super::prompt::Prompt;
 use super::recorder::Recorder;
 use super::round::Round;
 use crate::agents::Handle;
@@ -40,6 +41,8 @@ pub struct Exchange {
     /// How the task ends, where it was ocx that ended the reply.
     pub own_end: Option<TaskEnd>,
     pub is_for_member: bool,
+    /// An agent's prompt, until a model has served it.
+    pub prompt: Option<Prompt>,
     checks: Option<CheckRules>,
     gateway: Arc<Gateway>,
     agent: Handle<Agent>,
@@ -67,6 +70,7 @@ impl Exchange {
             whole: None,
             last_report: None,
             own_end: None,
+            prompt: None,
             checks: request.checks().filter(CheckRules::holds_answers),
             is_for_member: request.incoming.principal.member.is_some(),
             gateway: request.gateway.clone(),
@@ -129,7 +133,12 @@ impl Exchange {
         {
             self.recorder.bill(&usage, &round.pricing);
             self.usage = usage;
-            self.expect_next_cost(&usage, &round.pricing);
+            if outcome == AttemptOutcome::Served
+                && let Some(prompt) = self.prompt.take()
+            {
+                let (miss, anatomy) = prompt.billed(&self.agent, round, &usage);
+                self.recorder.note_prompt(miss, anatomy);
+            }
         } else if outcome == AttemptOutcome::Cancelled
             && let Some((input, pricing)) = unanswered
         {
@@ -154,26 +163,6 @@ impl Exchange {
             .health
             .succeeded(&round.target.provider);
         Some(round.release())
-    }
-
-    /// Notes what the agent's next call is likely to cost, which its budget has to leave room for.
-    fn expect_next_cost(&self, usage: &Usage, pricing: &Pricing) {
-        if self.thread.is_none() || self.is_compaction || !self.budgets.limits_dollars() {
-            return;
-        }
-        // A first call writes the cache, which the next one only reads.
-        let read = Usage {
-            cached: usage.cache_write,
-            cache_write: 0,
-            cost_usd: None,
-            ..*usage
-        };
-        let as_read = (usage.cached == 0 && usage.cache_write > 0)
-            .then(|| pricing.cost(&read))
-            .flatten();
-        if let Some(next_usd) = as_read.or(pricing.cost(usage)) {
-            self.agent.record(AgentEvent::Billed { next_usd });
-        }
     }
 
     /// Ends a reply whose remaining calls are the client's to run.

@@ -4,11 +4,13 @@
 mod client;
 mod ending;
 mod explain;
+mod prompt;
 mod recorder;
 mod round;
 
 pub use self::client::Output;
 pub use self::ending::Exchange;
 pub use self::explain::explain;
+pub use self::prompt::Prompt;
 pub use self::recorder::Recorder;
 pub use self::round::{Round, StallTimer, stalled};

@@ -232,6 +232,24 @@ impl Recorder {
         self.gateway.meters.add(self.budgets.scopes(), spent);
     }
 
+    pub fn note_repeat(&mut self, repeat: Option<ocx_agent::Repeat>) {
+        self.record.repeat = repeat;
+    }
+
+    /// Notes what the round that was billed last shows of the agent's prompt.
+    pub fn note_prompt(
+        &mut self,
+        miss: Option<ocx_agent::rules::cache::CacheMiss>,
+        anatomy: Option<ocx_agent::Anatomy>,
+    ) {
+        self.record.cache_miss = miss;
+        let groups = anatomy.iter().flat_map(|anatomy| &anatomy.tools);
+        self.record.mcp_tool_tokens = groups
+            .filter_map(|group| Some((group.server.clone()?, group.tokens)))
+            .collect();
+        self.work.anatomy = anatomy;
+    }
+
     pub fn explain(&mut self, reason: &str) {
         self.record.reason = Some(reason.to_owned());
     }

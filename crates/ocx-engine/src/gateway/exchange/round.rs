@@ -35,6 +35,10 @@ pub struct Round {
     pub reply: Reply,
     pub target: Target,
     pub credential: Credential,
+    /// The key or account, where there is a choice.
+    pub credential_label: Option<String>,
+    /// The model's window.
+    pub window: Option<u64>,
     pub effort: Option<String>,
     pub pricing: Pricing,
     pub size: Option<PromptSize>,

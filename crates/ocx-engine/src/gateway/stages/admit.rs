@@ -105,6 +105,7 @@ pub fn identify(incoming: &Incoming, turn: &Turn<'_>) -> Identity {
         &mut identity.thread,
         &mut identity.session,
         &mut identity.parent,
+        &mut identity.forked_from,
     ] {
         *id = id.as_deref().map(|id| incoming.principal.scoped(id));
     }
@@ -246,7 +247,9 @@ fn begin_work(request: &Request<'_>, run: Option<&str>, introduction: &mut Intro
     if is_new_task || is_new_run {
         introduction.witness = is_local.then(|| gateway.witness(thread, run).unwrap_or_default());
         if !identity.is_child() {
-            let folder = ocx_agent::clients::of(identity.client).session_folder(turn);
+            let folder = ocx_agent::clients::of(identity.client)
+                .session_folder(turn)
+                .or_else(|| indexed_folder(request, thread));
             introduction.folder = folder.as_deref().map(folder_digest);
             match folder.map(|folder| SessionEvent::FolderNamed { folder }) {
                 Some(event) if request.config().records_text() => _ = request.session.record(event),
@@ -255,6 +258,17 @@ fn begin_work(request: &Request<'_>, run: Option<&str>, introduction: &mut Intro
             }
         }
     }
+}
+
+/// Codex can be told to leave its folder out of its prompts. Its own database still has that.
+fn indexed_folder(request: &Request<'_>, thread: &str) -> Option<String> {
+    let home = &request.gateway.home.codex;
+    ocx_codex::threads::writer_lock(home, thread).filter(|_| request.incoming.principal.local)?;
+    crate::base::offload(true, || {
+        ocx_codex::thread_index::ThreadIndex::open(home)
+            .ok()??
+            .folder(thread)
+    })
 }
 
 /// Reads the spawns in a parent's history. Their results give v1 children their nicknames.
@@ -338,6 +352,7 @@ fn budgets(request: &Request<'_>) -> Budgets {
                 usd_per_month: member.usd_per_month,
             }),
         periods: periods_of(now_ms()),
+        has_failed_summary: agent.has_failed_summary(),
         is_script: incoming.is_from_sdk() && identity.client != ClientKind::ClaudeCode,
     };
     Budgets::new(request.config(), identity, payer)

@@ -38,6 +38,7 @@ pub async fn decide(
             &gateway.meters,
         )
     });
+    exchange.recorder.note_repeat(effects.repeat);
     let finished = std::mem::take(&mut effects.finished_calls);
     request.record(effects);
     exchange.client.watch = Watch::start(request, &finished);

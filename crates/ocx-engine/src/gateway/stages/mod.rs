@@ -15,4 +15,4 @@ pub use self::decide::{amend, decide};
 pub use self::folder::enter_folder;
 pub use self::parse::parse;
 pub use self::place::{named_run, place, run_settings};
-pub use self::plan::{chosen_model, give_up_rescue, plan, settle_phase};
+pub use self::plan::{chosen_model, give_up_rescue, plan, settle_phase, side_model};

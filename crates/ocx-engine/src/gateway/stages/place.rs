@@ -15,6 +15,7 @@ use crate::gateway::boundary::{Incoming, Purpose};
 use crate::gateway::shared::Gateway;
 use crate::home::Placement;
 use crate::home::runs::{self, RemoteRules, RunSettings};
+use ocx_policy::config::is_within;
 
 /// A folder can become a repository or a link, though rarely.
 const PLACE_LIFETIME: Duration = Duration::from_secs(60);
@@ -61,7 +62,7 @@ fn locate(gateway: &Gateway, incoming: &Incoming, folder: &str) -> Arc<Place> {
 }
 
 /// A request is in every project that its session or its run is in, or that its session has ever been
-/// in, since its history may hold that project's code.
+/// in or was forked from, since its history may hold that project's code.
 pub fn place(
     gateway: &Gateway,
     config: &Config,
@@ -74,6 +75,10 @@ pub fn place(
         return helper.placement.clone();
     }
     let known = session.get();
+    let source = identity
+        .forked_from
+        .as_deref()
+        .map(|thread| gateway.sessions.open(Some(thread)).0.get());
     let own = known
         .folder()
         .map(str::to_owned)
@@ -81,26 +86,54 @@ pub fn place(
     let folders = own
         .iter()
         .chain(&run.folder)
-        .filter(|folder| folder.len() <= MAX_FOLDER_BYTES);
+        .map(String::as_str)
+        .chain(source.iter().filter_map(|own| own.folder()));
     let places: Vec<_> = folders
+        .filter(|folder| folder.len() <= MAX_FOLDER_BYTES)
         .map(|folder| locate(gateway, incoming, folder))
         .collect();
     let places: Vec<_> = places.iter().map(Arc::as_ref).collect();
+    let earlier: Vec<_> = source
+        .iter()
+        .chain([&known])
+        .flat_map(|own| own.projects().clone())
+        .collect();
+    drop(known);
     // The gateway's own projects name folders of its own machine.
     let mut placement = match incoming.principal.member {
         Some(_) => Placement {
             projects: Vec::new(),
             name: places.first().map(|own| own.root.clone()),
         },
-        None => Placement::of(config, &places, known.projects()),
+        None => Placement::of(
+            config,
+            &places,
+            &Vec::from_iter(earlier.iter().map(|(folder, _)| folder.clone())),
+        ),
     };
-    drop(known);
-    for (project, _) in &placement.projects {
+    let join = |project: &String, rules| {
         session.record(SessionEvent::ProjectJoined {
             project: project.clone(),
-        });
+            rules,
+        })
+    };
+    placement
+        .projects
+        .iter()
+        .for_each(|(project, _)| _ = join(project, None));
+    // A launcher sends the rules of its own folder as they are now, and knows nothing of the session's past.
+    let mut sent = run.projects.clone();
+    for (folder, rules) in earlier {
+        let is_current = run
+            .folder
+            .as_ref()
+            .is_some_and(|own| is_within(own, &folder))
+            || sent.iter().any(|(own, _)| *own == folder);
+        sent.extend(rules.filter(|_| !is_current).map(|rules| (folder, *rules)));
     }
-    placement.projects.splice(..0, run.projects.iter().cloned());
+    sent.iter()
+        .for_each(|(project, rules)| _ = join(project, Some(Box::new(rules.clone()))));
+    placement.projects.splice(..0, sent);
     let repository = placement.name.take().filter(|_| config.records_text());
     placement.name = placement
         .projects

@@ -17,6 +17,8 @@ use crate::gateway::exchange::Exchange;
 use crate::gateway::helpers::recovery;
 use crate::gateway::request::Request;
 use crate::providers::health::CooldownKey;
+use ocx_wire::identity::Source;
+use ocx_wire::item::Item;
 
 /// The model that the agent is to run on, and why, if that is not the one that its client names.
 pub fn chosen_model(request: &Request<'_>) -> (String, Option<String>) {
@@ -89,7 +91,7 @@ pub fn plan(request: &Request<'_>, briefing: &Briefing) -> Result<Plan, Failure>
     };
     // A user who picked the model is told, and no other model can do a helper's own job.
     let source = request.identity.source;
-    if source != ocx_wire::identity::Source::Main
+    if source != Source::Main
         && !source.is_internal()
         && let Some((allowed, why)) = model_lists::substitute(snapshot, &lists, &model, can_serve)
     {
@@ -102,7 +104,80 @@ pub fn plan(request: &Request<'_>, briefing: &Briefing) -> Result<Plan, Failure>
             *via = Some(format!("{reason}{then}"));
         }
     }
-    Ok(plan)
+    Ok(with_side_model(request, plan, is_sealed))
+}
+
+/// The model that the user has set for titles or for summaries, with its setting.
+pub fn side_model<'r>(request: &'r Request<'_>) -> Option<(&'r str, &'static str)> {
+    // Claude Code asks for a title like for any small thing, except for the schema.
+    let asks_for_title = || {
+        request
+            .turn
+            .output_schema()
+            .is_some_and(|schema| schema.encoded().contains("\"title\":{"))
+    };
+    match request.identity.source {
+        _ if request.identity.compaction => {
+            Some((request.config().summary_model.as_deref()?, "summaryModel"))
+        }
+        Source::Title => Some((request.config().title_model.as_deref()?, "titleModel")),
+        Source::Background if asks_for_title() => {
+            Some((request.config().title_model.as_deref()?, "titleModel"))
+        }
+        _ => None,
+    }
+}
+
+/// Why `target` could not write a summary that the agent can go on from.
+fn summary_obstacle(request: &Request<'_>, target: &Target) -> Option<&'static str> {
+    let window = request
+        .state
+        .snapshot
+        .entry_for(target)
+        .and_then(|entry| entry.context_window);
+    let is_foreign = |item: &Item<'_>| matches!(item, Item::Compaction(opaque) if !ocx_wire::envelope::is_ours(opaque));
+    if target.is_native() {
+        Some("only OpenAI's models can read its summaries")
+    } else if request.turn.items().any(is_foreign) || request.is_sealed() {
+        Some("the history holds what only OpenAI can read")
+    } else {
+        window
+            .filter(|window| *window < request.turn.estimated_tokens())
+            .map(|_| "its window is too small")
+    }
+}
+
+/// Puts the model for titles or summaries before the request's own, which stands in for it.
+fn with_side_model(request: &Request<'_>, own: Plan, is_sealed: bool) -> Plan {
+    let Some((model, setting)) = side_model(request) else {
+        return own;
+    };
+    let skip = |why: String| Step::Skip {
+        model: model.to_owned(),
+        why,
+    };
+    let mut steps = match plan_for(request, model, is_sealed) {
+        Ok(plan) => plan.steps,
+        Err(failure) => vec![skip(failure.message.trim_end_matches('.').to_owned())],
+    };
+    for step in &mut steps {
+        let Step::Try(candidate) = step else { continue };
+        candidate.via = Some(setting.to_owned());
+        if request.identity.compaction
+            && let Some(why) = summary_obstacle(request, &candidate.target)
+        {
+            *step = skip(why.to_owned());
+        }
+    }
+    steps.retain(|step| own.steps.iter().all(|other| other.model() != step.model()));
+    if steps.is_empty() {
+        return own;
+    }
+    steps.extend(own.steps);
+    Plan {
+        form: Form::Combo,
+        steps,
+    }
 }
 
 fn with_ask<T>(
@@ -228,18 +303,31 @@ impl Conditions for Request<'_> {
             let (seconds, why) = self.gateway.providers.health.cooldown(&subject)?;
             Some(format!("cooling down for {seconds} s ({why})"))
         };
-        cooling(CooldownKey::of(target)).or_else(|| {
-            let sources = credentials::for_target(self, target);
-            let Some(source) = sources.first() else {
-                return Some("no usable account".to_owned());
-            };
-            let over_quota = || {
-                self.identity
-                    .is_child()
-                    .then(|| credentials::over_quota(self, source))?
-            };
-            cooling(source.subject()).or_else(over_quota)
-        })
+        // A model that costs nothing needs no balance.
+        let is_spent = || {
+            let provider = self.state.snapshot.providers.get(&target.provider)?;
+            let why = self
+                .gateway
+                .providers
+                .quotas
+                .obstacle(provider, &target.model)?;
+            let is_plan = provider.quirks(&target.model).subscription == Some(true);
+            (is_plan || self.pricing(target).per_million() != Some((0.0, 0.0))).then_some(why)
+        };
+        cooling(CooldownKey::of(target))
+            .or_else(is_spent)
+            .or_else(|| {
+                let sources = credentials::for_target(self, target);
+                let Some(source) = sources.first() else {
+                    return Some("no usable account".to_owned());
+                };
+                let over_quota = || {
+                    self.identity
+                        .is_child()
+                        .then(|| credentials::over_quota(self, source))?
+                };
+                cooling(source.subject()).or_else(over_quota)
+            })
     }
 
     fn asked_to_wait(&self, target: &Target) -> bool {

@@ -77,6 +77,14 @@ pub async fn send(
     let mut response = sent.map_err(upstream::transport_failure)?;
     let status = response.status();
     let headers = headers_for_client(call, response.headers());
+    if let CredentialSource::Key(provider, key) = call.source {
+        request.gateway.providers.quotas.note_reply(
+            provider,
+            *key,
+            &candidate.target.model,
+            (status.is_success(), response.headers()),
+        );
+    }
     if let Some(captured) = &mut captured {
         captured.set_status(status.as_u16());
     }
@@ -110,6 +118,13 @@ pub async fn send(
         reply: paused.unwrap_or(*reply),
         target: candidate.target.clone(),
         credential: retry.credential.clone(),
+        credential_label: call.source.label(),
+        window: request
+            .state
+            .snapshot
+            .entries
+            .get(&candidate.target.slug)
+            .and_then(|entry| entry.context_window),
         effort: outbound.effort,
         pricing,
         size: outbound.size,

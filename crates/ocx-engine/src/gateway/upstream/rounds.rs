@@ -121,6 +121,10 @@ impl<'a> Rounds<'a> {
         }
         let reason = self.reason_for(candidate);
         let failed = match self.try_credentials(candidate, &reason, exchange).await {
+            // The agent stays on its own model.
+            Ok(()) if crate::gateway::stages::side_model(self.request).is_some() => {
+                return Ok(true);
+            }
             Ok(()) => {
                 let sticky = (self.form != Form::Direct).then(|| StickyModel {
                     requested: self.request.turn.model.clone(),

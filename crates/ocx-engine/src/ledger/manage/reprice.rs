@@ -52,6 +52,14 @@ fn reprice_one(
         let cost = price.cost(&usage);
         *added.get_or_insert(0.0) += cost - attempt.cost_usd.replace(cost).unwrap_or(0.0);
         attempt.rates = Rates::of(PriceSource::Stated, &usage, |own| Some(price.cost(own)));
+        if attempt.outcome == AttemptOutcome::Served
+            && let Some(miss) = new
+                .cache_miss
+                .as_mut()
+                .filter(|own| own.tokens <= usage.input - usage.cached.min(usage.input))
+        {
+            *miss = miss.priced(&usage, |own| Some(price.cost(own)));
+        }
         // On a tier whose rate is not given, the standard price is only the least that the round cost.
         attempt.unpriced = attempt
             .service_tier

@@ -126,14 +126,17 @@ impl Ledger {
     }
 
     pub fn agent_detail(&self, wanted: &str, location: &Location) -> Result<AgentDetail> {
-        let agent = self.find_agent(wanted, location)?;
+        let mut agent = self.find_agent(wanted, location)?;
         let thread = self.scope.stored(&agent.thread_id);
         let files = self.patched_files(&agent.thread_id)?;
         let detail = self.read(|database| {
             let texts = |query| database.column::<Option<String>>(query, params![thread]);
-            Ok(Some(AgentDetail {
-                agent,
-                steps: tables::steps::steps(database, &thread)?,
+            let steps = tables::steps::steps(database, &thread)?;
+for result in agent.context.iter_mut().flat_map(|own| &mut own.largest_results) {
+result.step = steps.iter().rfind(|step| step.call_id == result.call_id).map(|step| step.number); }
+let missed = r#"SELECT * FROM requests WHERE thread = $1 AND prompt LIKE '%"cause"%' ORDER BY id DESC LIMIT 200"#;
+let missed = database.all(missed, params![thread], tables::requests::from_row)?;
+Ok(Some(AgentDetail { agent, steps, cache_misses: missed.iter().rev().filter_map(|own| own.cache_miss).collect(),
                 files,
                 commands: Vec::new(),
                 result: texts("SELECT result FROM agents WHERE thread = $1")?

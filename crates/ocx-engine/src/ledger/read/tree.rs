@@ -282,6 +282,9 @@ fn read_agent(row: &Row, scope: &Scope) -> sql::Result<Agent> {
         check: row
             .get::<Option<String>>("check_report")?
             .and_then(|json| serde_json::from_str(&json).ok()),
+        context: row
+            .get::<Option<String>>("anatomy")?
+            .and_then(|json| serde_json::from_str(&json).ok()),
         switches: Vec::new(),
         changes: None,
         children: Vec::new(),

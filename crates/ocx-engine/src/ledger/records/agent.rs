@@ -110,6 +110,8 @@ pub struct Agent {
     pub updated_ms: i64,
     /// How its latest answer stood up to its check. Null for an agent that has none.
     pub check: Option<ocx_agent::CheckReport>,
+    /// How full its window is, and with what. Null until a model has served it.
+    pub context: Option<ocx_agent::Anatomy>,
     /// Its first 50 changes of model.
     #[serde(default)]
     pub switches: Vec<ModelSwitch>,
@@ -206,6 +208,9 @@ pub struct AgentDetail {
     /// The agent's latest answer.
     pub result: Option<String>,
     pub notes: Vec<Note>,
+    /// Its latest 200 requests that missed the prompt cache, oldest first.
+    #[serde(default, rename = "cacheMisses")]
+    pub cache_misses: Vec<ocx_agent::rules::cache::CacheMiss>,
     /// Why the agent's last request failed.
     pub error: Option<String>,
 }

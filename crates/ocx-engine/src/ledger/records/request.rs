@@ -7,6 +7,9 @@ use serde::{Deserialize, Serialize};
 use super::estimated::Estimated;
 use super::states::{AttemptOutcome, Outcome};
 use crate::ledger::sql::{self, Row};
+use ocx_agent::Repeat;
+use ocx_agent::rules::cache::CacheMiss;
+use std::collections::BTreeMap;
 
 /// The kinds of request that ocx makes on an agent's behalf.
 pub const HELPER_KINDS: [&str; 4] = ["search", "vision", "recovery", "reviewer"];
@@ -104,10 +107,11 @@ impl Rates {
             });
         }
         let whole = cost(usage)?;
+        let per_million = |usd: f64| (usd * 1e11).round().abs() / 1e5;
         let rate = |count: u64, remove_one: fn(&mut Usage)| {
             let mut less = (count > 0).then_some(*usage)?;
             remove_one(&mut less);
-            Some(((whole - cost(&less)?) * 1e11).round() / 1e5)
+            Some(per_million(whole - cost(&less)?))
         };
         Some(Self {
             source,
@@ -116,10 +120,13 @@ impl Rates {
                 |own| own.input -= 1,
             ),
             output: rate(usage.output, |own| own.output -= 1),
-            cache_read: rate(usage.cached.min(usage.input), |own| {
-                own.input -= 1;
-                own.cached -= 1;
-            }),
+            // This rate is also given for a round that missed the cache.
+            cache_read: cost(&Usage {
+                input: usage.input + 1,
+                cached: usage.cached + 1,
+                ..*usage
+            })
+            .map(|more| per_million(more - whole)),
             cache_write: rate(usage.cache_write.min(usage.input), |own| {
                 own.input -= 1;
                 own.cache_write -= 1;
@@ -236,6 +243,12 @@ pub struct Request {
     pub cost_usd: Option<f64>,
     /// The cost leaves out a round whose price is not known.
     pub unpriced: bool,
+    /// Null for a hit, and for a request that is not an agent's own.
+    pub cache_miss: Option<CacheMiss>,
+    pub repeat: Option<Repeat>,
+    /// What the declarations of each MCP server's tools took of the prompt.
+    #[serde(default)]
+    pub mcp_tool_tokens: BTreeMap<String, u64>,
     pub attempts: Vec<AttemptRecord>,
     /// The request is part of an agent's own work, and so belongs in the tree.
     #[serde(skip)]

@@ -12,7 +12,8 @@ use super::states::StepOutcome;
 pub struct Step {
     /// Counts from 1. Only an agent's latest 1,000 are kept.
     pub number: i64,
-    #[serde(skip)]
+    /// The id that the model gave the call.
+    #[serde(default)]
     pub call_id: String,
     pub tool: String,
     /// A summary of the arguments. Null under `recordTasks: false`.
@@ -56,4 +57,6 @@ pub struct Work {
     /// Set if the reply ends a task.
     #[serde(default)]
     pub task: Option<ocx_agent::TaskSummary>,
+    #[serde(default)]
+    pub anatomy: Option<ocx_agent::Anatomy>,
 }

@@ -57,7 +57,8 @@ pub fn begin(database: &Database, request: &Request, introduction: &Introduction
 
 /// Stores the model that serves an agent's own request.
 pub fn note_served(database: &Database, request: &Request) -> Result<()> {
-    if !request.is_agent || request.served_model.is_none() {
+    // A summary may be written by a model that the agent does not run on.
+    if !request.is_agent || request.served_model.is_none() || request.kind == "compaction" {
         return Ok(());
     }
     super::tasks::note_switch(database, request)?;

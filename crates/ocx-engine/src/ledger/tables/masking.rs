@@ -45,6 +45,11 @@ pub fn masked(text: &str, limit: usize) -> String {
     SECRET.replace_all(read, mask).chars().take(limit).collect()
 }
 
+/// All of `text`, with its secrets masked.
+pub fn masked_whole(text: &str) -> String {
+    SECRET.replace_all(text, mask).into_owned()
+}
+
 /// A running process's command, as a step would keep it.
 pub fn masked_command(command: &str) -> String {
     masked(command, ARGUMENTS_CHARS)

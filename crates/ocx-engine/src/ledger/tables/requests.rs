@@ -4,12 +4,15 @@ use std::sync::LazyLock;
 
 use crate::ledger::records::{AttemptOutcome, AttemptRecord, Request, Tokens};
 use crate::ledger::sql::{Database, Result, Row, params};
+use ocx_agent::Repeat;
+use ocx_agent::rules::cache::CacheMiss;
+use std::collections::BTreeMap;
 
 /// The columns, in the order in which `save` gives their values.
 const COLUMNS: &str = "request_id, started_ms, session, thread, parent, member, kind, role,
     requested_model, served_model, provider, requested_effort, served_effort, reason, outcome, error,
     warning, waited_ms, first_content_ms, duration_ms, input, cached, cache_write, output, reasoning,
-    estimated, cost, unpriced, attempts, lease, is_agent, tried_models, tried_providers, project, run";
+    estimated, cost, unpriced, attempts, lease, is_agent, tried_models, tried_providers, project, run, prompt";
 
 /// `$2` and onward, one for each column.
 static PLACEHOLDERS: LazyLock<String> = LazyLock::new(|| {
@@ -32,8 +35,37 @@ fn attempts(row: &Row) -> Result<Vec<AttemptRecord>> {
     Ok(attempts)
 }
 
+/// The JSON in the column `prompt`.
+#[derive(Default, serde::Deserialize, PartialEq, serde::Serialize)]
+#[serde(default)]
+struct StoredPrompt {
+    cache_miss: Option<CacheMiss>,
+    repeat: Option<Repeat>,
+    mcp_tool_tokens: BTreeMap<String, u64>,
+}
+
+fn stored_prompt(request: &Request) -> Option<String> {
+    let prompt = StoredPrompt {
+        cache_miss: request.cache_miss,
+        repeat: request.repeat,
+        mcp_tool_tokens: request.mcp_tool_tokens.clone(),
+    };
+    (prompt != StoredPrompt::default()).then(|| serde_json::json!(prompt).to_string())
+}
+
 pub fn from_row(row: &Row) -> Result<Request> {
+    let prompt = row
+        .get::<Option<String>>("prompt")?
+        .and_then(|json| serde_json::from_str(&json).ok());
+    let StoredPrompt {
+        cache_miss,
+        repeat,
+        mcp_tool_tokens,
+    } = prompt.unwrap_or_default();
     Ok(Request {
+        cache_miss,
+        repeat,
+        mcp_tool_tokens,
         id: row.get("id")?,
         request_id: row.get("request_id")?,
         started_ms: row.get("started_ms")?,
@@ -157,6 +189,7 @@ fn save(
                 .unwrap_or_default()),
             request.project,
             request.run_id,
+            stored_prompt(request),
         ],
     )
 }

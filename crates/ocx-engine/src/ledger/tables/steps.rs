@@ -85,9 +85,17 @@ pub fn save_activity(database: &Database, request: &Request, work: &Work) -> Res
             format!("{start}\n[Only the first {RESULT_CHARS} characters are kept.]")
         }
     });
-    let update = "UPDATE agents SET activity = nullif($1, ''), waiting = $2, result = coalesce($3, \
-                  result) WHERE thread = $4";
-    database.run(update, params![activity, is_waiting, result, thread])
+    let anatomy = work
+        .anatomy
+        .as_ref()
+        .map(|anatomy| serde_json::json!(anatomy).to_string());
+    let update =
+        "UPDATE agents SET activity = nullif($1, ''), waiting = $2, result = coalesce($3, result),
+        anatomy = coalesce($5, anatomy) WHERE thread = $4";
+    database.run(
+        update,
+        params![activity, is_waiting, result, thread, anatomy],
+    )
 }
 
 pub fn save_finished(

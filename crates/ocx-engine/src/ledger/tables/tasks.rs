@@ -32,7 +32,8 @@ pub fn save(database: &Database, request: &Request, task: &TaskSummary) -> Resul
 
 /// Marks the agent's tasks that ended at or after `since_ms`.
 pub fn set_undone(database: &Database, thread: &str, since_ms: i64, is_undone: bool) -> Result<()> {
-    let update = "UPDATE tasks SET undone = $3 WHERE thread = $1 AND ended_ms >= $2";
+    let update =
+        "UPDATE tasks SET undone = $3, undone_from_ms = $2 WHERE thread = $1 AND ended_ms >= $2";
     database.run(update, params![thread, since_ms, is_undone])
 }
 

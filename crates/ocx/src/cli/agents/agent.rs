@@ -89,6 +89,8 @@ enum Action {
     Explain(explain::Args),
     /// A session's agents, with their models and cost
     Tree(tree::Args),
+    /// Find past agents by task, answer, command or file name
+    Find(super::story::Find),
     /// How tasks came out, by role and model
     Stats(stats::Args),
     #[command(flatten)]
@@ -372,7 +374,9 @@ fn settings_text(view: &Value) -> String {
 
 pub async fn run(args: Args, out: Output) -> Result<i32> {
     match args.action.unwrap_or(Action::Status) {
+        Action::Tree(args) if args.is_screen(out) => super::screen::run(args.query(out)).await,
         Action::Tree(args) => tree::run(args, out).await.map(|()| 0),
+        Action::Find(args) => super::story::find(args, out).await.map(|()| 0),
         Action::Steer(action) => steering::run(action, out).await.map(|()| 0),
         Action::Stats(args) => stats::run(args, out).await.map(|()| 0),
         Action::Changes(action) => changes::run(action, out).await.map(|()| 0),
@@ -403,6 +407,7 @@ async fn configure(action: Action, out: Output) -> Result<i32> {
         Action::Team(args) => return teams::run(&control, args, out).map(|()| 0),
         Action::Explain(args) => return explain::run(&control, args, out).map(|()| 0),
         Action::Budget { .. }
+        | Action::Find(_)
         | Action::Tree(_)
         | Action::Stats(_)
         | Action::Steer(_)

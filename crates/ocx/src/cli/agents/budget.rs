@@ -70,6 +70,17 @@ fn use_row(own: &BudgetUse) -> Vec<String> {
             format::budget(budget)
         }
     };
+    // What is left is never rounded up to the whole limit.
+    let left = Budget {
+        usd: own.left.usd.map(|usd| {
+            if usd < 1.0 {
+                usd
+            } else {
+                (usd * 100.0 + 1e-9).floor() / 100.0
+            }
+        }),
+        ..own.left
+    };
     let spent = format!(
         "{} tokens, {}, {}",
         format::count(own.spent.tokens as i64),
@@ -81,7 +92,7 @@ fn use_row(own: &BudgetUse) -> Vec<String> {
         own.subject.clone(),
         or_none(&own.limit),
         spent,
-        or_none(&own.left),
+        or_none(&left),
     ]
 }
 

@@ -78,7 +78,7 @@ impl Target {
     }
 }
 
-async fn fetch(
+pub async fn fetch(
     source: &Source,
     agent: Option<String>,
     session: bool,

@@ -9,16 +9,17 @@ use serde_json::json;
 
 use crate::cli::client::source::{REFRESH, Source, here};
 use crate::cli::terminal::output::{
-    Output, clipped, raw, say, say_json, table, terminal_width, wrapped,
+    Output, clipped, say, say_json, table, terminal_width, wrapped,
 };
 use crate::format::{self, or_dash};
 
-const COLUMNS: [&str; 10] = [
-    "AGENT", "STATUS", "MODEL", "EFFORT", "REQS", "TOKENS", "CACHE", "COST", "TIME", "THREAD",
+const COLUMNS: [&str; 11] = [
+    "AGENT", "STATUS", "MODEL", "EFFORT", "REQS", "TOKENS", "CACHE", "WINDOW", "COST", "TIME",
+    "THREAD",
 ];
 /// The columns to drop on a narrow terminal, in that order.
-const OPTIONAL_COLUMNS: [&str; 7] = [
-    "THREAD", "CACHE", "EFFORT", "REQS", "TIME", "TOKENS", "MODEL",
+const OPTIONAL_COLUMNS: [&str; 8] = [
+    "THREAD", "CACHE", "EFFORT", "WINDOW", "REQS", "TIME", "TOKENS", "MODEL",
 ];
 
 const MAX_NAMED_FILES: usize = 8;
@@ -28,7 +29,7 @@ const MAX_NAMED_FILES: usize = 8;
 pub struct Args {
     /// A session's or a thread's id, or its start; by default the latest session of this folder
     session: Option<String>,
-    /// Redraw as it changes
+    /// Keep it open: a screen from which to steer, or into a pipe the tree at each change
     #[arg(long)]
     watch: bool,
     /// With --json, how many sessions to list [default: 20]
@@ -86,6 +87,7 @@ impl Branch<'_> {
             agent.requests.to_string(),
             format::total_tokens(agent.tokens, &agent.estimated),
             format::cache_rate(&agent.usage),
+            format::window_share(agent),
             format::total_cost(agent.cost_usd, agent.unpriced_requests, &agent.estimated),
             format::duration(agent.ended_ms() - agent.started_ms),
             agent.thread_id.clone(),
@@ -169,7 +171,15 @@ fn change_lines(changes: &Changes) -> Vec<String> {
 }
 
 pub fn draw(session: &Session) -> String {
-    let width = terminal_width();
+    let lines: Vec<_> = lines(session, terminal_width())
+        .into_iter()
+        .map(|(_, line)| line)
+        .collect();
+    lines.join("\n")
+}
+
+/// The lines of a tree. The first line of each agent comes with that agent.
+pub fn lines(session: &Session, width: usize) -> Vec<(Option<&Agent>, String)> {
     let totals = &session.totals;
     let mut branches = Vec::new();
     add_branches(&session.root, String::new(), "", &mut branches);
@@ -182,28 +192,37 @@ pub fn draw(session: &Session) -> String {
         totals.requests.to_string(),
         format::total_tokens(totals.tokens, &totals.estimated),
         format::cache_rate(&totals.usage),
+        String::new(),
         format::total_cost(totals.cost_usd, totals.unpriced_requests, &totals.estimated),
         format::duration(totals.ended_ms - totals.started_ms),
         String::new(),
     ]);
     let mut lines = Vec::new();
     for (index, line) in fitted_table(rows, width).lines().enumerate() {
-        lines.push(clipped(line, width));
         let branch = index.checked_sub(1).and_then(|index| branches.get(index));
-        lines.extend(branch.into_iter().flat_map(|branch| branch.details(width)));
+        lines.push((branch.map(|branch| branch.agent), clipped(line, width)));
+        let details = branch
+            .map(|branch| branch.details(width).join("\n"))
+            .unwrap_or_default();
+        lines.extend(details.lines().map(|line| (None, line.to_owned())));
     }
-    lines.extend(format::estimate_note(&totals.estimated).map(|note| wrapped("", &note, width)));
-    if totals.agents_not_shown > 0 {
-        lines.push(wrapped(
-            "",
-            &format!(
-                "The total includes {} that are not listed.",
-                format::plural(totals.agents_not_shown, "agent")
-            ),
-            width,
-        ));
+    let unlisted = (totals.agents_not_shown > 0).then(|| {
+        format!(
+            "The total includes {} that are not listed.",
+            format::plural(totals.agents_not_shown, "agent")
+        )
+    });
+    for note in format::estimate_note(&totals.estimated)
+        .into_iter()
+        .chain(unlisted)
+    {
+        lines.extend(
+            wrapped("", &note, width)
+                .lines()
+                .map(|line| (None, line.to_owned())),
+        );
     }
-    lines.join("\n")
+    lines
 }
 
 fn fitted_table(mut rows: Vec<Vec<String>>, width: usize) -> String {
@@ -223,33 +242,37 @@ fn fitted_table(mut rows: Vec<Vec<String>>, width: usize) -> String {
     table(&header, rows)
 }
 
+pub const NO_SESSION: &str = "No agent has run yet. Start one with `ocx codex`.";
+
+impl Args {
+    pub fn is_screen(&self, out: Output) -> bool {
+        self.watch && !out.json && std::io::stdout().is_terminal() && std::io::stdin().is_terminal()
+    }
+
+    pub fn query(&self, out: Output) -> SessionQuery {
+        SessionQuery {
+            session: self.session.clone(),
+            latest: !out.json,
+            location: here(),
+            limit: self.limit,
+            ..SessionQuery::default()
+        }
+    }
+}
+
 pub async fn run(args: Args, out: Output) -> Result<()> {
     let source = Source::open().await?;
-    let query = SessionQuery {
-        session: args.session,
-        latest: !out.json,
-        location: here(),
-        limit: args.limit,
-        ..SessionQuery::default()
-    };
+    let query = args.query(out);
     let mut shown = String::new();
     loop {
         let found = source.sessions(&query).await?;
-        let drawn = || {
-            found.sessions.first().map_or(
-                "No agent has run yet. Start one with `ocx codex`.".to_owned(),
-                draw,
-            )
-        };
+        let drawn = || found.sessions.first().map_or(NO_SESSION.to_owned(), draw);
         let text = if out.json {
             json!(found).to_string()
         } else {
             drawn()
         };
         if text != shown {
-            if args.watch && !out.json && std::io::stdout().is_terminal() {
-                raw("\x1b[2J\x1b[H");
-            }
             if out.json {
                 say_json(&text);
             } else {

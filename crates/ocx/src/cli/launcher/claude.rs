@@ -64,8 +64,8 @@ fn is_other_route(variable: &str) -> bool {
 
 pub async fn run(given: &[OsString]) -> Result<i32> {
     let mut given = given.to_vec();
+    let reporter = Reporter::begin(&mut given)?;
     let terms = Terms::take(&mut given);
-    let reporter = Reporter::begin(&terms)?;
     reporter.finish(launch(given, terms).await)
 }
 

@@ -48,8 +48,8 @@ const LOCAL_COMMANDS: [&str; 9] = [
 
 pub async fn run(given: &[OsString]) -> Result<i32> {
     let mut given = given.to_vec();
+    let reporter = Reporter::begin(&mut given)?;
     let terms = Terms::take(&mut given);
-    let reporter = Reporter::begin(&terms)?;
     reporter.finish(launch(given, terms).await)
 }
 

@@ -7,9 +7,10 @@ use ocx_engine::control::agents::{RunOutcome, RunReport};
 use ocx_engine::now_ms;
 use serde::Serialize;
 
+use super::arguments::take_option;
 use super::process::{Cause, Exit};
-use super::terms::Terms;
 use crate::cli::terminal::output::note;
+use crate::cli::terminal::values::usage_error;
 
 const FORMAT_VERSION: u32 = 1;
 pub const BUDGET_EXIT_CODE: i32 = 10;
@@ -46,8 +47,16 @@ impl Ended {
     }
 
     /// The program itself exits with 0 after a notice of ocx's, which it takes for an answer.
-    fn verdict(&self, recorded: RunOutcome) -> (RunOutcome, i32) {
-        let code = self.exit.code;
+    fn verdict(&self, report: &RunReport) -> (RunOutcome, i32) {
+        let (code, recorded) = (self.exit.code, report.outcome);
+        let checks = report
+            .agents
+            .iter()
+            .filter(|agent| agent.parent_id.is_none())
+            .filter_map(|agent| agent.check.as_ref());
+        let has_passed = checks
+            .into_iter()
+            .any(|check| check.status == ocx_agent::CheckStatus::Passed);
         match (self.exit.cause, recorded) {
             (Some(Cause::TimeLimit), _) => (RunOutcome::TimeLimit, 12),
             (Some(Cause::Signal(_)), _) if code > 1 => (RunOutcome::Interrupted, code),
@@ -57,6 +66,9 @@ impl Ended {
             (_, RunOutcome::CheckFailed) if self.has_check => (recorded, 11),
             // The check was one of an earlier run of this thread.
             (_, RunOutcome::CheckFailed) => (RunOutcome::Incomplete, 0),
+            (_, RunOutcome::Completed) if self.has_check && !has_passed => {
+                (RunOutcome::Incomplete, 0)
+            }
             (_, RunOutcome::Stopped) => (recorded, 13),
             (_, RunOutcome::Failed) => (recorded, 1),
             (_, RunOutcome::Unfinished) => (RunOutcome::Incomplete, 0),
@@ -72,10 +84,15 @@ pub struct Reporter {
 }
 
 impl Reporter {
-    /// Replaces an earlier run's report at once, so that it is never taken for this one's.
-    pub fn begin(terms: &Terms) -> Result<Self> {
+    /// Takes `--report` out of a command line. An earlier run's report is replaced at once, before any
+    /// other option can be refused, so that it is never taken for this one's.
+    pub fn begin(given: &mut Vec<std::ffi::OsString>) -> Result<Self> {
+        let path = take_option(given, "--report");
+        if path.as_deref() == Some("") {
+            usage_error("--report takes the name of a file");
+        }
         let reporter = Self {
-            path: terms.report.clone(),
+            path: path.map(PathBuf::from),
             started_ms: now_ms(),
         };
         reporter.write(&RunReport::default(), None)?;
@@ -109,7 +126,10 @@ impl Reporter {
             Ok(ended) => ended,
             Err(error) => {
                 self.write(
-                    &failed(&error),
+                    &RunReport {
+                        bill: RunReport::without_requests("").bill,
+                        ..failed(&error)
+                    },
                     Some(crate::cli::terminal::output::exit_code(&error)),
                 )?;
                 return Err(error);
@@ -132,7 +152,13 @@ impl Reporter {
                 }
             }
         };
-        let (outcome, code) = ended.verdict(report.outcome);
+        let (outcome, code) = ended.verdict(&report);
+        // Only a run with a report is known to be unwatched. Any other keeps its program's code.
+        let code = if outcome == RunOutcome::Incomplete && self.path.is_some() {
+            14
+        } else {
+            code
+        };
         report.outcome = outcome;
         match outcome {
             RunOutcome::TimeLimit => note("ocx: the run was ended at its time limit."),

@@ -12,10 +12,10 @@ use ocx_policy::config::CheckRules;
 use super::arguments::take_option;
 use crate::cli::terminal::values::usage_error;
 
-const FLAGS: [&str; 7] = [
+/// The reporter takes `--report` first.
+const FLAGS: [&str; 6] = [
     "--budget-usd",
     "--max-time",
-    "--report",
     "--check",
     "--check-retries",
     "--check-timeout",
@@ -58,7 +58,7 @@ struct Options {
     after_help = "All other arguments are the program's own, --help and --json too.
 
 Exit codes: 2 for a wrong option of ocx's, 10 for a spent budget, 11 for a check that did not pass,
-12 for the time limit, 13 for `ocx agent stop`, and otherwise the program's own.",
+12 for the time limit, 13 for `ocx agent stop`, with --report 14 for incomplete work, and otherwise the program's own.",
     disable_help_flag = true
 )]
 pub struct LauncherHelp {
@@ -90,7 +90,6 @@ fn duration(text: &str) -> Result<Duration, &'static str> {
 pub struct Terms {
     pub budget_usd: Option<f64>,
     pub max_time: Option<Duration>,
-    pub report: Option<PathBuf>,
     pub checks: CheckRules,
     /// Where the program works, and the projects that this is in.
     pub folder: Option<String>,
@@ -120,7 +119,7 @@ impl Terms {
         Self {
             budget_usd: options.budget_usd,
             max_time: options.max_time,
-            report: options.report,
+
             checks,
             folder: None,
             placement: Placement::default(),

@@ -6,3 +6,4 @@ pub mod models;
 pub mod probe;
 pub mod provider;
 mod quirks;
+mod quota;

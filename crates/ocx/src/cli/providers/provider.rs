@@ -71,6 +71,8 @@ enum Action {
         #[arg(long)]
         yes: bool,
     },
+    /// Show the balance, plan quota or rate limits of each provider, or of one
+    Quota { name: Option<String> },
     /// List the presets
     Presets,
     /// List the keys that describe how a provider or a model differs
@@ -354,6 +356,7 @@ pub async fn run(args: Args, out: Output) -> Result<i32> {
             )
         }
         Action::Quirks(args) => quirks::run(&open_with_providers().await?, &args, out)?,
+        Action::Quota { name } => super::quota::run(name, out).await?,
         Action::Presets => {
             let presets = ocx_engine::control::providers::presets();
             let row = |preset: &PresetView| {

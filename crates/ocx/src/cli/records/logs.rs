@@ -129,6 +129,13 @@ fn explanation(request: &Request) -> String {
         ("warning", or_dash(&request.warning).to_owned()),
         ("waited", format::duration(request.waited_ms)),
         ("tokens", format::tokens(request)),
+        (
+            "cache miss",
+            request
+                .cache_miss
+                .as_ref()
+                .map_or(format::UNKNOWN.to_owned(), format::cache_miss),
+        ),
         ("cost", format::request_cost(request)),
         (
             "time",

@@ -8,6 +8,7 @@ use crate::cli::client::source::Source;
 use crate::cli::terminal::output::say;
 use crate::cli::terminal::output::{Output, table};
 use crate::format;
+use ocx_engine::ledger::Waste;
 
 /// The arguments of `ocx usage`.
 #[derive(clap::Args)]
@@ -25,6 +26,9 @@ pub struct Args {
     /// Only this folder's project
     #[arg(long, value_name = "DIR")]
     project: Option<std::path::PathBuf>,
+    /// Rank what could have been saved, with the setting that would help
+    #[arg(long, conflicts_with_all = ["by", "sort", "csv"])]
+    waste: bool,
     /// Print comma-separated values
     #[arg(long, conflicts_with = "json")]
     csv: bool,
@@ -33,6 +37,41 @@ pub struct Args {
     /// What puts a row first
     #[arg(long, default_value = "tokens", value_parser = ["tokens", "cost"])]
     sort: String,
+}
+
+async fn waste(query: UsageQuery, out: Output) -> Result<()> {
+    let source = Source::open().await?;
+    let found = source
+        .act(
+            |control| control.ledger.waste(&query),
+            axum::http::Method::GET,
+            &["usage", "waste"],
+            json!(query),
+        )
+        .await?;
+    let waste: Waste = serde_json::from_value(found)?;
+    out.show(&waste, || {
+        if waste.rows.is_empty() {
+            return "No waste was found.".to_owned();
+        }
+        let rows = waste.rows.iter().map(|row| {
+            vec![
+                format::waste_cause(row),
+                format::cost(row.cost_usd, row.unpriced),
+                row.count.to_string(),
+                row.advice.clone(),
+            ]
+        });
+        let unpriced: i64 = waste.rows.iter().map(|row| row.unpriced).sum();
+        let total = |usd| format::cost(Some(usd), unpriced);
+        format!(
+            "{}\n{} of {} could have been saved.",
+            table(&["CAUSE", "COST", "COUNT", "WHAT WOULD HELP"], rows),
+            total(waste.wasted_usd),
+            total(waste.spent_usd)
+        )
+    });
+    Ok(())
 }
 
 pub async fn run(args: Args, out: Output) -> Result<()> {
@@ -45,6 +84,9 @@ pub async fn run(args: Args, out: Output) -> Result<()> {
         by: serde_json::from_value(json!(args.by))?,
     };
 
+    if args.waste {
+        return waste(query, out).await;
+    }
     let line = |row: &UsageRow| {
         let tokens = |count| format::total_tokens(count, &row.estimated);
         vec![

@@ -76,10 +76,11 @@ impl Call<'_> {
                 is_overruled && effort != "none" && Some(effort) != turn.effort.as_ref()
             });
         let thinking_cap = overruling.as_deref().or(cap.map(Effort::as_str));
+        let usual = self.options(provider, &model, &model.caps, retry);
         let mut options = Options {
             effort: overruling.as_deref(),
-            forbids_calls: briefing.is_last_report(),
-            ..self.options(provider, &model, &model.caps, retry)
+            forbids_calls: briefing.is_last_report() && usual.forbids_calls,
+            ..usual
         };
         let support = match model.caps.tool_choice {
             ChoiceSupport::Any if relay::mirror::thinks_by_budget(raw) => {

@@ -24,6 +24,7 @@ use crate::gateway::upstream::refusals::Negotiable;
 use crate::gateway::upstream::retry::RetryState;
 use crate::providers::health::DEFAULT_COOLDOWN;
 use crate::providers::payload::Payload;
+use ocx_agent::rules::cache;
 
 /// A request to a provider, and how to read its reply.
 pub struct Outbound {
@@ -133,6 +134,32 @@ impl Call<'_> {
         Some((name, key.try_into().ok()?))
     }
 
+    fn cache_retention(&self, model: &Model) -> CacheRetention {
+        let Request {
+            identity, gateway, ..
+        } = self.request;
+        let takes_an_hour = || {
+            model.needs_cache_marks
+                && !gateway
+                    .providers
+                    .health
+                    .refuses_optional_fields(&self.candidate.target.slug)
+        };
+        match self
+            .request
+            .config()
+            .cache_retention
+            .unwrap_or(Retention::Auto)
+        {
+            Retention::None => CacheRetention::None,
+            Retention::Long => CacheRetention::Long,
+            Retention::Auto if cache::is_worth_an_hour(identity) && takes_an_hour() => {
+                CacheRetention::Long
+            }
+            Retention::Auto | Retention::Short => CacheRetention::Short,
+        }
+    }
+
     fn output_limit(&self, model: &Model, retry: &RetryState) -> Option<u64> {
         let limit = model.output_limit(self.request.turn.max_output);
         let health = &self.request.gateway.providers.health;
@@ -177,11 +204,7 @@ impl Call<'_> {
             media_cache: Some(&request.gateway.media),
             pdf_reader: Some(pdf_process::reader()),
             needs_cache_marks: model.needs_cache_marks,
-            cache: match request.config().cache_retention {
-                Some(Retention::None) => CacheRetention::None,
-                Some(Retention::Long) => CacheRetention::Long,
-                Some(Retention::Short) | None => CacheRetention::Short,
-            },
+            cache: self.cache_retention(model),
             guidance: briefing.guidance.as_deref(),
             closing: if retry.follow_up == Some(FollowUp::Nudge) {
                 Some(NUDGE)
@@ -191,7 +214,9 @@ impl Call<'_> {
             forbids_calls: match briefing.reply_kind {
                 ReplyKind::Turn => retry.forbids_calls(),
                 ReplyKind::Summary | ReplyKind::SummaryMessage => !is_claude || retry.resampled,
-                ReplyKind::Report(_) => true,
+                ReplyKind::Report(_) => {
+                    !is_claude || retry.resampled || !request.agent.get().has_warm_cache()
+                }
             },
             continuation: match &retry.follow_up {
                 Some(FollowUp::Continuation(token)) => Some(token),

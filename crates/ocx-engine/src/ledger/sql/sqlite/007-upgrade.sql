@@ -195,3 +195,9 @@ ALTER TABLE steps ADD COLUMN error TEXT;
 
 -- When past costs were corrected, after which every proxy reads its totals anew.
 CREATE TABLE repricings (at_ms INTEGER NOT NULL);
+
+-- As JSON: what a request's prompt shows of waste, and what fills an agent's window.
+ALTER TABLE requests ADD COLUMN prompt TEXT;
+ALTER TABLE agents ADD COLUMN anatomy TEXT;
+-- Of an undone task, the requests that ended from this time on were undone.
+ALTER TABLE tasks ADD COLUMN undone_from_ms INTEGER NOT NULL DEFAULT 0;
