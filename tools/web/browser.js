@@ -6,7 +6,7 @@ import { delimiter, join } from 'node:path';
 import axe from 'axe-core';
 import { chromium } from 'playwright-core';
 
-export const PAGES = ['/', '/agents', '/providers', '/models', '/subagents', '/requests', '/usage', '/settings', '/guide'];
+export const PAGES = ['/', '/agents', '/projects', '/providers', '/models', '/subagents', '/requests', '/usage', '/settings', '/guide'];
 const LOOKS = [['light', 1360], ['dark', 1360], ['light', 390]];
 
 export async function withPage(baseURL, steps) {
@@ -17,7 +17,7 @@ export async function withPage(baseURL, steps) {
     const errors = [];
     page.on('console', (message) => message.type() === 'error' && errors.push(message.text()));
     page.on('pageerror', (error) => errors.push(error.message));
-    page.on('request', (request) => request.url().startsWith(baseURL) || errors.push(`left the host: ${request.url()}`));
+    page.on('request', (request) => new URL(request.url()).hostname === new URL(baseURL).hostname || errors.push(`left the host: ${request.url()}`));
     await steps(page, errors);
     assert.deepEqual(errors, []);
   } finally {
@@ -31,15 +31,15 @@ export async function visit(page, path) {
 }
 
 /** With SCREENSHOTS set to a folder, each page is saved there too. */
-export async function audit(page, name, more = []) {
-  for (const path of [...PAGES, ...more]) {
+export async function audit(page, name, more = [], usual = PAGES) {
+  for (const path of [...usual, ...more]) {
     await visit(page, path);
     await page.evaluate(axe.source);
     await page.locator('details').evaluateAll((all) => all.slice(0, 2).forEach((details) => (details.open = true)));
     for (const [colorScheme, width] of LOOKS) {
       await page.emulateMedia({ colorScheme });
       await page.setViewportSize({ width, height: 800 });
-      const look = `${name}-${path.slice(1).replace(/\W.*/, '-one') || 'overview'}-${colorScheme}-${width}`;
+      const look = `${name}-${path.slice(1).replace(/\W.*?(\w*)$/, '-$1') || 'overview'}-${colorScheme}-${width}`;
       if (process.env.SCREENSHOTS) await page.screenshot({ path: join(process.env.SCREENSHOTS, `${look}.png`), fullPage: true });
       const { violations } = await page.evaluate('axe.run({ resultTypes: ["violations"], preload: false })');
       const serious = violations.filter(({ impact }) => impact === 'serious' || impact === 'critical');

@@ -3,6 +3,7 @@
 import assert from 'node:assert/strict';
 import { writeFileSync } from 'node:fs';
 import { PAGES, audit, visit, withPage } from './browser.js';
+import { reviewJourneys } from './review.js';
 import { trustJourneys } from './trust.js';
 import { confirming, press, saving, shows, submit } from './steps.js';
 
@@ -14,6 +15,7 @@ const get = async (path) => (await fetch(url + path)).json();
 const entry = async (slug) => (await get('/v1/models')).models.find((model) => model.slug === slug);
 
 const journeys = {
+  ...reviewJourneys,
   ...trustJourneys,
 
   async firstRun(page, errors, baseUrl, apiKey) {
@@ -44,7 +46,7 @@ const journeys = {
     await visit(page, '/');
     assert.match(await saving(page, () => page.getByRole('radio', { name: 'v2' }).click()), /new Codex sessions/);
     assert.equal((await entry(CLAUDE)).multi_agent_version, 'v2');
-    await page.getByRole('switch', { name: 'Sync' }).check();
+    await page.getByRole('checkbox', { name: 'Sync' }).check();
     await submit(page, '#delegation', { model: DEEPSEEK, effort: 'high' }, 'Save');
     const { model, effort, syncCodexSubagentDefaults } = await get('/api/injection-model');
     assert.deepEqual([model, effort, syncCodexSubagentDefaults], [DEEPSEEK, 'high', true]);
@@ -59,7 +61,7 @@ const journeys = {
     await saving(page, () => page.locator('#models-a').getByRole('switch', { name: 'Cap context' }).click());
     await submit(page, '#context-cap', { value: '200000' }, 'Save');
     await saving(page, () => page.getByRole('switch', { name: 'Cap all' }).click());
-    assert.deepEqual([(await entry(CLAUDE)).context_window, (await entry(DEEPSEEK)).context_window], [350_000, 200_000]);
+    assert.deepEqual([(await entry(CLAUDE)).context_window, (await entry(DEEPSEEK)).context_window], [200_000, 200_000]);
     await submit(page, '#cap-of-a', { value: '150000' }, 'Save');
     await shows(page, 'In force: a 150k, d 200k.');
     await page.getByText('New combo').click();
@@ -98,12 +100,18 @@ const journeys = {
 
   async members(page, errors) {
     const statusFor = async (token) => (await fetch(`${url}/api/me`, { headers: { authorization: `Bearer ${token}` } })).status;
-    const tokenIn = (text) => text.match(/ocxm_[\w-]+/)[0];
+    const copyToken = async () => {
+      await press(page, 'Copy');
+      await shows(page, 'Copied.');
+      await press(page, 'Dismiss');
+      return page.evaluate('navigator.clipboard.readText()');
+    };
+    await page.context().grantPermissions(['clipboard-read', 'clipboard-write']);
     await visit(page, '/members');
-    const first = tokenIn(await submit(page, '#new-member', { name: 'ada', usdPerDay: '5' }, 'Add'));
+    await submit(page, '#new-member', { name: 'ada', usdPerDay: '5' }, 'Add');
+    const first = await copyToken();
     const card = page.locator('#member-ada');
     await card.waitFor();
-    await shows(page, first);
     assert.equal(await statusFor(first), 200);
     assert.match(await submit(page, '#new-member', { name: 'ada' }, 'Add'), /already/);
     assert.match(errors.pop(), /409/);
@@ -111,7 +119,8 @@ const journeys = {
     await submit(page, '#member-ada', { models: 'd/*' }, 'Save');
     const [{ usdPerDay, models }] = (await get('/api/members')).members;
     assert.deepEqual([usdPerDay, models], [5, ['d/*']]);
-    const second = tokenIn(await confirming(page, card, 'New token'));
+    await confirming(page, card, 'New token');
+    const second = await copyToken();
     assert.deepEqual([await statusFor(first), await statusFor(second)], [401, 200]);
     await visit(page, '/members');
     assert.ok(!(await page.content()).includes(second));
@@ -135,23 +144,32 @@ const journeys = {
     await confirming(page, page, 'Stop');
     await shows(page.locator('#answer'), 'Stopped by the user');
     assert.equal(await page.getByLabel('A note').inputValue(), 'Half-ty');
-    assert.match(await saving(page, () => press(page, 'Resume')), /can work again/);
+    await shows(page, 'Its client has ended');
+    await shows(page.locator('#notes'), 'not read');
+    assert.equal(await page.getByText('is stopping').count(), 0);
+    assert.match(await saving(page, () => press(page, 'Withdraw')), /^Withdrew a note to stuck\.$/);
     await page.getByRole('link', { name: 'Back to its session' }).click();
     await shows(row('stuck'), 'stopped');
     await shows(page, 'Active 0');
   },
 
   async full(page) {
-    await audit(page, 'full', ['/members', '/agent?id=docs_researcher', '/models?model=scripted-deepseek/deepseek-flash']);
+    await audit(page, 'full', ['/members', '/agent?id=docs_researcher', '/agent?id=docs_researcher&show=transcript', '/request?id=1', '/models?model=scripted-deepseek/deepseek-flash']);
     await visit(page, '/requests');
     await page.getByLabel('Outcome').selectOption('budget');
     await page.locator('#log details').nth(1).waitFor({ state: 'detached' });
     await page.locator('#log summary').click();
     await shows(page, 'First content');
+    await visit(page, '/agent?id=docs_researcher');
+    await page.locator('#step-1 a').click();
+    await page.getByRole('heading', { name: 'step 1, result' }).waitFor();
+    await visit(page, '/agents');
+    await page.getByRole('link', { name: 'See the request' }).first().click();
+    await shows(page.locator('#request .lines'), 'failed');
   },
 
   async markup(page, errors, markup) {
-    for (const path of [...PAGES.slice(0, -1), `/agent?id=${encodeURIComponent(markup)}`]) {
+    for (const path of [...PAGES.slice(0, -1), '/request?id=2', `/agent?id=${encodeURIComponent(markup)}`]) {
       await visit(page, path);
       assert.equal(await page.locator('#injected').count(), 0);
       assert.ok((await page.locator('main').textContent()).includes(markup), path);
@@ -169,6 +187,19 @@ const journeys = {
     await page.goto('about:blank');
     await page.goto(link);
     await shows(page, 'Run ocx gui for a new link');
+    assert.ok(errors.splice(0).every((error) => error.includes('401')));
+  },
+
+  async twoProxies(page, errors, first, second) {
+    // A link signs in a tab that shows a page already.
+    await page.goto(second);
+    await page.getByRole('heading', { name: 'Overview' }).waitFor();
+    await page.route(`${url}/`, (route) => route.fetch({ url: new URL(second).origin }).then((response) => route.fulfill({ response })), { times: 1 });
+    await page.goto('/');
+    await shows(page, 'Your sign-in has ended');
+    await page.goto(first);
+    await shows(page.getByRole('status'), 'Live');
+    await visit(page, new URL(second).origin);
     assert.ok(errors.splice(0).every((error) => error.includes('401')));
   },
 };

@@ -64,7 +64,7 @@ export const trustJourneys = {
 
     await visit(page, '/providers');
     await press(page.locator('#provider-d'), 'Remove');
-    await shows(page.locator('#confirm'), 'the role `reviewer`');
+    await shows(page.locator('#confirm'), 'the role reviewer');
     expectOnly(errors, '409');
   },
 
@@ -72,7 +72,9 @@ export const trustJourneys = {
     await ask(page, DEEPSEEK, 'first');
     await visit(page, '/agents');
     await ask(page, DEEPSEEK, 'second');
-    await shows(page.locator('#sessions'), 'Task of second');
+    await shows(page.locator('#trace h2'), 'Task of second');
+    await page.getByRole('link', { name: 'Task of first' }).click();
+    await shows(page, 'Follow the latest session');
     assert.equal(await page.locator('#trace h2').textContent(), 'Task of first');
 
     await visit(page, '/usage');
@@ -126,7 +128,7 @@ export const trustJourneys = {
 
   async mendsAProvider(page, errors, baseUrl, apiKey) {
     await visit(page, '/providers');
-    for (const [name, cause, fields] of [['key', /Replace the key/, { apiKey }], ['url', /cannot connect/, { baseUrl, apiKey }], ['hang', /no answer came/, { baseUrl, apiKey }]]) {
+    for (const [name, cause, fields] of [['key', /a key that works/, { apiKey }], ['url', /cannot connect/, { baseUrl, apiKey }], ['hang', /no answer came/, { baseUrl, apiKey }]]) {
       const card = page.locator(`#provider-${name}`);
       assert.match(await saving(page, () => press(card, 'Test')), cause);
       await press(card, 'Mend it here');

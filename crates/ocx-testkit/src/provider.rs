@@ -245,6 +245,7 @@ impl ServerState {
                     "/api/show",
                     "/props",
                     "/search",
+                    "/user/balance",
                     "/v1/messages/count_tokens",
                 ]
                 .contains(&path) =>

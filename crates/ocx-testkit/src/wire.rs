@@ -1,7 +1,7 @@
 //! The dialects that a scripted provider can speak, and a request as it saw it.
 
 use axum::http::HeaderMap;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::support::each;
 
@@ -167,9 +167,7 @@ impl Seen {
 fn remove_cache_marks(value: &mut Value) {
     match value {
         Value::Object(fields) => {
-            fields.retain(|key, mark| {
-                key != "cache_control" || *mark != json!({"type": "ephemeral"})
-            });
+            fields.retain(|key, mark| key != "cache_control" || mark["type"] != "ephemeral");
             fields.values_mut().for_each(remove_cache_marks);
         }
         Value::Array(items) => items.iter_mut().for_each(remove_cache_marks),

@@ -35,7 +35,7 @@ pub use self::attribution::{Edit, Reach};
 pub use self::diff::{Diff, Summary};
 pub use self::error::{Error, Result};
 pub use self::own_folder::OwnFolder;
-pub use self::patch::{ChangeKind, FileChange};
+pub use self::patch::{ChangeKind, FileChange, lines_by_file};
 pub use self::place::Place;
 pub use self::recording::{Call, CallEnd, ReturnedCall, Site, TouchedFile, Visitor};
 pub use self::snapshots::Snapshots;

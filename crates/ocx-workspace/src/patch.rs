@@ -99,6 +99,32 @@ pub fn write_rename(out: &mut String, from: &str, to: &str) {
     );
 }
 
+/// The lines of a patch that are about each of `files`, without those that name the file.
+pub fn lines_by_file<'a>(patch: &'a str, files: &[FileChange]) -> Vec<Vec<&'a str>> {
+    let header = |file: &FileChange| {
+        format!(
+            "diff --git {} {}",
+            quoted("a/", file.from.as_ref().unwrap_or(&file.path)),
+            quoted("b/", &file.path)
+        )
+    };
+    let places: foldhash::HashMap<_, usize> = files.iter().map(header).zip(0..).collect();
+    let mut lines = vec![Vec::new(); files.len()];
+    let (mut place, mut is_in_hunks) = (None, false);
+    for line in patch.lines() {
+        if line.starts_with("diff --git ") {
+            (place, is_in_hunks) = (places.get(line).copied(), false);
+        }
+        is_in_hunks |= line.starts_with("@@ ");
+        if let Some(place) = place.filter(|_| {
+            is_in_hunks || line.starts_with("old mode ") || line.starts_with("new mode ")
+        }) {
+            lines[place].push(line);
+        }
+    }
+    lines
+}
+
 /// Appends the patch of one file, and adds its lines to `change`.
 pub fn write_file(
     out: &mut String,

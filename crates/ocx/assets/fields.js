@@ -4,7 +4,8 @@
 // - `data-seen` holds the settings as the page shows them. Only edited fields are then sent, unless it has `data-whole`.
 // - `data-creates` points at the setting that must not exist yet, with `{name}` for a field's value. A field may have it too.
 // - `data-under` nests the body under a key.
-// On a field: `data-type` is "list" or "json", `data-optional` leaves an empty value out, and a name `a.b` nests.
+// On a field: `data-type` is "list" or "json", `data-optional` leaves an empty value out, `data-always` sends it even if
+// it is empty or unedited, and a name `a.b` nests.
 // A `$key` field names the value of a `$value` field, or an ordered list with one `$item` field for each member.
 
 /** @typedef {HTMLInputElement | HTMLSelectElement | HTMLTextAreaElement} Field */
@@ -77,11 +78,11 @@ function ordered(items, mover) {
 
 /** @param {HTMLFormElement} form @returns {Field[]} */
 function fieldsToSend(form) {
-  const mayBeEmpty = (/** @type {Field} */ field) => !('optional' in field.dataset || 'creates' in form.dataset);
+  const mayBeEmpty = (/** @type {Field} */ field) => 'always' in field.dataset || !('optional' in field.dataset || 'creates' in form.dataset);
   const fields = fieldsOf(form)
     .filter((field) => field.type !== 'radio' || /** @type {HTMLInputElement} */ (field).checked)
     .filter((field) => field.value !== '' || mayBeEmpty(field));
-  const edited = fields.filter((field) => field.type === 'hidden' || isEdited(field));
+  const edited = fields.filter((field) => field.type === 'hidden' || 'always' in field.dataset || isEdited(field));
   return 'seen' in form.dataset && !('whole' in form.dataset) && edited.length ? edited : fields;
 }
 

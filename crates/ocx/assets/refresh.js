@@ -1,6 +1,7 @@
 // Renders the page anew on the server and patches the differences in, so that focus, typing and open rows stay.
 
 import { hasEdits } from './fields.js';
+import { clearResults } from './results.js';
 
 /** Attributes that a patch leaves alone, since the user or a running submission set them. */
 const KEPT = ['open', 'aria-busy'];
@@ -26,6 +27,8 @@ function patch(own, fresh) {
     own.nodeValue = fresh.nodeValue;
     return;
   }
+  // A result is about the state that it was given in.
+  if (own.getAttribute('data-state') !== fresh.getAttribute('data-state')) clearResults(own);
   for (const name of new Set([...own.getAttributeNames(), ...fresh.getAttributeNames()])) {
     const value = fresh.getAttribute(name);
     if (KEPT.includes(name) || value === own.getAttribute(name)) continue;
@@ -60,18 +63,17 @@ function rememberPlace() {
   };
 }
 
-/** Names the session on screen in the address, so that a newer one does not take its place. */
-export function pinSession() {
-  const session = document.getElementById('trace')?.dataset.session;
+/** While a row of the log is open, newer requests stay out, so that it does not move. @returns {URL} */
+function addressToLoad() {
   const address = new URL(location.href);
-  if (!session || address.searchParams.has('session')) return;
-  address.searchParams.set('session', session);
-  history.replaceState(null, '', address);
+  const newest = /** @type {HTMLElement | null} */ (document.querySelector('#log:has([open]) details'))?.dataset.number;
+  if (newest) address.searchParams.set('before', String(Number(newest) + 1));
+  return address;
 }
 
 async function load() {
   const forms = waitingForms.splice(0);
-  const response = await fetch(location.href, { headers: { accept: 'text/html' } }).catch(() => undefined);
+  const response = await fetch(addressToLoad(), { headers: { accept: 'text/html' } }).catch(() => undefined);
   const reply = (await response?.text().catch(() => '')) ?? '';
   const own = document.getElementById('page');
   const fresh = new DOMParser().parseFromString(reply, 'text/html').getElementById('page');
@@ -81,7 +83,6 @@ async function load() {
   patch(own, fresh);
   sent.clear();
   restorePlace();
-  pinSession();
 }
 
 /** @type {HTMLFormElement[]} */

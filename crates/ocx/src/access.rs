@@ -4,13 +4,15 @@ use std::net::IpAddr;
 use std::sync::OnceLock;
 
 use anyhow::bail;
+use axum::http::HeaderMap;
+use axum::http::header::HOST;
+use axum::http::uri::Authority;
 use ocx_engine::home::paths::Paths;
 use ocx_engine::home::runtime::{Token, random_token};
 use ocx_engine::offload;
 use parking_lot::Mutex;
 use subtle::ConstantTimeEq;
 
-pub const SESSION_COOKIE: &str = "ocx_session";
 pub const NO_MEMBER: &str = "This token is no member's: it was removed or replaced. Ask the gateway's admin for a new \
                              one, and run `ocx connect` again.";
 
@@ -25,6 +27,17 @@ pub struct Access {
     pub session: String,
     /// Lets `ocx gui` sign a browser in, once.
     pub ticket: Mutex<Option<String>>,
+}
+
+/// A browser keeps cookies by host alone, so the name holds the port that tells two proxies apart.
+pub fn session_cookie(headers: &HeaderMap) -> String {
+    let host = headers
+        .get(HOST)
+        .and_then(|host| Authority::try_from(host.as_bytes()).ok());
+    format!(
+        "ocx_session_{}",
+        host.and_then(|host| host.port_u16()).unwrap_or_default()
+    )
 }
 
 pub fn equal(a: &str, b: &str) -> bool {

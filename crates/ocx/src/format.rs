@@ -9,8 +9,7 @@ use ocx_agent::rules::cache::{CacheMiss, MissCause};
 use ocx_engine::control::providers::QuotaView;
 use ocx_engine::ledger::WasteRow;
 use ocx_engine::ledger::{
-    Agent, AttemptRecord, Changes, CheckReport, Estimated, ModelShare, Note, Request, Session,
-    Step, Tokens,
+    Agent, AttemptRecord, Changes, CheckReport, Estimated, ModelShare, Note, Request, Step, Tokens,
 };
 use ocx_engine::providers::quotas::Reading;
 use ocx_engine::transcripts::{Entry, EntryKind};
@@ -290,8 +289,8 @@ pub fn entry_title(entry: &Entry) -> String {
         EntryKind::Reasoning => "thought".to_owned(),
         EntryKind::Call => format!("called {name}"),
         EntryKind::Result => "result".to_owned(),
-        EntryKind::Command if name.is_empty() => "whole output".to_owned(),
-        EntryKind::Command => format!("whole output of {name}"),
+        EntryKind::Command if name.is_empty() => "output as the client kept it".to_owned(),
+        EntryKind::Command => format!("output of {name}"),
         EntryKind::Summary => "summary".to_owned(),
         EntryKind::Notice => "notice".to_owned(),
     };
@@ -501,18 +500,34 @@ pub fn step_outcome(step: &Step) -> String {
         .map_or(step.outcome.to_string(), |code| format!("exit {code}"))
 }
 
-pub fn note_state(note: &Note) -> String {
-    note.delivered_ms
-        .map_or("waiting".to_owned(), |ms| format!("delivered {}", time(ms)))
+pub fn note_state(note: &Note, agent: &Agent) -> String {
+    match note.delivered_ms {
+        Some(ms) => format!("delivered {}", time(ms)),
+        None if agent.is_out_of_reach() => "not read: its client has ended".to_owned(),
+        None if agent.is_active() => "waiting".to_owned(),
+        None => "not read: it gets this only if it is given more work".to_owned(),
+    }
 }
 
-pub fn session_title(session: &Session) -> &str {
-    session
-        .root
-        .task
-        .as_deref()
-        .filter(|task| !task.is_empty())
-        .unwrap_or(&session.id)
+/// Whose request this is: an agent's role, or the kind of call that was made for that agent.
+pub fn requester(request: &Request) -> String {
+    let is_own =
+        matches!(request.kind.as_str(), "main" | "subagent") || request.kind == request.role;
+    if is_own {
+        request.role.clone()
+    } else {
+        format!("{} for {}", request.kind, request.role)
+    }
+}
+
+/// Ends a message with a full stop, so that another can follow it.
+pub fn sentence(text: &str) -> String {
+    let text = text.trim_end();
+    if text.ends_with(['.', '!', '?', '…']) {
+        text.to_owned()
+    } else {
+        format!("{text}.")
+    }
 }
 
 /// What the full test of a provider may cost.

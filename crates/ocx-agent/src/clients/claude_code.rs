@@ -23,7 +23,7 @@ const POLLING_TOOLS: [&str; 6] = [
 ];
 
 /// Any other tool may write, since an MCP server's can do anything. What a child writes is its own.
-const READING_TOOLS: [&str; 28] = [
+pub const READING_TOOLS: [&str; 28] = [
     "Agent",
     "AskUserQuestion",
     "BashOutput",
@@ -52,6 +52,15 @@ const READING_TOOLS: [&str; 28] = [
     "WebFetch",
     "WebSearch",
     ocx_wire::search::FUNCTION,
+];
+pub const OTHER_TOOLS: [&str; 7] = [
+    "Bash",
+    "Edit",
+    "MultiEdit",
+    "NotebookEdit",
+    "PowerShell",
+    "Skill",
+    "Write",
 ];
 /// How a result begins when the user broke its call off, or refused it.
 const INTERRUPTIONS: [&str; 2] = ["[Request interrupted by user", "The user doesn't want to"];

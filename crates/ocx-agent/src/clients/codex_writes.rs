@@ -7,7 +7,7 @@ use super::writes::{Redirect, Writes, all_text, with_arguments};
 use super::{codex_patch, codex_script, shell};
 
 /// Any other tool may write, since an MCP server's can do anything.
-const READING_TOOLS: [&str; 24] = [
+pub const READING_TOOLS: [&str; 24] = [
     "close_agent",
     "create_goal",
     "followup_task",
@@ -32,6 +32,19 @@ const READING_TOOLS: [&str; 24] = [
     "wait",
     "wait_agent",
     ocx_wire::search::FUNCTION,
+];
+/// Codex's other tools, and the namespaces that hold its tools for sub-agents.
+pub const OTHER_TOOLS: [&str; 10] = [
+    "apply_patch",
+    "collaboration",
+    "exec",
+    "exec_command",
+    "image_generation",
+    "multi_agent_v1",
+    "shell",
+    "shell_command",
+    "web_search",
+    "write_stdin",
 ];
 /// How the line begins that ocx puts before a script.
 const SCRIPT_PREFACE: &str = "/* ocx */ const tools = ";

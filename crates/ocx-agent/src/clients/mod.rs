@@ -33,3 +33,13 @@ pub fn named(name: &str) -> &'static dyn Client {
         of(ClientKind::Codex)
     }
 }
+
+/// The names of the clients' own tools, as far as ocx knows them.
+pub fn tool_names() -> impl Iterator<Item = &'static str> {
+    let of_codex = codex_writes::READING_TOOLS
+        .into_iter()
+        .chain(codex_writes::OTHER_TOOLS);
+    of_codex
+        .chain(claude_code::READING_TOOLS)
+        .chain(claude_code::OTHER_TOOLS)
+}

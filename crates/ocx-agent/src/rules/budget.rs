@@ -378,6 +378,15 @@ impl Budgets {
         }
     }
 
+    pub fn has_dollars_left(&self, totals: &dyn Totals) -> bool {
+        self.limits.iter().all(|limit| {
+            limit
+                .budget
+                .usd
+                .is_none_or(|all| totals.spent(&limit.scope).usd < all)
+        })
+    }
+
     /// Asked just before a call is sent, since it may have waited in a queue while others spent.
     /// `is_first_report` lets an agent's last report through, until a provider has billed it.
     pub fn check_call(&self, totals: &dyn Totals, is_first_report: bool) -> Option<Refusal> {

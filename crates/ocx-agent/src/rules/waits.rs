@@ -28,13 +28,17 @@ pub fn check(context: &Context<'_>) -> Option<Verdict> {
     };
     let own_waits = waits
         .iter()
-        .filter(|call| call.id.escaped().starts_with(ID_PREFIX));
+        .take_while(|call| call.id.escaped().starts_with(ID_PREFIX));
     let own_waits = own_waits.count();
     // One call at the cached price costs less than a prompt that is read anew.
-    let outlasts_cache = context.agent.last_call().is_some_and(|call| {
-        let waited_ms = (context.now_ms - call.at_ms).max(own_waits as i64 * WAIT_MS as i64);
-        waited_ms + WAIT_MS as i64 + CACHE_MARGIN_MS > call.lifetime_ms()
-    });
+    let outlasts_cache = context
+        .agent
+        .last_call()
+        .filter(|call| call.is_cached())
+        .is_some_and(|call| {
+            let waited_ms = (context.now_ms - call.at_ms).max(own_waits as i64 * WAIT_MS as i64);
+            waited_ms + WAIT_MS as i64 + CACHE_MARGIN_MS > call.lifetime_ms()
+        });
     let mut children = context.agent.children().iter().rev();
     if own_waits == MAX_OWN_WAITS
         || outlasts_cache
@@ -86,6 +90,7 @@ mod tests {
             let mut scene = Scene::codex();
             let call = crate::rules::cache::LastCall {
                 is_kept_for_an_hour,
+                cached_tokens: 5000,
                 ..Default::default()
             };
             scene.agent.apply(&AgentEvent::Called { call });

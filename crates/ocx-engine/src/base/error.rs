@@ -10,6 +10,9 @@ pub enum Error {
     NotFound(String),
     #[error("{0}")]
     Conflict(String),
+    /// The change would lose something, and is made only if the caller confirms it.
+    #[error("{0}")]
+    Unconfirmed(String),
     #[error("{0}")]
     Failed(String),
 }

@@ -115,6 +115,7 @@ impl Control {
     pub fn references(&self) -> References<'_> {
         References {
             home: &self.home,
+            ledger: &self.ledger,
             catalog: self.catalog(),
             attachment: self.attachment(),
         }
@@ -222,6 +223,7 @@ impl Control {
     pub fn limits(&self) -> Limits<'_> {
         Limits {
             home: &self.home,
+            catalog: self.catalog(),
             config: self.config(),
         }
     }

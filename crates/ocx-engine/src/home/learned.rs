@@ -50,6 +50,8 @@ pub struct DiscoveryCache {
     /// For each model whose provider refused its hosted search tool: when, and the provider's
     /// message.
     pub refused_search: HashMap<String, (i64, String)>,
+    /// The models that have served lately, most requests first, while the picker is sorted so.
+    pub most_used: Vec<String>,
 }
 
 /// A file's size and modification time, to detect a change. None when the file is missing.

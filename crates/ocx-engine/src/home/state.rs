@@ -229,13 +229,18 @@ impl Inputs {
             delegates: self.delegates,
             has_mcp: self.has_mcp,
             refused_search: self.refused_search.clone(),
+            most_used: self.learned.most_used.clone(),
             keyless: keyless.map(|provider| provider.name.clone()).collect(),
         };
         let snapshot = Snapshot::new(config, known).map_err(|error| in_config(paths, error))?;
         let entries = serde_json::to_string(&snapshot.entries).unwrap_or_default();
         let all = format!(
-            "{} {} {:?} {} {entries}",
-            self.text, self.has_mcp, self.login, self.learned.natives_digest
+            "{} {} {:?} {} {:?} {entries}",
+            self.text,
+            self.has_mcp,
+            self.login,
+            self.learned.natives_digest,
+            self.learned.most_used
         );
         Ok(State {
             snapshot,

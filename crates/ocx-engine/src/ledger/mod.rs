@@ -25,6 +25,7 @@ pub use self::read::{
     FoundAgent, Grouping, Poller, RequestFilter, Requests, RunUsage, SessionOrder, Stats,
     StatsQuery, TaskStats, UsageOrder, UsageQuery, UsageRow, Waste, WasteRow,
 };
+pub(crate) use self::records::spent_period;
 pub use self::records::{
     Agent, AgentDetail, AgentState, AttemptOutcome, AttemptRecord, Changes, ENCRYPTED_TASK,
     Estimated, Introduction, Location, Member, MemberView, ModelShare, ModelSwitch, Naming,

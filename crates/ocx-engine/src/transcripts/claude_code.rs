@@ -25,13 +25,15 @@ fn text_of(block: &Object<'_>) -> String {
 }
 
 /// A long output is saved beside the transcript, and the model reads only its start.
-fn saved_output(record: &Object<'_>, session_folder: &Path) -> Option<String> {
-    let named = record
-        .object("toolUseResult")?
-        .string("persistedOutputPath")?;
+fn saved_output(result: &str, session_folder: &Path) -> Option<String> {
+    let (_, named) = result
+        .strip_prefix("<persisted-output>\n")?
+        .lines()
+        .next()?
+        .split_once("saved to: ")?;
     let path = session_folder
         .join("tool-results")
-        .join(Path::new(&named).file_name()?);
+        .join(Path::new(named).file_name()?);
     let mut bytes = Vec::new();
     std::fs::File::open(path)
         .ok()?
@@ -75,14 +77,13 @@ pub fn read(record: &Object<'_>, session_folder: &Path, entries: &mut Vec<Entry>
                     .text
                     .strip_prefix("Exit code ")
                     .and_then(|rest| rest.lines().next()?.parse().ok());
+                let saved = saved_output(&result.text, session_folder);
                 entries.push(Entry {
                     exit_code,
                     ..result
                 });
-                entries.extend(
-                    saved_output(record, session_folder)
-                        .map(|text| Entry::of_call(EntryKind::Command, id, None, text)),
-                );
+                entries
+                    .extend(saved.map(|text| Entry::of_call(EntryKind::Command, id, None, text)));
             }
             _ => entries.extend(Entry::message(speaker, &text_of(&block))),
         }

@@ -85,8 +85,15 @@ pub fn codex_models<'a>(
         Some(PickerOrder::Provider) => {
             entries.sort_by_key(|entry| (!entry.is_native()).then(|| entry.slug.to_lowercase()))
         }
-        // The order by use was saved in `modelPickerOrder` when the mode was chosen.
-        Some(PickerOrder::MostUsed) | None => {}
+        Some(PickerOrder::MostUsed) => entries.sort_by_cached_key(|entry| {
+            let rank = snapshot
+                .known
+                .most_used
+                .iter()
+                .position(|slug| *slug == entry.slug);
+            (!entry.is_native()).then(|| rank.unwrap_or(usize::MAX))
+        }),
+        None => {}
     }
     entries.sort_by_key(|entry| {
         let on_roster = roster

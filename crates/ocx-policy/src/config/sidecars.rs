@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::choices::{Backend, PinnedEffort};
+use indexmap::IndexMap;
 
 /// The settings of either helper. Vision uses no service, and so no address or key.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
@@ -12,7 +13,10 @@ pub struct Sidecar {
     pub backend: Option<Backend>,
     pub model: Option<String>,
     pub reasoning: Option<PinnedEffort>,
+    /// The address of the service that `backend` names.
     pub url: Option<String>,
+    /// The address of each other service, for when it is chosen again.
+    pub other_urls: IndexMap<String, String>,
     pub exa_api_key: Option<String>,
     pub max_searches_per_turn: Option<u32>,
     pub max_descriptions_per_turn: Option<u32>,

@@ -62,6 +62,8 @@ pub struct Discovered {
     pub refused_search: HashMap<String, String>,
     /// The providers that need a key and have none in this process.
     pub keyless: Vec<String>,
+    /// The models that have served lately, most requests first.
+    pub most_used: Vec<String>,
 }
 
 impl Discovered {
@@ -203,7 +205,7 @@ impl Snapshot {
     }
 
     /// Whether the user has said that this model exists, whatever its provider lists.
-    pub(crate) fn is_added_by_user(&self, provider: &Provider, id: &str) -> bool {
+    pub fn is_added_by_user(&self, provider: &Provider, id: &str) -> bool {
         let mut custom = self.config.custom_models.iter();
         provider.config.models.iter().any(|own| own == id)
             || custom.any(|own| own.provider == provider.name && own.model_id == id)

@@ -46,6 +46,15 @@ struct NewNote {
 }
 
 #[derive(Deserialize, JsonSchema)]
+struct UnreadNote {
+    id: String,
+    #[serde(flatten)]
+    location: Location,
+    /// A note's id. The default is every unread one.
+    note: Option<String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
 struct SessionParameter {
     /// The session's id. The default is the session of `folder`.
     session: Option<String>,
@@ -125,6 +134,15 @@ pub fn routes(table: &mut Table) {
         "Add the user's words to an agent's next request",
         |control, NewNote { id, location, text }| {
             control.orders().say_to_agent(&id, &location, &text)
+        },
+    );
+    table.post(
+        "/api/agents/{id}/withdraw",
+        "Take back notes that an agent has not read",
+        |control, UnreadNote { id, location, note }| {
+            control
+                .orders()
+                .withdraw_notes(&id, &location, note.as_deref())
         },
     );
     table.post(

@@ -14,7 +14,7 @@ use futures_util::StreamExt;
 use serde::Deserialize;
 use serde_json::json;
 
-use crate::access::SESSION_COOKIE;
+use crate::access::session_cookie;
 use crate::app::Shared;
 use crate::web::refusal::refuse;
 
@@ -25,7 +25,11 @@ pub struct SignIn {
     token: String,
 }
 
-pub async fn sign_in(State(app): Shared, Json(SignIn { token }): Json<SignIn>) -> Response {
+pub async fn sign_in(
+    State(app): Shared,
+    headers: axum::http::HeaderMap,
+    Json(SignIn { token }): Json<SignIn>,
+) -> Response {
     if !app.access.signs_in(token.trim()) {
         return refuse(
             "/api",
@@ -36,7 +40,8 @@ pub async fn sign_in(State(app): Shared, Json(SignIn { token }): Json<SignIn>) -
         );
     }
     let cookie = format!(
-        "{SESSION_COOKIE}={}; Path=/; HttpOnly; SameSite=Strict",
+        "{}={}; Path=/; HttpOnly; SameSite=Strict",
+        session_cookie(&headers),
         app.access.session
     );
     ([(SET_COOKIE, cookie)], Json(json!({"ok": true}))).into_response()

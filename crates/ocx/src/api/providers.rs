@@ -9,7 +9,6 @@ use ocx_engine::control::change::{Empty, Trust};
 use ocx_engine::control::providers::{
     ComboPatch, Depth, ModelPatch, NewKey, ProviderPatch, Removal,
 };
-use ocx_engine::providers::Freshness;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -17,6 +16,8 @@ use super::parameters::{ById, ByName};
 use super::replies::{Accounts, Combos, Dependents, Models, Presets, Providers};
 use super::table::Table;
 use crate::app::App;
+use ocx_engine::control::change::Saved;
+use ocx_engine::control::providers::ChangedProvider;
 
 #[derive(Deserialize, JsonSchema)]
 struct TestRequest {
@@ -42,18 +43,16 @@ struct ProviderKeyId {
 
 /// A new or changed provider's models are listed before the reply, so that the caller sees them at
 /// once.
-async fn then_discover<T: Send + 'static>(
+async fn then_discover(
     app: Arc<App>,
-    change: impl FnOnce(&App) -> ocx_engine::Result<T> + Send + 'static,
-) -> ocx_engine::Result<T> {
+    change: impl FnOnce(&App) -> ocx_engine::Result<Saved<ChangedProvider>> + Send + 'static,
+) -> ocx_engine::Result<Saved<ChangedProvider>> {
     let control = app.control.clone();
-    let reply = blocking(move || change(&app)).await?;
-    control
-        .providers
-        .discovery
-        .discover_within(Freshness::Cached, Duration::from_secs(3))
-        .await;
-    Ok(reply)
+    let saved = blocking(move || change(&app)).await?;
+    Ok(control
+        .provider_settings()
+        .list_models_of(saved, Duration::from_secs(3))
+        .await)
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -107,7 +106,7 @@ pub fn routes(table: &mut Table) {
     table.add_async(
         Method::PUT,
         "/api/providers/{name}",
-        "Change a provider; a new address drops its keys and headers",
+        "Change a provider; a new host drops its keys and headers, and needs `confirmed`",
         |app, patch: ProviderPatch| {
             then_discover(app, move |app| {
                 app.control.provider_settings().edit(&patch, Trust::Route)

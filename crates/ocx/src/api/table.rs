@@ -106,7 +106,16 @@ fn parse_scalars(fields: &mut Value, schema: &Value) {
 }
 
 fn deserialize<I: Input>(fields: Value) -> Result<I> {
-    serde_path_to_error::deserialize(fields).map_err(|error| Error::Invalid(error.to_string()))
+    serde_path_to_error::deserialize(fields).map_err(|error| {
+        let message = error.to_string();
+        Error::Invalid(match message.rsplit_once(", expected ") {
+            Some((_, "u16" | "u32" | "u64" | "usize" | "i64")) => format!(
+                "{}: must be a whole number that is neither negative nor huge",
+                error.path()
+            ),
+            _ => message,
+        })
+    })
 }
 
 /// A call into the control layer. For a member, that layer sees only the member's own records.

@@ -31,6 +31,13 @@ pub struct Timeline {
 }
 
 impl Timeline {
+    pub fn of(request: &Request) -> Self {
+        Self {
+            start_ms: request.started_ms,
+            length_ms: request.duration_ms,
+        }
+    }
+
     pub fn span(&self, at_ms: i64, length_ms: i64, tone: &'static str, title: String) -> Span {
         let whole = self.length_ms.max(1) as f64;
         // A span too short to see is widened, and kept inside the line.

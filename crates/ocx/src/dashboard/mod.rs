@@ -2,6 +2,7 @@
 //! API.
 
 mod chart;
+mod diff;
 mod pages;
 mod routes;
 mod view;

@@ -16,21 +16,26 @@ use ocx_engine::{Error, Result, blocking};
 use serde::de::{DeserializeOwned, IgnoredAny};
 
 use super::pages::{
-    agent, agents, members, models, overview, providers, requests, settings, subagents, usage,
+    agent, agents, guide, members, models, overview, projects, providers, request, requests,
+    settings, subagents, usage,
 };
 use super::view::html;
 use crate::app::{App, Shared};
 use crate::web::refusal::status_of;
+use axum::Extension;
+use axum::http::header::CONTENT_DISPOSITION;
+use ocx_engine::gateway::Principal;
+use ocx_engine::ledger::UsageQuery;
 
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
                       connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors \
                       'none'";
-const GUIDE: &str = include_str!(concat!(
-    env!("CARGO_MANIFEST_DIR"),
-    "/",
-    env!("CARGO_PKG_README")
-));
-const ASSETS: [(&str, &str, &str); 7] = [
+const ASSETS: [(&str, &str, &str); 8] = [
+    (
+        "/assets/results.js",
+        "text/javascript",
+        include_str!("../../assets/results.js"),
+    ),
     (
         "/assets/fields.js",
         "text/javascript",
@@ -69,12 +74,6 @@ const ASSETS: [(&str, &str, &str); 7] = [
 ];
 
 #[derive(Template)]
-#[template(path = "guide.html")]
-struct Guide {
-    html: String,
-}
-
-#[derive(Template)]
 #[template(path = "problem.html")]
 struct Problem {
     message: String,
@@ -91,7 +90,7 @@ pub fn router() -> Router<Arc<App>> {
             page(|control, _: IgnoredAny| overview::render(control)),
         )
         .route("/agents", page(agents::render))
-        .route("/agent", page(agent::render))
+        .route("/agent", page_for_caller(agent::render))
         .route(
             "/settings",
             page(|control, _: IgnoredAny| settings::render(control)),
@@ -111,7 +110,13 @@ pub fn router() -> Router<Arc<App>> {
             page(|control, _: IgnoredAny| members::render(control)),
         )
         .route("/usage", page(usage::render))
-        .route("/guide", page(|_, _: IgnoredAny| guide()));
+        .route("/guide", page(guide::render))
+        .route(
+            "/projects",
+            page(|control, _: IgnoredAny| projects::render(control)),
+        )
+        .route("/request", page(request::render))
+        .route("/usage.csv", get(download_usage));
     ASSETS
         .into_iter()
         .fold(pages, |router, (path, kind, text)| {
@@ -134,23 +139,47 @@ pub fn sign_in_page() -> Response {
     respond(html(&SignIn).unwrap_or_default())
 }
 
+type GivenQuery<Q> = std::result::Result<Query<Q>, QueryRejection>;
+
+fn read_query<Q>(query: GivenQuery<Q>) -> Result<Q> {
+    query.map(|query| query.0).map_err(|_| {
+        Error::Invalid(
+            "This address cannot be read: a part after its `?` is missing or wrong.".to_owned(),
+        )
+    })
+}
+
 fn page<Q: DeserializeOwned + Send + 'static>(
     render: fn(&Control, Q) -> Result<String>,
 ) -> MethodRouter<Arc<App>> {
+    page_for_caller(move |control, _, query| render(control, query))
+}
+
+fn page_for_caller<Q: DeserializeOwned + Send + 'static>(
+    render: impl Fn(&Control, &Principal, Q) -> Result<String> + Copy + Send + Sync + 'static,
+) -> MethodRouter<Arc<App>> {
     get(
-        async move |State(app): Shared, query: std::result::Result<Query<Q>, QueryRejection>| {
-            let query = query.map_err(|rejection| {
-                Error::Invalid(rejection.body_text().replace(
-                    "Failed to deserialize query string",
-                    "This address cannot be read",
-                ))
-            });
-            blocking(move || render(&app.control, query?.0))
+        async move |State(app): Shared,
+                    Extension(caller): Extension<Principal>,
+                    query: GivenQuery<Q>| {
+            blocking(move || render(&app.control, &caller, read_query(query)?))
                 .await
                 .map(respond)
                 .map_err(|error| problem_page(&error))
         },
     )
+}
+
+async fn download_usage(State(app): Shared, query: GivenQuery<UsageQuery>) -> Response {
+    let headers = [
+        (CONTENT_TYPE, "text/csv; charset=utf-8"),
+        (CONTENT_DISPOSITION, "attachment; filename=ocx-usage.csv"),
+        (CACHE_CONTROL, "no-store"),
+    ];
+    match blocking(move || usage::csv(&app.control, &read_query(query)?)).await {
+        Ok(table) => (headers, table).into_response(),
+        Err(error) => problem_page(&error),
+    }
 }
 
 fn respond(page: String) -> Response {
@@ -160,11 +189,4 @@ fn respond(page: String) -> Response {
         (X_CONTENT_TYPE_OPTIONS, "nosniff"),
     ];
     (headers, Html(page)).into_response()
-}
-
-fn guide() -> Result<String> {
-    let mut rendered = String::new();
-    let markdown = pulldown_cmark::Parser::new_ext(GUIDE, pulldown_cmark::Options::ENABLE_TABLES);
-    pulldown_cmark::html::push_html(&mut rendered, markdown);
-    html(&Guide { html: rendered })
 }

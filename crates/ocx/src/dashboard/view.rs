@@ -3,6 +3,8 @@
 use askama::Template;
 use ocx_codex::roles::Role;
 use ocx_engine::control::pointer;
+use ocx_engine::control::providers::{Reference, dependents_warning};
+use ocx_engine::ledger::Session;
 use ocx_engine::{Error, Result};
 use ocx_policy::config::Adapter;
 use ocx_policy::snapshot::Entry;
@@ -22,12 +24,33 @@ pub fn field<T: ToString>(value: &Option<T>) -> String {
 pub fn tone(status: impl ToString) -> &'static str {
     match status.to_string().as_str() {
         "active" | "running" | "working" | "waiting" => "live",
-        "done" | "completed" | "served" | "healthy" => "good",
+        "done" | "passed" | "completed" | "served" | "healthy" => "good",
         "failed" | "interrupted" | "failing" | "unreachable" | "no key" => "bad",
         "budget" | "stopped" | "stopping" | "abandoned" | "denied" | "incomplete"
-        | "cooling down" => "warn",
+        | "cooling down" | "not_run" => "warn",
         _ => "quiet",
     }
+}
+
+pub fn session_title(session: &Session) -> &str {
+    let task = session.root.task.as_deref().filter(|task| !task.is_empty());
+    task.unwrap_or("A session whose task is not recorded")
+}
+
+/// The question before a removal, with the settings that would stop working.
+pub fn removal_question(question: String, dependents: &[Reference]) -> String {
+    match dependents_warning(dependents) {
+        Some(warning) => format!("{question} {warning}"),
+        None => question,
+    }
+}
+
+/// What a link adds to its query to be about one project.
+pub fn project_query(folder: &str) -> String {
+    format!(
+        "&project={}",
+        url::form_urlencoded::byte_serialize(folder.as_bytes()).collect::<String>()
+    )
 }
 
 /// Compares a setting with a choice, whichever of them is a word and whichever is text.
@@ -80,10 +103,15 @@ impl ShownSettings {
             .model
             .iter()
             .map(|model| pointer(["subagentModelFallbackByModel", model]));
-        self.at(["roles", "subagentToolsByRole"]
-            .map(|list| pointer([list, &role.name]))
-            .into_iter()
-            .chain(chain))
+        self.at([
+            "roles",
+            "subagentToolsByRole",
+            "subagentChecksByRole",
+            "subagentWorkspaceByRole",
+        ]
+        .map(|list| pointer([list, &role.name]))
+        .into_iter()
+        .chain(chain))
     }
 
     pub fn model(&self, entry: &Entry, lists: &str) -> String {

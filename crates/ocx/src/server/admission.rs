@@ -15,7 +15,7 @@ use ocx_engine::ledger::{Member, TOKEN_PREFIX, token_hash};
 use ocx_policy::provider::{is_loopback, parse_url};
 
 use super::peer::{Owner, Peer};
-use crate::access::{NO_MEMBER, SESSION_COOKIE, equal};
+use crate::access::{NO_MEMBER, equal, session_cookie};
 use crate::app::{App, Shared};
 use crate::web::refusal::refuse;
 
@@ -54,8 +54,9 @@ impl App {
             .unwrap_or_default()
             .split(';')
             .filter_map(|pair| pair.trim().split_once('='));
-        let signed_in = cookies
-            .any(|(name, value)| name == SESSION_COOKIE && equal(value, &self.access.session));
+        let signed_in = cookies.any(|(name, value)| {
+            name == session_cookie(headers) && equal(value, &self.access.session)
+        });
         if as_bearer.is_some() {
             headers.remove(AUTHORIZATION);
         }

@@ -12,6 +12,7 @@ use crate::app::App;
 
 const INTERVAL: Duration = Duration::from_secs(1);
 const RETRY_PAUSE: Duration = Duration::from_secs(2);
+const RANKING_INTERVAL: Duration = Duration::from_secs(3600);
 const MAX_LOG_BYTES: u64 = 8 << 20;
 
 fn log_new_warnings(warnings: &[String], warned: &mut Vec<String>) {
@@ -36,7 +37,18 @@ pub async fn maintenance(app: Arc<App>) {
     let mut announced = None;
     let mut discovered = Instant::now();
 
+    let mut ranked: Option<Instant> = None;
     loop {
+        if ranked.is_none_or(|at| at.elapsed() > RANKING_INTERVAL) {
+            ranked = Some(Instant::now());
+            let control = control.clone();
+            // A database that is slow to answer must not hold up the rest.
+            tokio::task::spawn_blocking(move || {
+                control.config().rank_models().inspect_err(|error| {
+                    tracing::warn!("the picker was not sorted by use: {error}")
+                })
+            });
+        }
         let state = control.reload();
         log_new_warnings(&state.warnings, &mut warned);
         if announced.as_ref() != Some(&state.detected) {

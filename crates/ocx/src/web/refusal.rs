@@ -39,6 +39,7 @@ pub fn status_of(error: &Error) -> StatusCode {
         Error::Invalid(_) => StatusCode::BAD_REQUEST,
         Error::NotFound(_) => StatusCode::NOT_FOUND,
         Error::Conflict(_) => StatusCode::CONFLICT,
+        Error::Unconfirmed(_) => StatusCode::PRECONDITION_REQUIRED,
         Error::Failed(_) => StatusCode::BAD_GATEWAY,
     }
 }

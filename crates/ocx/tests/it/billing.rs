@@ -67,8 +67,8 @@ fn failures_spend_a_childs_budget() {
     world.claude.say(billed_failure());
     let [.., last] = [(); 10].map(|()| world.proxy.ask(&child(CLAUDE, "c")));
     assert_has(last.text(), "Stopped by the budget");
-    assert_eq!(world.claude.seen().len(), 1);
-    assert_costs(&world.proxy.get("/api/usage")["totals"], 0.3);
+    assert_eq!(world.claude.seen().len(), 2);
+    assert_costs(&world.proxy.get("/api/usage")["totals"], 0.6);
 }
 
 #[test]

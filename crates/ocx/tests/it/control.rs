@@ -148,7 +148,12 @@ fn every_described_read_answers_and_none_returns_a_key() {
         .map(|(path, _)| path.as_str())
         .chain(["/", "/providers", "/metrics"])
     {
-        let answer = proxy.send(proxy.request("GET", path));
+        let query = if path.ends_with("/find") {
+            "?text=Hello"
+        } else {
+            ""
+        };
+        let answer = proxy.send(proxy.request("GET", &format!("{path}{query}")));
         assert_eq!(answer.status, 200, "{path}");
         assert_lacks(answer.raw, KEY);
     }
@@ -163,7 +168,10 @@ fn no_route_sends_a_stored_secret_somewhere_new() {
     }));
     let elsewhere = format!("{}/v1", ocx_testkit::closed_url());
     assert_has(
-        &proxy.put("/api/providers/a", json!({"baseUrl": elsewhere}))["warnings"],
+        &proxy.put(
+            "/api/providers/a",
+            json!({"baseUrl": elsewhere, "confirmed": true}),
+        )["warnings"],
         "dropped",
     );
     assert_eq!(

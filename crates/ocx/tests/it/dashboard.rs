@@ -120,6 +120,7 @@ fn tasks_names_and_errors_stay_text() {
         "providers": {"a": {"models": [MARKUP]}},
         "subagentModels": [MARKUP],
         "modelPinnedEfforts": {MARKUP: "low"},
+        "projects": {format!("/{MARKUP}"): {"usdPerDay": 1}},
         "subagentBudgetByRole": {MARKUP: {"tokens": 1}},
     }));
     world.who(child(&format!("a/{MARKUP}"), MARKUP).task(MARKUP));
@@ -260,4 +261,68 @@ fn the_guidance_preview_is_what_the_provider_gets() {
             .replace("&#34;", "\"");
         assert_eq!(world.claude.last().body["system"][1]["text"], shown);
     }
+}
+
+#[cfg(unix)]
+#[test]
+#[ignore = "needs Chromium"]
+fn an_agents_changes_are_read_undone_and_merged() {
+    use crate::desk::{Desk, replace};
+    let desk = Desk::new(
+        json!({"subagentWorkspaceByRole": {"default": {"mode": "own"}}, "providers": {"d": {"models": ["deepseek-flash", "other"]}}}),
+    );
+    let mut main = desk.thread("root");
+    desk.run(
+        &mut main,
+        &format!("{}; echo '<b>' > new", replace("30", "LAST")),
+    );
+    desk.answer(&mut main);
+    // All three change one line, so only the first is merged by itself.
+    let mut children = ["one", "two", "three"].map(|id| (id, desk.thread(id)));
+    children
+        .iter_mut()
+        .for_each(|(id, child)| desk.run(child, &replace("1", id)));
+    children
+        .iter_mut()
+        .for_each(|(_, child)| desk.answer(child));
+    browse(
+        "reviewsChanges",
+        &desk.proxy.url,
+        &[desk.rig.path("work").to_str().unwrap()],
+    );
+    assert_eq!(desk.ends(), "two LAST");
+}
+
+#[test]
+#[ignore = "needs Chromium"]
+fn a_page_saves_what_it_shows_and_asks_before_a_loss() {
+    let world = World::new(json!({"visionSidecar": {"model": CLAUDE, "enabled": false}}));
+    world
+        .rig
+        .ocx("member add ada --models d/* --usd-per-day 0")
+        .ok();
+    world
+        .rig
+        .ocx(&format!("combo set fast --targets {CLAUDE}"))
+        .ok();
+    world
+        .rig
+        .ocx("agent role set scout --description d --instructions i --model combo/fast")
+        .ok();
+    browse("savesWhatItShows", &world.proxy.url, &[]);
+    assert_eq!(world.rig.config()["providers"]["d"]["apiKey"], KEY);
+}
+
+#[test]
+#[ignore = "needs Chromium"]
+fn two_proxies_on_one_host_stay_signed_in() {
+    let rigs = [(); 2].map(|()| rig(&[]).with(json!({"requireToken": true})));
+    let links = rigs
+        .each_ref()
+        .map(|rig| rig.ocx("gui --no-open").ok().stdout);
+    browse(
+        "twoProxies",
+        &rigs[0].url(),
+        &links.each_ref().map(|link| link.trim()),
+    );
 }

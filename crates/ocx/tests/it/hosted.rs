@@ -160,7 +160,7 @@ fn the_output_limit_fits_the_window_beside_replayed_reasoning() {
 
 #[test]
 fn compaction_keeps_anthropics_cached_prefix_and_declares_the_tools_of_its_history() {
-    let world = World::new(json!({}));
+    let world = World::new(json!({"cacheRetention": "short"}));
     let compacting = |model| {
         after_a_call(model)
             .set("tools", json!([]))

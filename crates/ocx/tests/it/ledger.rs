@@ -69,7 +69,7 @@ pub fn only_the_start_of_a_plain_task_is_recorded_and_it_stays_text() {
     assert_eq!(
         json!(["plain", "sealed", "private"].map(task_of)),
         json!([
-            task.chars().take(200).collect::<String>(),
+            task.chars().take(199).collect::<String>() + "…",
             "[encrypted]",
             null
         ])

@@ -222,6 +222,7 @@ fn every_route_refuses_no_token_and_a_removed_one_and_shows_a_member_nothing_of_
             "POST /api/agents/adas-child/say 404",
             "POST /api/agents/adas-child/stop 404",
             "POST /api/agents/adas-child/undo 400",
+            "POST /api/agents/adas-child/withdraw 404",
             "POST /api/agents/stop-all 404",
             "PUT /api/agents/runs/adas-child 400",
         ]
@@ -254,7 +255,7 @@ fn every_route_refuses_no_token_and_a_removed_one_and_shows_a_member_nothing_of_
 #[test]
 pub fn nothing_crosses_between_members_who_send_the_same_ids() {
     let provider = working();
-    let rig = gateway_rig(&provider).with(json!({"sessionBudget": {"usd": 4}}));
+    let rig = gateway_rig(&provider).with(json!({"sessionBudget": {"usd": 5}}));
     let proxy = rig.serve();
     let [ada, bob] = ["ada", "bob"].map(|name| add(&rig, name));
     let ask = |token: &str, thread: &str, root: &str| {

@@ -20,7 +20,7 @@ fn desk() -> Desk {
 }
 
 fn run(command: &str, cached: u64) -> Reply {
-    Reply::call("exec_command", json!({"cmd": command})).usage(10_000, cached, 0)
+    Reply::call("exec_command", json!({"cmd": command})).usage(10_000, cached, 1)
 }
 
 fn waste(desk: &Desk) -> Value {
@@ -57,7 +57,7 @@ fn each_miss_has_its_cause_and_its_dollars_across_a_restart() {
         .clone()
         .header("x-codex-turn-metadata", r#"{"request_kind":"compaction"}"#);
     desk.provider
-        .say(Reply::text("Summary.").usage(10_000, 10_000, 0));
+        .say(Reply::text("Summary.").usage(10_000, 10_000, 1));
     desk.proxy.ask(&summary).text();
     desk.ask(&mut main, run("echo 6", 8000));
     let misses = show(&desk.rig, "root")["cacheMisses"].take();
@@ -97,21 +97,21 @@ fn each_miss_has_its_cause_and_its_dollars_across_a_restart() {
 #[test]
 fn no_dollar_of_waste_is_counted_twice() {
     let desk = desk();
+    // This comes first, since a command that is left running could have written the file too.
+    let mut undone = desk.thread("undone");
+    desk.ask(&mut undone, run("touch made", 0));
+    desk.shell("touch made");
+    desk.ask(&mut undone, Reply::text("Done.").usage(10_000, 0, 1));
+    desk.rig.ocx("agent undo undone").ok();
     let mut looping = desk.thread("looping");
     for _ in 0..6 {
         desk.ask(&mut looping, run("false", 10_000));
     }
-    // Each poll misses the cache too.
+    // Each poll misses the cache too, as did the work that was undone.
     let mut polling = desk.thread("polling");
     for _ in 0..4 {
         desk.ask(&mut polling, run("sleep 5", 0));
     }
-    // So does each request of the work that is undone.
-    let mut undone = desk.thread("undone");
-    desk.ask(&mut undone, run("touch made", 0));
-    desk.shell("touch made");
-    desk.ask(&mut undone, Reply::text("Done.").usage(10_000, 0, 0));
-    desk.rig.ocx("agent undo undone").ok();
     let refusal = json!({"error": {"message": "no"}, "usage": {"prompt_tokens": 5000, "completion_tokens": 0}});
     desk.ask(
         &mut desk.thread("failing"),
@@ -139,12 +139,12 @@ fn a_window_shows_what_fills_it_and_tools_that_nobody_called_are_waste() {
         .extend([server("mcp__idle", 20_000), server("mcp__used", 4000)]);
     desk.ask(
         &mut main,
-        Reply::call("mcp__used__ask", json!({})).usage(6000, 6000, 0),
+        Reply::call("mcp__used__ask", json!({})).usage(6000, 6000, 1),
     );
     main.0 = main
         .0
         .with_results(&main.1.take().unwrap(), &"y".repeat(16_000));
-    desk.ask(&mut main, Reply::text("Done.").usage(10_000, 10_000, 0));
+    desk.ask(&mut main, Reply::text("Done.").usage(10_000, 10_000, 1));
     let context = show(&desk.rig, "root")["context"].take();
     let largest = &context["largestResults"][0];
     assert_eq!(

@@ -274,9 +274,8 @@ fn assert_the_team_goes_on(rig: &Rig, claude: &Provider, deepseek: &Provider, cl
     assert!(sent.text.find("KEPT-NOTE") < sent.text.find("SECOND-RESULT"));
 
     child.add_result(&response.calls[0], "THIRD-RESULT");
-    deepseek.say(Reply::text("Three."));
     assert_has(child.send(&proxy.url).text, "Stopped by the budget");
-    assert_eq!((claude.seen().len(), deepseek.seen().len()), (1, 2));
+    assert_eq!((claude.seen().len(), deepseek.seen().len()), (1, 1));
 }
 
 fn place_sqlite_6(rig: &Rig) {

@@ -270,9 +270,7 @@ fn a_spent_budget_pays_for_no_summary_that_keeps_failing() {
     let summary = main
         .0
         .header("x-codex-turn-metadata", r#"{"request_kind":"compaction"}"#);
-    let [.., last] = [(); 5].map(|()| desk.proxy.ask(&summary).error().0);
-    assert_eq!(
-        (last.as_str(), desk.provider.seen().len()),
-        ("ocx_budget_spent", 3)
-    );
+    let [.., last] = [(); 5].map(|()| desk.proxy.ask(&summary).error().1);
+    assert_has(last, "Stopped by the budget");
+    assert_eq!(desk.provider.seen().len(), 3);
 }

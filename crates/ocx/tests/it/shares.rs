@@ -22,8 +22,17 @@ pub fn totals_mark_their_estimated_part() {
     let turn = || proxy.ask(&with_token(Ask::new(DEEPSEEK).thread("root"), &token));
     let commands = ["usage", "agent tree", "agent show root", "member list"];
     turn();
+    // The parts of a window are always estimates.
     for command in commands {
-        assert_lacks(rig.ocx(command).ok(), "~");
+        assert_lacks(
+            rig.ocx(command)
+                .ok()
+                .stdout
+                .split("window:")
+                .next()
+                .unwrap(),
+            "~",
+        );
     }
 
     provider.say(Reply::text("nobody counted these words").usage(0, 0, 0));

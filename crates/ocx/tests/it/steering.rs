@@ -45,7 +45,7 @@ pub fn steps_are_short_masked_and_private_when_asked() {
             json!([2, "failed", 1500])
         );
         let stored = json!([
-            first["arguments"].as_str().map(str::len),
+            first["arguments"].as_str().map(|own| own.chars().count()),
             agent["files"],
             agent["result"]
         ]);

@@ -11,9 +11,9 @@ use crate::changes_by_clients::{codex, command, lead, project, shell};
 use crate::desk::{Desk, replace};
 use crate::world::{OCX, column, show};
 
-/// Far more than either client lets its model read.
-const LONG: &str = "seq 100000 160000";
-const MIDDLE: &str = "130001";
+/// More than either client lets its model read, and less than the 64 KiB that Codex keeps.
+const LONG: &str = "seq 100000 109000";
+const MIDDLE: &str = "104501";
 
 fn entries(rig: &Rig, line: &str) -> Value {
     rig.ocx(&format!("agent show {line} --json")).ok().json()["entries"].take()
@@ -187,7 +187,8 @@ fn agents_are_found_by_task_answer_command_and_file() {
 #[test]
 #[ignore = "needs tmux"]
 fn the_screen_shows_steers_and_undoes_and_gives_the_terminal_back() {
-    let desk = Desk::new(json!({"providers": {"d": {"models": ["deepseek-flash", "other"]}}}));
+    let mut desk = Desk::new(json!({"providers": {"d": {"models": ["deepseek-flash", "other"]}}}));
+    desk.rig.set_env("PATH", &std::env::var("PATH").unwrap());
     let (mut main, mut child) = (desk.thread("root"), desk.thread("child"));
     desk.run(&mut main, "ls");
     desk.run(&mut child, &replace("1", "CHANGED"));

@@ -102,7 +102,7 @@ fn refusal(
     lines.extend((more > 0).then(|| format!("  and {more} more")));
     if offers_partial {
         lines.push(format!(
-            "--partial leaves these alone, and would {} the rest.",
+            "With `--partial` these are left alone, and ocx would {} the rest.",
             action.infinitive
         ));
     }

@@ -62,6 +62,7 @@ impl Delegation<'_> {
             return Err(invalid("pollMs: must be from 5000 to 600000"));
         }
         let mut named = Vec::new();
+        let state = self.home.reload();
         let saved = self.config.edit(|document| {
             if let Some(models) = patch.models.change() {
                 named = names("models", models.map_or(&[], |models| models))?;
@@ -77,6 +78,14 @@ impl Delegation<'_> {
                     &format!("byModel.{model}"),
                     chain.as_deref().unwrap_or_default(),
                 )?;
+                if chain
+                    .iter()
+                    .any(|own| state.snapshot.canonical(own) == state.snapshot.canonical(&model))
+                {
+                    return Err(invalid(format!(
+                        "{model} cannot fall back to itself; name another model"
+                    )));
+                }
                 within(document, "subagentModelFallbackByModel", |chains| {
                     put_list(chains, &model, &chain)
                 });

@@ -9,6 +9,7 @@ use serde_json::Value;
 
 use crate::base::Result;
 use crate::control::change::{Field, Saved, invalid, names, put, put_list, within};
+use crate::control::codex::Catalog;
 use crate::control::config::ConfigFile;
 use crate::home::Home;
 
@@ -99,6 +100,7 @@ pub(super) fn unknown_patterns(
 /// Reads and sets the limits on what agents may spend.
 pub struct Limits<'a> {
     pub(crate) home: &'a Home,
+    pub(crate) catalog: Catalog<'a>,
     pub(crate) config: ConfigFile<'a>,
 }
 
@@ -115,6 +117,14 @@ impl Limits<'_> {
     }
 
     pub fn set_effort_caps(&self, patch: &EffortPatch) -> Result<Saved<EffortCaps>> {
+        let pins = patch.model_pinned_efforts.value().into_iter().flatten();
+        let pinned: Vec<_> = pins
+            .filter(|(_, pin)| pin.value().is_some())
+            .map(|(model, _)| model.trim())
+            .collect();
+        if pinned.contains(&"") {
+            return Err(invalid("A fixed effort needs the name of a model"));
+        }
         let saved = self.config.edit(|document| {
             patch.effort_cap.write(document, "effortCap");
             patch
@@ -130,7 +140,26 @@ impl Limits<'_> {
             }
             Ok(())
         })?;
-        Ok(saved.reply(self.effort_caps()))
+        let state = self.home.state();
+        // A pin may name a model without its provider.
+        let is_known = |name: &str| {
+            state.offer().find(name).is_some()
+                || state
+                    .snapshot
+                    .entries
+                    .values()
+                    .any(|entry| entry.model == name)
+        };
+        let unknown = pinned
+            .into_iter()
+            .filter(|name| !is_known(name))
+            .map(|name| {
+                format!(
+                    "`{name}` is not in the catalog, so its fixed effort may apply to nothing. {}",
+                    self.catalog.nearest(name)
+                )
+            });
+        Ok(saved.warn(unknown).reply(self.effort_caps()))
     }
 
     pub fn budgets(&self) -> Budgets {

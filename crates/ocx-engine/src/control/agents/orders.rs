@@ -69,6 +69,17 @@ pub(super) fn addressee(agent: &Agent) -> String {
     ))
 }
 
+fn refuse_if_out_of_reach(agent: &Agent, doing: &str) -> Result<()> {
+    if !agent.is_out_of_reach() {
+        return Ok(());
+    }
+    Err(Error::Conflict(format!(
+        "{} is {}: its client has ended, so it would never {doing}. Resume its session in the client first",
+        addressee(agent),
+        agent.state
+    )))
+}
+
 /// Asks until the answer is yes, or patience is over.
 fn comes_true(mut holds: impl FnMut() -> Result<bool>) -> Result<bool> {
     let started = Instant::now();
@@ -298,6 +309,7 @@ impl Orders<'_> {
                 agent.state
             )));
         }
+        refuse_if_out_of_reach(&agent, "go on")?;
         self.ledger.resume(&agent.thread_id)?;
         self.announce()?;
         let now = self.ledger.find_agent(&agent.thread_id, location)?;
@@ -310,6 +322,29 @@ impl Orders<'_> {
             )
         };
         Ok(Saved::done().noting(note).reply(now.into()))
+    }
+
+    /// Takes back one of the user's notes that is unread, or without `note` all of them.
+    pub fn withdraw_notes(
+        &self,
+        wanted: &str,
+        location: &Location,
+        note: Option<&str>,
+    ) -> Result<Saved<OrderedAgent>> {
+        let agent = self.ledger.find_agent(wanted, location)?;
+        let name = addressee(&agent);
+        let outcome = match self.ledger.withdraw_notes(&agent.thread_id, note)? {
+            0 if note.is_some() => {
+                return Err(Error::Conflict(format!(
+                    "{name} has already read that note, or it was withdrawn"
+                )));
+            }
+            0 => return Err(Error::Conflict(format!("{name} has no unread note"))),
+            1 => format!("Withdrew a note to {name}."),
+            count => format!("Withdrew {count} notes to {name}."),
+        };
+        self.announce()?;
+        Ok(Saved::done().noting(outcome).reply(agent.into()))
     }
 
     /// Adds the user's words to an agent's next request.
@@ -327,11 +362,7 @@ impl Orders<'_> {
             thread_id, state, ..
         } = &detail.agent;
         let name = addressee(&detail.agent);
-        if detail.agent.status == Status::Abandoned {
-            return Err(Error::Conflict(format!(
-                "{name} is abandoned: its client has ended, so it would never read this"
-            )));
-        }
+        refuse_if_out_of_reach(&detail.agent, "read this")?;
         if detail
             .notes
             .iter()

@@ -44,6 +44,14 @@ pub struct ProjectView {
     pub exists: bool,
 }
 
+impl ProjectView {
+    /// The period whose limit is spent, so that the project's requests are refused.
+    pub fn spent_period(&self) -> Option<&'static str> {
+        let spent = [&self.today, &self.this_month].map(|row| row.cost_usd.unwrap_or(0.0));
+        crate::ledger::spent_period(spent, [self.rules.usd_per_day, self.rules.usd_per_month])
+    }
+}
+
 /// Reads and edits the rules of projects.
 pub struct Projects<'a> {
     pub(crate) home: &'a Home,

@@ -62,6 +62,12 @@ pub struct RolePatch {
     pub settings: RoleSettingsPatch,
 }
 
+/// Whether a client has this role even without a file.
+fn is_built_in(name: &str) -> bool {
+    ocx_policy::config::CLAUDE_CODE_ROLES.contains(&name)
+        || BUILT_IN.iter().any(|role| role.name == name)
+}
+
 impl Roles<'_> {
     /// The user's own roles, or else those that the project's root holds.
     fn roles_to_edit(&self, project: Option<&Path>) -> Vec<Role> {
@@ -155,8 +161,7 @@ impl Roles<'_> {
 
         let mut edit = patch.edit.clone();
         let before = self.role_to_edit(&patch.name, patch.path.as_deref(), project)?;
-        let is_known = ocx_policy::config::CLAUDE_CODE_ROLES.contains(&patch.name.as_str())
-            || BUILT_IN.iter().any(|role| role.name == patch.name)
+        let is_known = is_built_in(&patch.name)
             || self
                 .files(project)
                 .iter()
@@ -179,10 +184,13 @@ impl Roles<'_> {
             .filter(|model| !model.is_empty());
         let entry = model.as_ref().and_then(|model| state.offer().usable(model));
         edit.effort = edit.effort.map(|effort| effort.trim().to_lowercase());
+        let mut effort_warning = None;
         match (
             entry,
             edit.effort.as_ref().filter(|effort| !effort.is_empty()),
         ) {
+            (Some(entry), Some(effort))
+                if entry.accepts(effort) && before.effort.as_ref() == Some(effort) => {}
             (Some(entry), Some(effort)) if !entry.efforts.contains(effort) => {
                 let offered = if entry.efforts.is_empty() {
                     "none".to_owned()
@@ -199,20 +207,31 @@ impl Roles<'_> {
             }
             // A role that names only a model inherits the parent's effort, and the spawn fails if
             // the model lacks it.
-            (Some(entry), None) if edit.model.is_some() && edit.effort.is_none() => {
-                let kept = before.effort.as_deref().or(entry.default_effort.as_deref());
-                edit.effort = Some(
-                    kept.and_then(|effort| effort::snap(effort, &entry.efforts))
-                        .unwrap_or_default()
-                        .to_owned(),
-                );
+            (Some(entry), None) if !entry.efforts.is_empty() => {
+                let (model, offered) = (&entry.slug, entry.efforts.join(", "));
+                if edit.effort.is_some() && effort::all().any(|own| !entry.accepts(own)) {
+                    effort_warning = Some(format!(
+                        "It takes its parent's effort, and a spawn fails if {model} lacks that (it offers: {offered})."
+                    ));
+                }
+                if edit.model.is_some() && edit.effort.is_none() {
+                    let kept = before.effort.as_deref().or(entry.default_effort.as_deref());
+                    edit.effort = kept
+                        .and_then(|own| effort::snap(own, &entry.efforts))
+                        .map(str::to_owned);
+                    let changed = edit
+                        .effort
+                        .as_ref()
+                        .filter(|own| before.effort.as_ref() != Some(own));
+                    effort_warning = changed.map(|own| format!("Its effort is now {own}, since a spawn fails at one that {model} lacks (it offers: {offered})."));
+                }
             }
             _ => {}
         }
         let path = before.path.clone();
         let text = roles::edited(&before, &edit)?;
         self.check_with_codex(&before, &text)?;
-        let mut saved = Saved::done().for_new_sessions();
+        let mut saved = Saved::done().for_new_sessions().warn(effort_warning);
         match (&patch.fallback, &model) {
             (Some(chain), Some(model)) => saved = saved.warn(self.set_chain(model, chain.clone())?),
             (Some(chain), None) if !chain.is_empty() => {
@@ -310,11 +329,18 @@ impl Roles<'_> {
             .files(project)
             .into_iter()
             .find(|other| other.name == name);
-        if same_name.is_none() && project.is_none() {
+        let has_rules = super::role_settings::has_settings(self.home.state().config(), name);
+        let stays = (has_rules && is_built_in(name)).then(|| {
+            format!(
+                "The built-in role {name} stays, with the rules and the budget that ocx has for it."
+            )
+        });
+        if has_rules && same_name.is_none() && project.is_none() && stays.is_none() {
             self.remove_settings(name)?;
         }
         Ok(Saved::done()
             .for_new_sessions()
+            .warn(stays)
             .warn(
                 same_name
                     .map(|other| format!("{} has this name too, and stays.", other.path.display())),
@@ -334,6 +360,10 @@ impl Roles<'_> {
         {
             let Some(model) = &role.model else { continue };
             fallback.extend(role.legacy_fallback.iter().cloned());
+            fallback.retain(|own| {
+                self.home.state().snapshot.canonical(own)
+                    != self.home.state().snapshot.canonical(model)
+            });
             self.set_chain(model, fallback)?;
             files::write(
                 &role.path,

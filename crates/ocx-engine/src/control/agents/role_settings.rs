@@ -9,6 +9,7 @@ use super::role_view::RoleSettings;
 use super::roles::Roles;
 use crate::base::Result;
 use crate::control::change::{Field, Saved, names, put, put_list, within};
+use ocx_policy::config::Config;
 
 const TOOLS: &str = "subagentToolsByRole";
 const WORKSPACE: &str = "subagentWorkspaceByRole";
@@ -75,6 +76,24 @@ impl RoleSettingsPatch {
     }
 }
 
+pub(super) fn has_settings(config: &Config, role: &str) -> bool {
+    RoleSettings::of(config, role) != RoleSettings::default()
+        || config.subagent_budget_by_role.contains_key(role)
+}
+
+/// Warns of a pattern that names none of the clients' own tools, and does not say that it is for MCP.
+fn unknown_tool(pattern: &str) -> Option<String> {
+    let pattern = pattern.trim();
+    let known: Vec<_> = ocx_agent::clients::tool_names().collect();
+    let name = pattern
+        .rsplit('.')
+        .next()
+        .and_then(|own| own.rsplit("__").next())?;
+    let is_known =
+        pattern.starts_with("mcp") || known.iter().any(|tool| ocx_policy::fits(name, tool));
+    (!is_known).then(|| format!("`{pattern}` is no tool of Codex or Claude Code, so it counts only as the name of an MCP server or of one of its tools. Nearest: {}.", ocx_policy::nearest(name, known.iter().copied(), 3).join(", ")))
+}
+
 impl Roles<'_> {
     pub(super) fn set_settings(&self, role: &str, patch: &RoleSettingsPatch) -> Result<Saved> {
         let saved = self.config.edit(|document| patch.write(document, role))?;
@@ -110,21 +129,20 @@ impl Roles<'_> {
                 "Snapshots are off, so its reviewer has no diff to read.",
             ),
         ];
+        let patterns = patch.deny_tools.iter().chain(&patch.allow_tools).flatten();
         let applying = warnings.into_iter().filter(|(applies, _)| *applies);
         let models = [&patch.reviewer, &patch.rescue]
             .into_iter()
             .filter_map(Field::value);
         Ok(saved
             .warn(applying.map(|(_, warning)| warning))
-            .warn(self.catalog.warn_of_unknown(models)))
+            .warn(self.catalog.warn_of_unknown(models))
+            .warn(patterns.filter_map(|own| unknown_tool(own))))
     }
 
     pub(super) fn remove_settings(&self, role: &str) -> Result<()> {
-        if RoleSettings::of(self.home.state().config(), role) == RoleSettings::default() {
-            return Ok(());
-        }
         let remove = |document: &mut Value| {
-            for key in [TOOLS, WORKSPACE, CHECKS] {
+            for key in [TOOLS, WORKSPACE, CHECKS, "subagentBudgetByRole"] {
                 within(document, key, |roles| put(roles, role, ()));
             }
             Ok(())

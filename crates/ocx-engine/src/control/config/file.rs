@@ -13,6 +13,8 @@ use crate::control::codex::Attachment;
 use crate::home::paths::Paths;
 use crate::home::{Home, config_text, in_config};
 use crate::ledger::Ledger;
+use crate::ledger::UsageQuery;
+use ocx_policy::config::PickerOrder;
 
 /// Validates and writes the config. The caller must hold the config's lock.
 pub(crate) fn write_config(paths: &Paths, document: &mut Value) -> Result<()> {
@@ -44,6 +46,10 @@ impl ConfigFile<'_> {
             write_config(&self.home.paths, &mut document)?;
         }
         drop(lock);
+        let unranked = self
+            .rank_models()
+            .err()
+            .map(|error| format!("The picker was not sorted by use: {error}"));
         let refresh = self.attachment.sync().unwrap_or_else(|error| CatalogRefresh::Failed {
             reason: format!(
                 "Codex was not brought up to date: {error}. A running proxy tries again, and so \
@@ -63,6 +69,7 @@ impl ConfigFile<'_> {
             .filter(|warning| document.get(warning.key) != before.get(warning.key));
         Ok(Saved::refreshed(refresh)
             .warn(new_warnings)
+            .warn(unranked)
             .warn(
                 repricing
                     .err()
@@ -96,6 +103,25 @@ impl ConfigFile<'_> {
         Ok(saved.warn(
             kept.map(|(name, how)| format!("{name} was found ({how}) and is now in the config.")),
         ))
+    }
+
+    /// Where the picker is sorted by use, ranks the models by their requests of the last 30 days.
+    pub fn rank_models(&self) -> Result<()> {
+        if self.home.reload().config().model_picker_order_mode != Some(PickerOrder::MostUsed) {
+            return Ok(());
+        }
+        let mut rows = self.ledger.usage(&UsageQuery {
+            range: Some("30d".to_owned()),
+            ..UsageQuery::default()
+        })?;
+        rows.sort_by_key(|row| std::cmp::Reverse(row.requests));
+        let ranked: Vec<_> = rows.into_iter().map(|row| row.key).collect();
+        if self.home.learned.get().most_used != ranked {
+            self.home
+                .learned
+                .update(|learned| learned.most_used = ranked);
+        }
+        Ok(())
     }
 
     pub(crate) fn warnings(&self) -> Vec<ConfigWarning> {

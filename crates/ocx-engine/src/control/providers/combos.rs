@@ -6,6 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::references::forget_models;
 use super::references::{References, Removal, dependents_warning};
 use crate::base::{Error, Result};
 use crate::control::change::{Field, Removed, Saved, invalid, put, within};
@@ -208,9 +209,11 @@ impl Combos<'_> {
 
     pub fn remove(&self, id: &str) -> Result<Saved<Removed>> {
         let id = &self.find(id)?.id;
+        let state = self.home.state();
         let dependents = self.references.dependents(&Removal::Combo(id.clone()));
         let saved = self.config.edit(|document| {
             within(document, "combos", |all| put(all, id, ()));
+forget_models(document, |name| matches!(state.snapshot.resolve(name), Some(Resolved::Combo(own)) if own == *id));
             Ok(())
         })?;
         Ok(saved.warn(dependents_warning(&dependents)).removed(id))

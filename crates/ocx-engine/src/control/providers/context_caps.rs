@@ -18,7 +18,7 @@ pub struct ContextCaps {
     pub value: u64,
     /// The providers that have a cap on.
     pub caps: IndexMap<String, u64>,
-    /// What each provider's cap was when it was last on.
+    /// The providers that have a figure of their own, which they keep while their cap is off.
     pub values: IndexMap<String, u64>,
 }
 
@@ -60,6 +60,12 @@ impl Models<'_> {
                 .copied()
                 .unwrap_or(config.context_cap())
         };
+        let sets_general = patch.provider.is_none() && patch.value.is_given();
+        let general = if sets_general {
+            value.unwrap_or(DEFAULT_CONTEXT_CAP)
+        } else {
+            config.context_cap()
+        };
         let capped = &config.provider_context_caps;
         let providers = state.snapshot.providers.keys();
         // Each provider's new cap, where none turns it off.
@@ -78,9 +84,13 @@ impl Models<'_> {
                 }
                 (None, None, Some(true)) if patch.value.is_given() => capped
                     .keys()
-                    .map(|name| (name.as_str(), Some(value.unwrap_or(DEFAULT_CONTEXT_CAP))))
+                    .map(|name| (name.as_str(), Some(general)))
                     .collect(),
-                (None, None, _) if patch.value.is_given() => IndexMap::new(),
+                (None, None, _) if patch.value.is_given() => capped
+                    .iter()
+                    .filter(|(_, cap)| **cap == config.context_cap())
+                    .map(|(name, _)| (name.as_str(), Some(general)))
+                    .collect(),
                 (None, None, Some(true)) if patch.keep_own => providers
                     .filter(|name| !capped.contains_key(*name))
                     .map(|name| (name.as_str(), Some(remembered(name))))
@@ -99,19 +109,33 @@ impl Models<'_> {
                 }
             };
         let saved = self.config.edit(|document| {
-            if patch.provider.is_none() && patch.value.is_given() {
+            if sets_general {
                 put(document, "contextCapValue", value);
+            }
+            // A figure that equals the general one is not a provider's own, and follows it.
+            for (name, own) in &config.provider_context_cap_values {
+                if *own == config.context_cap() {
+                    within(document, "providerContextCapValues", |values| {
+                        put(values, name, ())
+                    });
+                }
             }
             for (name, cap) in changes {
                 within(document, "providerContextCaps", |caps| put(caps, name, cap));
                 if let Some(cap) = cap {
                     within(document, "providerContextCapValues", |values| {
-                        put(values, name, cap)
+                        put(values, name, (cap != general).then_some(cap))
                     });
                 }
             }
             Ok(())
         })?;
-        Ok(saved.for_new_sessions().reply(self.context_caps()))
+        let caps = self.context_caps();
+        let own = caps
+            .caps
+            .iter()
+            .filter(|(_, cap)| sets_general && **cap != general);
+        let kept = own.map(|(name, cap)| format!("{name} keeps its own cap of {cap} tokens."));
+        Ok(saved.for_new_sessions().warn(kept).reply(caps))
     }
 }

@@ -13,10 +13,14 @@ use super::keys::forget_in_keyring;
 use super::list::{ProviderSettings, ProviderState, ProviderView};
 use super::lookup::provider_named;
 use super::quirks::{self, QuirkChanges};
+use super::references::{Reference, forget_models};
 use super::references::{ReferenceKind, Removal, dependents_warning, describe_references};
 use crate::base::{Error, Result, variable};
 use crate::control::change::{Field, Removed, Saved, Trust, invalid, put, within};
 use crate::home::environment;
+use crate::providers::Freshness;
+use ocx_policy::route::Resolved;
+use std::time::Duration;
 
 /// The provider that a change was made to.
 #[derive(Debug, JsonSchema, Serialize)]
@@ -56,6 +60,8 @@ pub struct ProviderPatch {
     pub model_quirks: IndexMap<String, QuirkChanges>,
     /// Whether the provider takes the model names that no other provider claims.
     pub set_default: Option<bool>,
+    /// Allows a new host to cost the provider its stored keys and headers.
+    pub confirmed: bool,
 }
 
 fn parsed(name: &str, own: &Value) -> Result<Provider> {
@@ -257,10 +263,13 @@ impl ProviderSettings<'_> {
             let provider = patch.write_address(&mut own, old.as_ref())?;
             let is_moved = old
                 .as_ref()
-                .is_some_and(|old| old.base_url != provider.base_url)
+                .is_some_and(|old| old.base_url.origin() != provider.base_url.origin())
                 && own.get("baseUrl").is_some();
             if is_moved && trust == Trust::Route {
-                dropped = !provider.keys.is_empty() || !provider.config.headers.is_empty();
+                let replaced_keys = usize::from(patch.api_key.is_given());
+dropped = provider.keys.len() > replaced_keys || !provider.config.headers.is_empty() && !patch.headers.is_given();
+if dropped && !patch.confirmed { return Err(Error::Unconfirmed(format!(
+"{} is another host, so the stored keys and headers of {name} would be deleted.", provider.base_url.origin().ascii_serialization()))); }
                 for key in ["apiKey", "apiKeyPool", "apiKeyCommand", "headers"] {
                     put(&mut own, key, ());
                 }
@@ -296,12 +305,9 @@ impl ProviderSettings<'_> {
         let keyless = view
             .as_ref()
             .filter(|view| view.state == ProviderState::NoKey)
-            .and_then(|view| view.problem.clone());
-        let keyless = keyless
-            .map(|problem| format!("{problem}. Set it, or run `ocx account add-key {name}`."));
-        let dropped = dropped.then(|| {
-            "The address changed, so the stored keys and headers were dropped.".to_owned()
-        });
+            .and_then(ProviderView::warning);
+        let dropped = dropped
+            .then(|| "The host changed, so the stored keys and headers were dropped.".to_owned());
         let dependents = (patch.disabled == Field::Set(true)).then(|| {
             self.references
                 .dependents(&Removal::Provider(name.to_owned()))
@@ -313,6 +319,53 @@ impl ProviderSettings<'_> {
             .warn(keyless)
             .warn(dependents_warning(&dependents.unwrap_or_default()))
             .reply(ChangedProvider { provider: view }))
+    }
+
+    /// Lists the models of a provider that was just written, and brings the reply up to date with them.
+    pub async fn list_models_of(
+        &self,
+        mut saved: Saved<ChangedProvider>,
+        patience: Duration,
+    ) -> Saved<ChangedProvider> {
+        let Some(before) = saved.state.provider.take() else {
+            return saved;
+        };
+        self.providers
+            .discovery
+            .discover_within(Freshness::Cached, patience)
+            .await;
+        let refresh = crate::offload(true, || self.config.attachment.sync());
+        saved.catalog_refresh = refresh.ok().or(saved.catalog_refresh);
+        let now = self
+            .list()
+            .into_iter()
+            .find(|view| view.name == before.name);
+        saved
+            .warnings
+            .retain(|warning| Some(warning) != before.warning().as_ref());
+        saved
+            .warnings
+            .extend(now.as_ref().and_then(ProviderView::warning));
+        saved.state.provider = now;
+        saved
+    }
+
+    /// Why a provider with these dependents cannot be removed.
+    pub fn why_it_stays(&self, name: &str, dependents: &[Reference]) -> Option<String> {
+        if dependents
+            .iter()
+            .any(|dependent| dependent.kind == ReferenceKind::Combo)
+        {
+            return Some(format!(
+                "`{name}` is used by {}; change or remove each combo first",
+                describe_references(dependents)
+            ));
+        }
+        let state = self.home.state();
+        let (_, how) = state.detected.iter().find(|(found, _)| found == name)?;
+        Some(format!(
+            "`{name}` is not in the config: it was found because {how}. Disable it instead"
+        ))
     }
 
     fn write_native(&self, patch: &ProviderPatch, trust: Trust) -> Result<Saved<ChangedProvider>> {
@@ -347,22 +400,13 @@ impl ProviderSettings<'_> {
         let dependents = self
             .references
             .dependents(&Removal::Provider(name.to_owned()));
-        if dependents
-            .iter()
-            .any(|dependent| dependent.kind == ReferenceKind::Combo)
-        {
-            return Err(Error::Conflict(format!(
-                "`{name}` is used by {}; change or remove each combo first",
-                describe_references(&dependents)
-            )));
-        }
-        if let Some((_, how)) = state.detected.iter().find(|(found, _)| found == name) {
-            return Err(Error::Conflict(format!(
-                "`{name}` is not in the config: it was found because {how}. Disable it instead"
-            )));
+        if let Some(cause) = self.why_it_stays(name, &dependents) {
+            return Err(Error::Conflict(cause));
         }
         let saved = self.config.edit(|document| {
             put(&mut document["providers"], name, ());
+let is_its = |model: &str| matches!(state.snapshot.resolve(model), Some(Resolved::Model(own)) if own.provider == name && model.contains('/'));
+forget_models(document, is_its);
             ["providerContextCaps", "providerContextCapValues"]
                 .iter()
                 .for_each(|key| within(document, key, |caps| put(caps, name, ())));

@@ -76,7 +76,7 @@ impl FaultySetting {
 
     pub fn advice(self) -> &'static str {
         match self {
-            FaultySetting::Key => "Replace the key with one that works.",
+            FaultySetting::Key => "Give it a key that works.",
             FaultySetting::Address => {
                 "Correct the base URL or the kind of API, or start the server."
             }
@@ -112,6 +112,27 @@ pub struct ProviderView {
     pub quirks: IndexMap<String, Value>,
     #[serde(default)]
     pub model_quirks: IndexMap<String, IndexMap<String, Value>>,
+}
+
+impl ProviderView {
+    /// Its problem and the fix, for the reply to a change.
+    pub(super) fn warning(&self) -> Option<String> {
+        let Self { name, problem, .. } = self;
+        let problem = problem.as_ref()?.trim_end_matches('.');
+        let fix = match self.state {
+            ProviderState::NoKey => format!("Set it, or run `ocx account add-key {name}`."),
+            _ => self
+                .faulty_setting
+                .map(FaultySetting::advice)
+                .unwrap_or_default()
+                .to_owned(),
+        };
+        Some(
+            format!("{name} cannot serve yet: {problem}. {fix}")
+                .trim_end()
+                .to_owned(),
+        )
+    }
 }
 
 pub fn presets() -> Vec<PresetView> {
@@ -213,6 +234,21 @@ impl ProviderSettings<'_> {
                 }
             });
             return (ProviderState::NoKey, Some(problem));
+        }
+        let last_kind = match health.failures_in_a_row {
+            0 if health.last_success_ms.is_some() => None,
+            0 => self
+                .providers
+                .discovery
+                .failure(&provider.name)
+                .map(|own| own.kind),
+            _ => health.last_kind,
+        };
+        if keys.is_empty() && last_kind == Some(Kind::Auth) {
+            return (
+                ProviderState::NoKey,
+                Some("it has no key, and its server asks for one".to_owned()),
+            );
         }
         if health.failures_in_a_row > 0 {
             let state = if health.cooldown_seconds.is_some() {

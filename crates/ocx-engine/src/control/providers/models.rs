@@ -22,6 +22,8 @@ pub struct ModelView {
     #[serde(flatten)]
     pub entry: Entry,
     pub disabled: bool,
+    /// The config names it, so it can be removed.
+    pub added: bool,
     /// The efforts that the model's provider accepts.
     pub own_efforts: Vec<String>,
     /// US dollars per million tokens.
@@ -101,6 +103,7 @@ impl Models<'_> {
             ModelView {
                 entry: entry.clone(),
                 disabled: entry.visibility == Visibility::Disabled,
+                added: provider.is_some_and(|own| snapshot.is_added_by_user(own, &entry.model)),
                 own_efforts: provider.map_or(entry.efforts.clone(), |provider| {
                     snapshot.model(provider, &entry.model).efforts
                 }),
@@ -234,12 +237,12 @@ impl Models<'_> {
             .get(&entry.provider)
             .is_some_and(|own| own.model_costs.contains_key(&entry.model));
         let saved = saved.warn(
-            (had_price && patch.price.is_given() && !patch.reprice)
+            (had_price && patch.price.value().is_some() && !patch.reprice)
                 .then_some("Requests that already have a cost keep it, unless they are repriced."),
         );
         let saved = self.correct_costs(saved.for_new_sessions(), patch, &slug)?;
         let dependents = (patch.enabled == Some(false))
-            .then(|| self.references.dependents(&Removal::Model(slug.clone())));
+            .then(|| self.references.dependents(&Removal::Hidden(slug.clone())));
         Ok(saved
             .warn(dependents_warning(&dependents.unwrap_or_default()))
             .reply(ChangedModel {

@@ -81,6 +81,17 @@ impl ProviderSettings<'_> {
         )
     }
 
+    /// Whether a provider has a route at which it tells a key's balance.
+    pub fn tells_balance(&self, name: &str) -> bool {
+        let state = self.home.state();
+        let preset = state
+            .snapshot
+            .providers
+            .get(name)
+            .and_then(|own| own.preset);
+        preset.is_some_and(|preset| ocx_policy::quotas::routes(preset.name).next().is_some())
+    }
+
     /// What is known of a provider's keys, without asking it.
     pub fn known_quotas(&self, name: &str) -> Vec<QuotaView> {
         let state = self.home.state();

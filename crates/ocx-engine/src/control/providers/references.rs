@@ -11,8 +11,16 @@ use ocx_policy::route::Resolved;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::control::change::{put_list, within};
 use crate::control::codex::{Attachment, Catalog};
 use crate::home::Home;
+use crate::home::State;
+use crate::ledger::Ledger;
+use ocx_policy::config::Config;
+use ocx_policy::fits;
+use ocx_policy::snapshot::Visibility;
+use serde_json::Value;
+use std::sync::Arc;
 
 /// The kind of setting that names a model.
 #[derive(Clone, Copy, Debug, JsonSchema, PartialEq, Serialize)]
@@ -24,10 +32,11 @@ pub enum ReferenceKind {
     Default,
     Roster,
     Sidecar,
+    Member,
 }
 
 /// One place where a model is named.
-#[derive(Debug, JsonSchema, Serialize)]
+#[derive(Clone, Debug, JsonSchema, Serialize)]
 pub struct Reference {
     pub kind: ReferenceKind,
     /// The setting, in words.
@@ -41,6 +50,8 @@ pub struct Reference {
 pub enum Removal {
     Provider(String),
     Model(String),
+    /// A model or a combo that is switched off. Combos and helpers still reach it.
+    Hidden(String),
     Combo(String),
 }
 
@@ -50,7 +61,7 @@ pub fn describe_references(references: &[Reference]) -> String {
     Vec::from_iter(holders).join(", ")
 }
 
-pub(crate) fn dependents_warning(references: &[Reference]) -> Option<String> {
+pub fn dependents_warning(references: &[Reference]) -> Option<String> {
     (!references.is_empty()).then(|| {
         format!(
             "These depend on it, and need another model: {}.",
@@ -67,6 +78,7 @@ fn here() -> Option<PathBuf> {
 /// Finds the settings that name a model.
 pub struct References<'a> {
     pub(crate) home: &'a Home,
+    pub(crate) ledger: &'a Ledger,
     pub(crate) catalog: Catalog<'a>,
     pub(crate) attachment: Attachment<'a>,
 }
@@ -97,25 +109,8 @@ impl References<'_> {
                 add(ReferenceKind::Role, &format!("the role `{role}`"), model);
             }
         }
-        for model in config
-            .subagent_allowed_models
-            .iter()
-            .filter(|own| !own.ends_with('*'))
-        {
-            add(
-                ReferenceKind::Roster,
-                "the models allowed for sub-agents",
-                model,
-            );
-        }
         for (folder, project) in &config.projects {
-            let listed = project.models.iter().filter(|own| !own.ends_with('*'));
-            for model in project
-                .model
-                .iter()
-                .chain(&project.check.reviewer)
-                .chain(listed)
-            {
+            for model in project.model.iter().chain(&project.check.reviewer) {
                 add(
                     ReferenceKind::Default,
                     &format!("the project {folder}"),
@@ -168,7 +163,7 @@ impl References<'_> {
         ] {
             model
                 .iter()
-                .for_each(|model| add(ReferenceKind::Default, holder, model));
+                .for_each(|model| add(ReferenceKind::Sidecar, holder, model));
         }
         for (key, model) in config.claude_code.models() {
             add(
@@ -221,34 +216,53 @@ impl References<'_> {
         found
     }
 
+    /// The lists that limit who may use which models.
+    fn lists(&self, config: &Config) -> Vec<AllowList> {
+        let list = |kind, holder: String, patterns: &[String]| AllowList {
+            kind,
+            holder,
+            patterns: patterns.to_vec(),
+        };
+        let mut lists = vec![list(
+            ReferenceKind::Roster,
+            "the models allowed for sub-agents".to_owned(),
+            &config.subagent_allowed_models,
+        )];
+        lists.extend(config.projects.iter().map(|(folder, own)| {
+            list(
+                ReferenceKind::Default,
+                format!("the project {folder}"),
+                &own.models,
+            )
+        }));
+        let any = ["*".to_owned()];
+        match self.ledger.members() {
+            Ok(members) => lists.extend(members.iter().map(|view| {
+                let own = &view.member.models;
+                list(
+                    ReferenceKind::Member,
+                    format!("the member {}", view.member.name),
+                    if own.is_empty() { &any } else { own },
+                )
+            })),
+            Err(error) => tracing::warn!("the members' models could not be read: {error}"),
+        }
+        lists
+    }
+
+    /// Reads every setting once, for a caller that asks about many removals.
+    pub fn index(&self) -> ReferenceIndex {
+        let state = self.home.state();
+        ReferenceIndex {
+            named: self.all(),
+            lists: self.lists(state.config()),
+            state,
+        }
+    }
+
     /// Returns the settings that would stop working after `removal`.
     pub fn dependents(&self, removal: &Removal) -> Vec<Reference> {
-        let state = self.home.state();
-        let snapshot = &state.snapshot;
-        let mut found = self.all();
-        found.retain(
-            |reference| match (removal, snapshot.resolve(&reference.model)) {
-                (Removal::Provider(name), Some(Resolved::Model(target))) => {
-                    target.provider == *name
-                }
-                (Removal::Model(name), Some(Resolved::Model(target))) => {
-                    target.slug == snapshot.canonical(name)
-                }
-                (Removal::Combo(id), Some(Resolved::Combo(own))) => own == *id,
-                _ => false,
-            },
-        );
-        if let Removal::Provider(name) = removal {
-            // The provider's own default model is removed with the provider.
-            found.retain(|reference| reference.holder != format!("the default model of {name}"));
-            let is_default = state.config().default_provider.as_ref() == Some(name);
-            found.extend(is_default.then(|| Reference {
-                kind: ReferenceKind::Default,
-                holder: "the default provider".into(),
-                model: name.clone(),
-            }));
-        }
-        found
+        self.index().dependents(removal)
     }
 
     /// Finds defaults, chains and combos that could serve no request. Roles and the roster have
@@ -279,4 +293,116 @@ impl References<'_> {
         });
         broken.chain(combos).collect()
     }
+}
+
+/// A list of models, each of which may end in `*`, with whose it is.
+struct AllowList {
+    kind: ReferenceKind,
+    holder: String,
+    patterns: Vec<String>,
+}
+
+/// The settings that name models, as they were at one moment.
+pub struct ReferenceIndex {
+    state: Arc<State>,
+    named: Vec<Reference>,
+    lists: Vec<AllowList>,
+}
+
+impl ReferenceIndex {
+    fn takes(&self, removal: &Removal, model: &str) -> bool {
+        let snapshot = &self.state.snapshot;
+        match (removal, snapshot.resolve(model)) {
+            (Removal::Provider(name), Some(Resolved::Model(target))) => target.provider == *name,
+            (Removal::Model(name) | Removal::Hidden(name), Some(_)) => {
+                snapshot.canonical(model) == snapshot.canonical(name)
+            }
+            (Removal::Combo(id), Some(Resolved::Combo(own))) => own == *id,
+            _ => false,
+        }
+    }
+
+    /// A list depends on what it names, and on the last model that one of its patterns fits.
+    fn of_list(&self, list: &AllowList, removal: &Removal) -> Option<Reference> {
+        let offered = |pattern: &str| {
+            let entries = self.state.snapshot.entries.values();
+            let fitting = entries.filter(|entry| {
+                entry.visibility != Visibility::Disabled
+                    && !(entry.is_native() && list.kind == ReferenceKind::Member)
+                    && fits(pattern, &entry.slug)
+            });
+            let mut slugs = fitting.map(|entry| &entry.slug).peekable();
+            let has_any = slugs.peek().is_some();
+            (has_any, slugs.any(|slug| !self.takes(removal, slug)))
+        };
+        let lost = list.patterns.iter().find(|pattern| {
+            if pattern.ends_with('*') {
+                offered(pattern) == (true, false)
+            } else {
+                self.takes(removal, pattern)
+            }
+        })?;
+        let keeps_one = list.patterns.iter().any(|pattern| offered(pattern).1);
+        let remark = if keeps_one {
+            ""
+        } else {
+            " (left with no model)"
+        };
+        Some(Reference {
+            kind: list.kind,
+            holder: format!("{}{remark}", list.holder),
+            model: lost.clone(),
+        })
+    }
+
+    /// Returns the settings that would stop working after `removal`.
+    pub fn dependents(&self, removal: &Removal) -> Vec<Reference> {
+        let is_hiding = matches!(removal, Removal::Hidden(_));
+        let still_reaches = |own: &Reference| {
+            is_hiding && matches!(own.kind, ReferenceKind::Combo | ReferenceKind::Sidecar)
+        };
+        let named = self
+            .named
+            .iter()
+            .filter(|own| self.takes(removal, &own.model) && !still_reaches(own));
+        let listed = self
+            .lists
+            .iter()
+            .filter_map(|list| self.of_list(list, removal));
+        let mut found: Vec<_> = named.cloned().chain(listed).collect();
+        if let Removal::Provider(name) = removal {
+            // The provider's own default model is removed with the provider.
+            found.retain(|reference| reference.holder != format!("the default model of {name}"));
+            let is_default = self.state.config().default_provider.as_ref() == Some(name);
+            found.extend(is_default.then(|| Reference {
+                kind: ReferenceKind::Default,
+                holder: "the default provider".into(),
+                model: name.clone(),
+            }));
+        }
+        found
+    }
+}
+
+/// Removes what the config says only about models that are gone: that they are hidden, their places
+/// in the picker and their fixed efforts.
+pub(super) fn forget_models(document: &mut Value, is_gone: impl Fn(&str) -> bool) {
+    for key in ["disabledModels", "modelPickerOrder"] {
+        let names = document
+            .get(key)
+            .and_then(Value::as_array)
+            .into_iter()
+            .flatten()
+            .filter_map(Value::as_str);
+        let kept: Vec<_> = names
+            .filter(|name| !is_gone(name))
+            .map(str::to_owned)
+            .collect();
+        put_list(document, key, &kept);
+    }
+    within(document, "modelPinnedEfforts", |pins| {
+        if let Some(pins) = pins.as_object_mut() {
+            pins.retain(|name, _| !is_gone(name));
+        }
+    });
 }

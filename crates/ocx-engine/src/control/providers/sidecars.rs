@@ -6,6 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::Error;
 use crate::base::{Result, variable};
 use crate::control::change::{Field, Saved, Trust, invalid, put, within};
 use crate::control::codex::Catalog;
@@ -73,29 +74,69 @@ pub struct SidecarsPatch {
     pub web_search: Option<SidecarPatch>,
     pub vision: Option<SidecarPatch>,
     pub tool_search: Field<bool>,
+    /// Allows a new host for Exa to cost the stored key.
+    pub confirmed: bool,
+}
+
+/// The search service that a helper's settings name.
+fn service(own: &Value) -> Option<String> {
+    own["backend"]
+        .as_str()
+        .filter(|name| matches!(*name, "searxng" | "exa"))
+        .map(str::to_owned)
+}
+
+/// Where a helper's Exa key would be sent. None for Exa's own host.
+fn exa_origin(own: &Value) -> Option<url::Origin> {
+    let url = if own["backend"] == "exa" {
+        &own["url"]
+    } else {
+        &own["otherUrls"]["exa"]
+    };
+    Some(url::Url::parse(url.as_str()?).ok()?.origin())
 }
 
 impl SidecarPatch {
-    fn write(&self, own: &mut Value, trust: Trust) {
+    /// `may_drop_key` is the caller's consent, and `None` for a caller that may send a key anywhere.
+    fn write(&self, own: &mut Value, may_drop_key: Option<bool>) -> Result<()> {
         let before = own.clone();
-        let is_service = matches!(before["backend"].as_str(), Some("searxng" | "exa"));
-        if self.model.value().is_some() && is_service {
+        if self.model.value().is_some() && service(&before).is_some() {
             put(own, "backend", ());
         }
         if self.model.value().is_some() || self.backend.value().is_some() {
             put(own, "enabled", ());
         }
         self.backend.write(own, "backend");
-        // An address belongs to one service, and another's key must not go there.
-        if own.get("backend") != before.get("backend") {
-            put(own, "url", ());
+        let chosen = service(own);
+        if chosen != service(&before) {
+            put(
+                own,
+                "url",
+                chosen.as_ref().map(|name| &before["otherUrls"][name]),
+            );
+            within(own, "otherUrls", |urls| {
+                chosen.iter().for_each(|name| put(urls, name, ()));
+                service(&before)
+                    .iter()
+                    .for_each(|name| put(urls, name, &before["url"]));
+            });
+        }
+        if chosen.is_none() && self.url.value().is_some() {
+            return Err(invalid(
+                "url: only SearXNG and Exa have an address, so choose one of them",
+            ));
         }
         self.url.write(own, "url");
-        if own
-            .get("url")
-            .is_some_and(|url| *url != before["url"] || own.get("backend") != before.get("backend"))
-            && trust == Trust::Route
+        let is_moved = exa_origin(own).is_some_and(|origin| Some(origin) != exa_origin(&before));
+        if let Some(is_confirmed) =
+            may_drop_key.filter(|_| is_moved && own.get("exaApiKey").is_some())
         {
+            if !is_confirmed && !self.exa_api_key.is_given() {
+                return Err(Error::Unconfirmed(
+                    "That address is on another host, so the stored key for Exa would be deleted."
+                        .to_owned(),
+                ));
+            }
             put(own, "exaApiKey", ());
         }
         self.enabled.write(own, "enabled");
@@ -106,6 +147,7 @@ impl SidecarPatch {
         self.max_descriptions_per_turn
             .write(own, "maxDescriptionsPerTurn");
         self.timeout_ms.write(own, "timeoutMs");
+        Ok(())
     }
 }
 
@@ -181,7 +223,12 @@ impl SidecarSettings<'_> {
                     .value()
                     .map(|secret| trust.check_secret(secret))
                     .transpose()?;
-                within(document, key, |settings| own.write(settings, trust));
+                let mut written = Ok(());
+                within(document, key, |settings| {
+                    written =
+                        own.write(settings, (trust == Trust::Route).then_some(patch.confirmed))
+                });
+                written?;
             }
             patch.tool_search.write(document, "toolSearch");
             Ok(())

@@ -14,6 +14,7 @@ use crate::control::providers::Models;
 use crate::home::Home;
 use crate::home::runtime::{self, random_token};
 use crate::ledger::{Ledger, Member, MemberView, TOKEN_PREFIX, token_hash};
+use ocx_policy::snapshot::Visibility;
 
 const MAX_NAME_CHARS: usize = 64;
 const MAX_MODELS: usize = 200;
@@ -235,7 +236,19 @@ impl Members<'_> {
             .entries()
             .filter(|entry| member.is_none_or(|member| member.may_use(&entry.slug)))
             .collect();
-        entries.sort_by_key(|entry| Some(&entry.slug) != default);
+        // Codex cannot start on a catalog without a model.
+        if entries
+            .iter()
+            .all(|entry| entry.visibility == Visibility::Disabled)
+        {
+            entries.clear();
+        }
+        entries.sort_by_key(|entry| {
+            (
+                Some(&entry.slug) != default,
+                entry.visibility == Visibility::Disabled,
+            )
+        });
         let offered = entries.iter().map(|entry| OfferedModel {
             id: entry.slug.clone(),
             context_window: entry.context_window,

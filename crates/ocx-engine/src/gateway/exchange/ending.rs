@@ -38,6 +38,8 @@ pub struct Exchange {
     pub whole: Option<WholeResponse>,
     /// How the agent's task ends, if the reply is its last report.
     pub last_report: Option<TaskEnd>,
+    /// The only round that has been billed gave a reply that could not be used.
+    is_report_unusable: bool,
     /// How the task ends, where it was ocx that ended the reply.
     pub own_end: Option<TaskEnd>,
     pub is_for_member: bool,
@@ -69,6 +71,7 @@ impl Exchange {
             unanswered: None,
             whole: None,
             last_report: None,
+            is_report_unusable: false,
             own_end: None,
             prompt: None,
             checks: request.checks().filter(CheckRules::holds_answers),
@@ -87,7 +90,11 @@ impl Exchange {
 
     /// Fails if a budget forbids another call, by what has been billed up to now.
     pub fn check_budget(&self) -> Result<(), Halt> {
-        let is_first_report = self.last_report.is_some() && !self.recorder.is_billed();
+        // A model that answered with a call is asked for its report once more, with calls forbidden.
+        let may_repeat =
+            self.is_report_unusable && self.budgets.has_dollars_left(&self.gateway.meters);
+        let is_first_report =
+            self.last_report.is_some() && (!self.recorder.is_billed() || may_repeat);
         let refusal = self
             .budgets
             .check_call(&self.gateway.meters, is_first_report);
@@ -96,9 +103,13 @@ impl Exchange {
 
     /// Waits for the provider to have room, with heartbeats. The wait is recorded, even if it is
     /// cancelled.
-    pub async fn queue<T>(&mut self, room: impl Future<Output = T>) -> Result<T, Halt> {
+    pub async fn queue<T>(
+        &mut self,
+        reason: String,
+        room: impl Future<Output = T>,
+    ) -> Result<T, Halt> {
         self.client.expect_long_wait();
-        self.recorder.wait_began();
+        self.recorder.wait_began(reason);
         let outcome = self.client.wait(room).await;
         self.recorder.wait_ended();
         outcome
@@ -126,6 +137,8 @@ impl Exchange {
         outcome: AttemptOutcome,
         failure: Option<&Failure>,
     ) -> Option<Reply> {
+        self.is_report_unusable = !self.recorder.is_billed()
+            && failure.is_some_and(|own| own.kind == ocx_wire::failure::Kind::Unusable);
         let round = self.round.take();
         let unanswered = self.unanswered.take();
         if let Some(round) = &round

@@ -154,14 +154,26 @@ impl Recorder {
         });
     }
 
-    pub fn wait_began(&mut self) {
+    fn show_wait(&self, reason: Option<String>) {
+        if let Some(thread) = self.record.agent_thread() {
+            self.gateway.ledger.send(Message::Waiting {
+                thread: thread.to_owned(),
+                reason,
+            });
+        }
+    }
+
+    pub fn wait_began(&mut self, reason: String) {
         self.waiting_since = Some(Instant::now());
+        self.save();
+        self.show_wait(Some(reason));
     }
 
     pub fn wait_ended(&mut self) {
         if let Some(since) = self.waiting_since.take() {
             let waited = since.elapsed().as_millis() as i64;
             self.record.waited_ms += waited;
+            self.show_wait(None);
             if let Some(queued) = self.running_round() {
                 queued.started_ms += waited;
             }

@@ -151,7 +151,13 @@ async fn permit(
         return Ok(Some(permit));
     }
     tracing::debug!(provider = provider.name, "queued");
-    Ok(exchange.queue(slots.acquire_owned()).await?.ok())
+    Ok(exchange
+        .queue(
+            format!("waiting in the queue of {}", provider.name),
+            slots.acquire_owned(),
+        )
+        .await?
+        .ok())
 }
 
 fn stall_limit(call: &Call<'_>) -> Duration {

@@ -186,7 +186,16 @@ impl<'a> Rounds<'a> {
             tracing::debug!(?pause, "waiting for a busy provider");
             // The jitter keeps parallel agents from coming back together.
             let pause = pause.mul_f64(1.0 + fastrand::f64() / 10.0);
-            exchange.queue(tokio::time::sleep(pause)).await?;
+            let models: Vec<_> = self
+                .busy
+                .iter()
+                .map(|own| own.target.slug.as_str())
+                .collect();
+            let reason = format!(
+                "waiting for {}: its provider is busy or limits the rate",
+                models.join(" or ")
+            );
+            exchange.queue(reason, tokio::time::sleep(pause)).await?;
             for candidate in std::mem::take(&mut self.busy) {
                 if self.try_candidate(candidate, exchange).await? {
                     return Ok(true);

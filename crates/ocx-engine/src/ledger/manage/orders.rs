@@ -11,6 +11,16 @@ impl Ledger {
         self.change(|database| orders::save_note(database, &self.scope.stored(thread), note))
     }
 
+    /// Returns how many of the user's unread notes were removed.
+    pub fn withdraw_notes(&self, thread: &str, note: Option<&str>) -> Result<usize> {
+        let mut count = 0;
+        self.change(|database| {
+            count = orders::withdraw_notes(database, &self.scope.stored(thread), note)?;
+            Ok(())
+        })?;
+        Ok(count)
+    }
+
     /// Stops every task below `root`, whether the ledger knows of it or not. The agents in `held`
     /// take no further work until they are resumed.
     /// A main agent among them is not held, and stops until its next prompt.

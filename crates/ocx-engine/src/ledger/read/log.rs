@@ -3,10 +3,13 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::base::now_ms;
 use crate::base::{Error, Result};
 use crate::ledger::handle::Ledger;
 use crate::ledger::records::Request;
+use crate::ledger::records::{AttemptOutcome, Outcome};
 use crate::ledger::scope::is_id_of_anyone;
+use crate::ledger::sql::Database;
 use crate::ledger::sql::{self, Param, Row, Value, params};
 use crate::ledger::tables::{members, requests};
 
@@ -17,7 +20,8 @@ const MAX_ROWS: u32 = 1000;
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, Serialize)]
 #[serde(default)]
 pub struct RequestFilter {
-    /// The requested model, or any that was tried.
+    /// The requested model, or any that was tried. Here and in `provider`, `role` and `member`, a name
+    /// that no request has is looked for within names, in any letter case.
     pub model: Option<String>,
     /// Any provider that was tried.
     pub provider: Option<String>,
@@ -27,10 +31,11 @@ pub struct RequestFilter {
     pub member: Option<String>,
     /// A folder, with the projects below it.
     pub project: Option<String>,
-    /// Words in the request's error, in any letter case.
+    /// Words in the error of the request or of any attempt, in any letter case.
     pub error: Option<String>,
     /// A time ago such as `2h`, or a local date with or without a time.
     pub since: Option<String>,
+    /// A date without a time includes that day.
     pub until: Option<String>,
     /// The page of requests just above this id.
     pub newer: Option<i64>,
@@ -65,7 +70,12 @@ pub struct Requests {
     pub more: bool,
 }
 
-fn moment_ms(name: &str, given: &Option<String>) -> Result<Option<i64>> {
+/// A date without a time stands for the moment `time_of_day`.
+fn moment_ms(
+    name: &str,
+    given: &Option<String>,
+    time_of_day: jiff::civil::Time,
+) -> Result<Option<i64>> {
     let Some(text) = given
         .as_deref()
         .map(str::trim)
@@ -82,9 +92,11 @@ fn moment_ms(name: &str, given: &Option<String>) -> Result<Option<i64>> {
         )
     };
     let local = || {
-        jiff::tz::TimeZone::system()
-            .to_timestamp(text.parse().ok()?)
-            .ok()
+        let day = jiff::civil::Date::strptime("%Y-%m-%d", text);
+        let at = day
+            .map(|day| day.to_datetime(time_of_day))
+            .or_else(|_| text.parse());
+        jiff::tz::TimeZone::system().to_timestamp(at.ok()?).ok()
     };
     let moment = text
         .parse::<jiff::Timestamp>()
@@ -101,7 +113,23 @@ fn moment_ms(name: &str, given: &Option<String>) -> Result<Option<i64>> {
 
 /// A text filter's value. An empty one, which a blank form field sends, selects everything.
 fn given(text: &Option<String>) -> Option<&str> {
-    text.as_deref().filter(|text| !text.is_empty())
+    text.as_deref()
+        .map(str::trim)
+        .filter(|text| !text.is_empty())
+}
+
+/// The condition that a request's error, or an attempt's, holds the parameter `words`.
+fn has_error(database: &Database, words: &str) -> String {
+    // PostgreSQL has no text with a NUL in it.
+    let attempts = if database.is_shared() {
+        r"json_array_elements(CAST(replace(attempts, '\u0000', '\u0020') AS json))"
+    } else {
+        "json_each(attempts)"
+    };
+    format!(
+        r#"(strpos(lower(error), lower({words})) > 0 OR strpos(attempts, '"detail":"') > 0
+            AND EXISTS (SELECT 1 FROM {attempts} WHERE strpos(lower(value ->> 'detail'), lower({words})) > 0))"#
+    )
 }
 
 /// The conditions of a `WHERE` clause, with their parameters.
@@ -158,41 +186,75 @@ impl Ledger {
         }
     }
 
+    /// Adds the filter's names: each as it is if a request has it, and else as a part of a name.
+    fn add_names<'a>(
+        &self,
+        database: &Database,
+        filter: &'a RequestFilter,
+        conditions: &mut Conditions<'a>,
+    ) -> sql::Result<()> {
+        let namesakes = given(&filter.member).map(|name| members::later_ids(database, name));
+        let member = if namesakes.transpose()?.is_some_and(|ids| !ids.is_empty()) {
+            // An id's number begins with a digit, and `:` is the character after those.
+            "(member = ? OR member > ? || '~' AND member < ? || '~:')"
+        } else {
+            "member = ?"
+        };
+        let names = [
+            (
+                &filter.model,
+                "(? IN (served_model, requested_model) OR strpos(tried_models, '\n' || ? || '\n') > 0)",
+                "served_model requested_model tried_models",
+            ),
+            (
+                &filter.provider,
+                "(provider = ? OR strpos(tried_providers, '\n' || ? || '\n') > 0)",
+                "provider tried_providers",
+            ),
+            (&filter.role, "role = ?", "role"),
+            (&filter.member, member, "member"),
+        ];
+        for (name, is_whole, columns) in names {
+            let Some(name) = given(name) else { continue };
+            let query = format!(
+                "SELECT id FROM requests WHERE {} AND {} ORDER BY id DESC LIMIT 1",
+                self.scope.condition(),
+                is_whole.replace('?', "$1")
+            );
+            let test = if database.column::<i64>(&query, params![name])?.is_empty() {
+                let parts: Vec<_> = columns
+                    .split(' ')
+                    .map(|column| format!("strpos(lower({column}), lower(?)) > 0"))
+                    .collect();
+                format!("({})", parts.join(" OR "))
+            } else {
+                is_whole.to_owned()
+            };
+            conditions.add(Some(name), |value| test.replace('?', value));
+        }
+        Ok(())
+    }
+
     fn select_requests(&self, filter: &RequestFilter, limit: u32) -> Result<Vec<Request>> {
         let session = given(&filter.session)
             .map(|id| self.session_to_list(id))
             .transpose()?;
         let thread = given(&filter.thread).map(|id| self.scope.stored(id));
-        let since = moment_ms("since", &filter.since)?;
-        let until = moment_ms("until", &filter.until)?;
+        let since = moment_ms("since", &filter.since, jiff::civil::Time::MIN)?;
+        let until = moment_ms("until", &filter.until, jiff::civil::Time::MAX)?;
 
         let mut conditions = Conditions {
             tests: vec![self.scope.condition()],
             values: Vec::new(),
         };
-        conditions.add(given(&filter.model), |model| {
-            format!(
-                "({model} IN (served_model, requested_model)
-                 OR strpos(tried_models, '\n' || {model} || '\n') > 0)"
-            )
-        });
-        conditions.add(given(&filter.provider), |name| {
-            format!("(provider = {name} OR strpos(tried_providers, '\n' || {name} || '\n') > 0)")
-        });
-        conditions.add(given(&filter.error), |words| {
-            format!("strpos(lower(error), lower({words})) > 0")
-        });
         conditions.add(given(&filter.project), crate::ledger::scope::is_in_project);
         conditions.add(session.as_ref(), |id| is_id_of_anyone("session", id));
         conditions.add(thread.as_ref(), |id| is_id_of_anyone("thread", id));
-        for (column, text) in [
-            ("outcome", &filter.outcome),
-            ("kind", &filter.kind),
-            ("role", &filter.role),
-            ("request_id", &filter.request_id),
-        ] {
-            conditions.add(given(text), |value| format!("{column} = {value}"));
-        }
+        conditions.add(given(&filter.outcome), |word| {
+            format!("outcome = lower({word})")
+        });
+        conditions.add(given(&filter.kind), |word| format!("kind = lower({word})"));
+        conditions.add(given(&filter.request_id), |id| format!("request_id = {id}"));
         for (comparison, number) in [
             ("started_ms >=", &since),
             ("started_ms <=", &until),
@@ -217,17 +279,8 @@ impl Ledger {
             "DESC"
         };
         self.read(|database| {
-            let member = given(&filter.member);
-            let namesakes = member.map(|name| members::later_ids(database, name));
-            let has_namesakes = namesakes.transpose()?.is_some_and(|ids| !ids.is_empty());
-            conditions.add(member, |name| {
-                if has_namesakes {
-                    // An id's number begins with a digit, and `:` is the character after those.
-                    format!("(member = {name} OR member > {name} || '~' AND member < {name} || '~:')")
-                } else {
-                    format!("member = {name}")
-                }
-            });
+self.add_names(database, filter, &mut conditions)?;
+conditions.add(given(&filter.error), |words| has_error(database, words));
             conditions.add(filter.after.as_ref(), |after| {
                 format!(
                     "id > {after} AND id < coalesce(
@@ -253,6 +306,17 @@ impl Ledger {
 
     fn read_request(&self, row: &Row) -> sql::Result<Request> {
         let mut request = requests::from_row(row)?;
+        // A running request's row holds the times of its last change.
+        if request.outcome == Outcome::Running {
+            request.duration_ms = request.duration_ms.max(now_ms() - request.started_ms);
+            for round in request
+                .attempts
+                .iter_mut()
+                .filter(|own| own.outcome == AttemptOutcome::Running)
+            {
+                round.duration_ms = request.duration_ms - round.started_ms;
+            }
+        }
         for id in [
             &mut request.session_id,
             &mut request.thread_id,
@@ -272,6 +336,17 @@ impl Ledger {
         let found =
             self.read(|database| database.one(&query, params![id], |row| self.read_request(row)))?;
         found.ok_or_else(|| Error::NotFound(format!("there is no request {id}; see `ocx logs`")))
+    }
+
+    /// The request that shows why an agent is not on the model that it asked for: the latest in which
+    /// a model failed, or else the first that has a reason.
+    pub fn request_with_reason(&self, thread: &str) -> Result<Request> {
+        let query = format!("SELECT * FROM requests WHERE {} AND thread = $1 AND is_agent = 1 AND (reason IS NOT NULL OR error IS NOT NULL)
+             ORDER BY CASE WHEN tried_models IS NULL THEN 0 ELSE id END DESC, id LIMIT 1", self.scope.condition());
+        let thread = self.scope.stored(thread);
+        let found = self
+            .read(|database| database.one(&query, params![thread], |row| self.read_request(row)))?;
+        found.ok_or_else(|| Error::NotFound("that request is no longer kept".to_owned()))
     }
 
     /// Finds a request by its number, or by the id in its reply's headers.

@@ -107,9 +107,21 @@ impl Ledger {
         let shares = by_thread(database, &shares, params, tables::shares::from_row)?;
         let progress = tables::steps::progress_query(&format!("SELECT thread {chosen}"));
         let progress = by_thread(database, &progress, params, tables::steps::progress)?;
+        // A child's own lock is also let go when it is merely closed, so its main agent's decides.
+        let witnesses = format!(
+            "SELECT thread, witness FROM agents WHERE witness != '' AND thread IN (SELECT session {chosen})"
+        );
+        let has_ended = by_thread(database, &witnesses, params, |row| {
+            Ok(!ocx_codex::files::is_locked(
+                row.get::<String>("witness")?.as_ref(),
+            ))
+        })?;
         database.all(&format!("SELECT * {chosen}"), params, |row| {
             let thread: String = row.get("thread")?;
             let models = shares.get(&thread).cloned().unwrap_or_default();
+            let client_ended = has_ended
+                .get(&row.get::<String>("session")?)
+                .is_some_and(|own| own[0]);
             let mut estimated = Estimated::default();
             models.iter().for_each(|own| estimated.add(&own.estimated));
             Ok(Agent {
@@ -121,7 +133,7 @@ impl Ledger {
                     .unwrap_or_default(),
                 models,
                 estimated,
-                ..read_agent(row, &self.scope)?
+                ..read_agent(row, &self.scope, client_ended)?
             })
         })
     }
@@ -202,7 +214,7 @@ fn adopt(parent: &mut Agent, unplaced: &mut Vec<Agent>, depth: usize) {
 }
 
 /// The status stored at the agent's last request, corrected by what has happened since.
-fn current_status(row: &Row) -> sql::Result<Status> {
+fn current_status(row: &Row, client_ended: bool) -> sql::Result<Status> {
     let stored = row.get("status")?;
     // A child that was stopped between two retries still has the status of its last request.
     if stored == Status::Failed && row.flag("halted")? {
@@ -214,7 +226,9 @@ fn current_status(row: &Row) -> sql::Result<Status> {
     let witness = row
         .get::<Option<String>>("witness")?
         .filter(|path| !path.is_empty());
-    let client_lives = witness.map(|path| ocx_codex::files::is_locked(path.as_ref()));
+    let client_lives = witness
+        .map(|path| ocx_codex::files::is_locked(path.as_ref()))
+        .or(client_ended.then_some(false));
     let is_quiet = now_ms() - row.get::<i64>("updated_ms")? >= IDLE_MS;
     let live = match client_lives {
         Some(false)
@@ -232,12 +246,12 @@ fn current_status(row: &Row) -> sql::Result<Status> {
     })
 }
 
-fn read_agent(row: &Row, scope: &Scope) -> sql::Result<Agent> {
+fn read_agent(row: &Row, scope: &Scope, client_ended: bool) -> sql::Result<Agent> {
     let usage = Tokens::from_row(row)?;
     let role: String = row.get("role")?;
     let updated_ms: i64 = row.get("updated_ms")?;
 
-    let status = current_status(row)?;
+    let status = current_status(row, client_ended)?;
     let state = match status {
         Status::Active if row.flag("waiting")? => AgentState::Waiting,
         Status::Active => AgentState::Working,
@@ -258,6 +272,7 @@ fn read_agent(row: &Row, scope: &Scope) -> sql::Result<Agent> {
         state,
         activity: matches!(status, Status::Active | Status::Stopping).then_some(activity),
         halted: row.flag("halted")?,
+        client_ended,
         parent: row
             .get::<Option<String>>("parent")?
             .map(|id| scope.shown(id)),

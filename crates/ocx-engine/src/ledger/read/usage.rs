@@ -210,6 +210,15 @@ impl Ledger {
         })
     }
 
+    /// How many requests have no known cost because ocx ended while they ran. No price can mend those.
+    pub fn interrupted_requests(&self, query: &UsageQuery) -> Result<i64> {
+        let (first, end) = query.bounds_ms()?;
+        let counts = self.read(|database| { let statement = format!("SELECT count(*) FROM requests {} WHERE {} AND outcome = 'interrupted' AND unpriced = 1
+                 AND started_ms >= $1 AND started_ms < $2 AND ($3 IS NULL OR {})", database.indexed_by("requests_by_filter"), self.scope.condition(), is_in_project("$3"));
+database.column::<i64>(&statement, params![first, end, query.project]) })?;
+        Ok(counts.into_iter().sum())
+    }
+
     /// Days come oldest first; anything else, largest first.
     pub fn usage(&self, query: &UsageQuery) -> Result<Vec<UsageRow>> {
         let order = match (query.by, query.sort) {

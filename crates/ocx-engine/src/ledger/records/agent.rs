@@ -89,6 +89,9 @@ pub struct Agent {
     pub warnings: Vec<Warning>,
     /// The user stopped the agent, and has not resumed it.
     pub halted: bool,
+    /// The program that ran its session is known to have exited.
+    #[serde(default)]
+    pub client_ended: bool,
     pub requested_model: Option<String>,
     /// The model that served the latest request.
     pub served_model: Option<String>,
@@ -123,6 +126,11 @@ pub struct Agent {
 impl Agent {
     pub fn is_active(&self) -> bool {
         matches!(self.status, Status::Active | Status::Stopping)
+    }
+
+    /// Whether nothing more can be asked of it, unless its user starts the client again.
+    pub fn is_out_of_reach(&self) -> bool {
+        self.status == Status::Abandoned || self.client_ended && !self.is_active()
     }
 
     pub fn ended_ms(&self) -> i64 {

@@ -53,6 +53,24 @@ pub struct MemberView {
     pub this_month: Spending,
 }
 
+impl MemberView {
+    /// The period whose limit is spent, so that the member's requests are refused.
+    pub fn spent_period(&self) -> Option<&'static str> {
+        spent_period(
+            [self.today.usd, self.this_month.usd],
+            [self.member.usd_per_day, self.member.usd_per_month],
+        )
+    }
+}
+
+/// Takes what is spent of a day and of a month, and their limits.
+pub(crate) fn spent_period(spent: [f64; 2], limits: [Option<f64>; 2]) -> Option<&'static str> {
+    let is_spent = |period: usize| limits[period].is_some_and(|usd| spent[period] >= usd);
+    is_spent(1)
+        .then_some("month")
+        .or(is_spent(0).then_some("day"))
+}
+
 impl Member {
     pub fn may_use(&self, model: &str) -> bool {
         self.models.is_empty() || self.models.iter().any(|pattern| fits(pattern, model))

@@ -19,6 +19,7 @@ pub use self::calendar::{day_of, periods_of};
 pub use self::changes::{Changes, NotCovered};
 pub use self::estimated::Estimated;
 pub use self::folder::{Location, folder_digest};
+pub(crate) use self::member::spent_period;
 pub use self::member::{Member, MemberView, Spending, TOKEN_PREFIX, token_hash};
 pub use self::note::Note;
 pub use self::request::{AttemptRecord, HELPER_KINDS, PriceSource, Rates, Request, Tokens};

@@ -81,3 +81,10 @@ pub fn has_moved_on(database: &Database, request: &Request) -> Result<bool> {
         database.column::<i64>(later, params![request.agent_thread(), request.started_ms])?;
     Ok(!found.is_empty())
 }
+
+pub fn note_wait(database: &Database, thread: &str, reason: Option<&str>) -> Result<()> {
+    database.run(
+        "UPDATE agents SET activity = $2 WHERE thread = $1",
+        params![thread, reason],
+    )
+}

@@ -39,10 +39,14 @@ fn mask(found: &Captures<'_>) -> String {
     format!("{label}[masked]")
 }
 
-/// The first `limit` characters of `text`, with its secrets masked.
+/// At most `limit` characters of `text`, with its secrets masked. A cut ends in `…`.
 pub fn masked(text: &str, limit: usize) -> String {
     let read = &text[..text.floor_char_boundary(limit * 4 + 200)];
-    SECRET.replace_all(read, mask).chars().take(limit).collect()
+    let masked = SECRET.replace_all(read, mask);
+    if read.len() == text.len() && masked.chars().count() <= limit {
+        return masked.into_owned();
+    }
+    masked.chars().take(limit - 1).chain(['…']).collect()
 }
 
 /// All of `text`, with its secrets masked.
@@ -93,6 +97,6 @@ mod tests {
         ] {
             assert_eq!(masked(plain, 200), plain);
         }
-        assert_eq!(masked(&format!("run sk-{secret}"), 10), "run [maske");
+        assert_eq!(masked(&format!("run sk-{secret}"), 10), "run [mask…");
     }
 }

@@ -116,6 +116,13 @@ pub fn save_note(database: &Database, thread: &str, note: &ocx_agent::Note) -> R
     Ok(())
 }
 
+pub fn withdraw_notes(database: &Database, thread: &str, note: Option<&str>) -> Result<usize> {
+    let delete = "DELETE FROM notes WHERE thread = $1 AND from_user = 1 AND delivered_ms IS NULL AND id = coalesce($2, id)";
+    let count = database.execute(delete, params![thread, note])?;
+    replicas::announce_orders(database)?;
+    Ok(count as usize)
+}
+
 /// Stops the tasks that the agents below `thread` have been given up to now. With `holds`, the
 /// agent itself is held too, until it is resumed.
 pub fn stop(database: &Database, thread: &str, holds: bool, reason: Option<&str>) -> Result<()> {

@@ -132,6 +132,9 @@ impl BatchWriter {
                     }
                 }
                 Message::Check { thread, report } => tasks::save_check(database, thread, report)?,
+                Message::Waiting { thread, reason } if !self.is_replay => {
+                    agents::note_wait(database, thread, reason.as_deref())?
+                }
                 Message::Warning(warning) => steps::save_warning(database, warning)?,
                 Message::Interrupted {
                     parent,
@@ -148,7 +151,7 @@ impl BatchWriter {
                     writer,
                     json,
                 } => events::append(database, kind, subject, *writer, json)?,
-                Message::Progress(_) => {}
+                Message::Progress(_) | Message::Waiting { .. } => {}
             }
         }
         Ok(())

@@ -31,6 +31,11 @@ pub enum Message {
         steps: Vec<FinishedCall>,
         at_ms: i64,
     },
+    /// What an agent's running request is waiting for. None once that wait is over.
+    Waiting {
+        thread: String,
+        reason: Option<String>,
+    },
     Warning(Warning),
     Check {
         thread: String,

@@ -114,7 +114,7 @@ fn status(control: &Control, out: Output) -> Result<()> {
         );
         let gap = (unpriced > 0).then(|| {
             format!(
-                "\nThe dollars leave out {} of today, whose price is not known.",
+                "\nThe dollars leave out {} of today, whose cost is not known.",
                 format::plural(unpriced as usize, "request")
             )
         });

@@ -85,7 +85,13 @@ fn events(detail: &AgentDetail) -> impl Iterator<Item = String> {
         .notes
         .iter()
         .filter(|note| note.from_user)
-        .map(|note| format!("note ({}): {}", format::note_state(note), note.text));
+        .map(|note| {
+            format!(
+                "note ({}): {}",
+                format::note_state(note, &detail.agent),
+                note.text
+            )
+        });
     let cut = (detail.files.len() >= MAX_FILES)
         .then(|| format!("Only its first {MAX_FILES} changed files are listed."));
     let warnings = detail

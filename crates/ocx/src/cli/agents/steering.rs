@@ -34,8 +34,11 @@ pub enum Action {
     Say {
         /// A thread's id, its start, or a name in this folder's session
         agent: String,
-        #[arg(required = true)]
+        #[arg(required_unless_present = "withdraw")]
         text: Vec<String>,
+        /// Take back the notes that it has not read
+        #[arg(long, conflicts_with = "text")]
+        withdraw: bool,
     },
     /// End a running agent, and the commands that it started
     Stop {
@@ -75,6 +78,7 @@ fn report(reply: &Value, out: Output) {
 /// What the user can tell a running agent.
 pub enum Order {
     Say(String),
+    Withdraw,
     /// With the reason.
     Stop(Option<String>),
     Move(String),
@@ -95,6 +99,7 @@ pub async fn give(source: &Source, agent: &str, order: Order) -> Result<Value> {
         Order::Stop(reason) => ("stop", json!({"reason": reason})),
         Order::Move(model) => ("move", json!({"model": model})),
         Order::Resume => ("resume", json!({})),
+        Order::Withdraw => ("withdraw", json!({})),
     };
     let local = |control: &Control| {
         let (orders, here) = (control.orders(), here());
@@ -102,6 +107,7 @@ pub async fn give(source: &Source, agent: &str, order: Order) -> Result<Value> {
             Order::Say(text) => json!(orders.say_to_agent(agent, &here, text)?),
             Order::Stop(reason) => json!(orders.stop_agent(agent, &here, reason.as_deref())?),
             Order::Move(model) => json!(orders.move_agent(agent, &here, model)?),
+            Order::Withdraw => json!(orders.withdraw_notes(agent, &here, None)?),
             Order::Resume => json!(orders.resume_agent(agent, &here)?),
         })
     };
@@ -163,7 +169,14 @@ pub async fn run(action: Action, out: Output) -> Result<()> {
             };
             return story::show(&source, &agent, step, style).await;
         }
-        Action::Say { agent, text } => give(&source, &agent, Order::Say(text.join(" "))).await?,
+        Action::Say {
+            agent,
+            withdraw: true,
+            ..
+        } => give(&source, &agent, Order::Withdraw).await?,
+        Action::Say { agent, text, .. } => {
+            give(&source, &agent, Order::Say(text.join(" "))).await?
+        }
         Action::Stop {
             agent: Some(agent),
             all: false,

@@ -6,17 +6,14 @@ use ocx_engine::Error;
 use ocx_engine::control::Control;
 use ocx_engine::control::change::{Field, Trust};
 use ocx_engine::control::codex::no_models;
-use ocx_engine::control::providers::{PresetView, ProviderPatch, ProviderState, ProviderView};
-use ocx_engine::providers::Freshness;
+use ocx_engine::control::providers::{PresetView, ProviderPatch, ProviderView};
 use ocx_policy::config::{Adapter, ToolProfile};
 use serde_json::json;
 
 use super::{probe, quirks};
 use crate::cli::client::open::{open, open_with_providers};
 use crate::cli::client::proxy;
-use crate::cli::terminal::output::{
-    Output, can_ask, confirm, note, read_secret, table, with_progress,
-};
+use crate::cli::terminal::output::{Output, can_ask, confirm, read_secret, table, with_progress};
 use crate::cli::terminal::values::{clearable, clearable_switch, switch};
 use crate::format;
 
@@ -229,23 +226,14 @@ pub fn list(providers: &[ProviderView]) -> String {
 
 pub async fn add(control: &Control, settings: Settings, force: bool, out: Output) -> Result<()> {
     let patch = settings.patch()?;
-    let mut reply = control
-        .provider_settings()
-        .add(&patch, Trust::CommandLine, force)?;
-    with_progress(
+    let settings = control.provider_settings();
+    let saved = settings.add(&patch, Trust::CommandLine, force)?;
+    let reply = with_progress(
         "Listing models",
-        control
-            .providers
-            .discovery
-            .discover_within(Freshness::Cached, std::time::Duration::from_secs(5)),
+        settings.list_models_of(saved, std::time::Duration::from_secs(5)),
     )
     .await;
-    reply.catalog_refresh = control.attachment().sync().ok().or(reply.catalog_refresh);
-    let view = control
-        .provider_settings()
-        .list()
-        .into_iter()
-        .find(|view| view.name == patch.name);
+    let view = &reply.state.provider;
     let first = control
         .catalog()
         .available()
@@ -263,9 +251,6 @@ pub async fn add(control: &Control, settings: Settings, force: bool, out: Output
             format::plural(view.as_ref().map_or(0, |view| view.models), "model")
         ),
     );
-    view.filter(|view| view.state != ProviderState::NoKey)
-        .and_then(|view| view.problem)
-        .inspect(|problem| note(format!("warning: {problem}")));
     Ok(())
 }
 

@@ -84,10 +84,17 @@ fn listing(Members { members }: &Members) -> String {
     }
     let rows = members.iter().map(|view| {
         let member = &view.member;
+        let mark = |period| {
+            if view.spent_period() == Some(period) {
+                " (spent)"
+            } else {
+                ""
+            }
+        };
         vec![
             member.name.clone(),
-            format::spending(&view.today, member.usd_per_day),
-            format::spending(&view.this_month, member.usd_per_month),
+            format::spending(&view.today, member.usd_per_day) + mark("day"),
+            format::spending(&view.this_month, member.usd_per_month) + mark("month"),
             if member.models.is_empty() {
                 "all".to_owned()
             } else {

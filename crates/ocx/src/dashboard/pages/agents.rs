@@ -8,8 +8,10 @@ use ocx_policy::config::Budget;
 use serde::Deserialize;
 
 use crate::dashboard::chart::{Span, Timeline};
+use crate::dashboard::view::project_query;
 use crate::dashboard::view::{field, html, tone};
 use crate::format;
+use ocx_engine::ledger::{Location, SessionOrder};
 
 const USUAL_SESSIONS: usize = 30;
 const MOST_SESSIONS: usize = 199;
@@ -19,7 +21,10 @@ const MOST_REQUESTS: u32 = 1000;
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct PageQuery {
+    /// The default is the one that was prompted last.
     session: Option<String>,
+    /// Lists only the sessions in this folder.
+    project: Option<String>,
     /// `active` or `done`; anything else shows all.
     show: String,
     /// How many sessions to list.
@@ -51,7 +56,9 @@ struct Trace<'a> {
 struct Agents<'a> {
     sessions: &'a [Session],
     trace: Option<Trace<'a>>,
-    show: &'a str,
+    query: &'a PageQuery,
+    /// What a link adds to its query to stay in the project.
+    in_project: String,
     has_more_sessions: bool,
     can_list_more: bool,
 }
@@ -123,21 +130,37 @@ pub fn render(control: &Control, query: PageQuery) -> Result<String> {
         .limit
         .unwrap_or(USUAL_SESSIONS)
         .clamp(1, MOST_SESSIONS);
-    let mut sessions = control.ledger.sessions(limit + 1)?;
+    let mut sessions = match &query.project {
+        Some(folder) => {
+            control
+                .ledger
+                .sessions_in(Some(folder), SessionOrder::default(), limit + 1)?
+        }
+        None => control.ledger.sessions(limit + 1)?,
+    };
     let has_more_sessions = sessions.len() > limit;
     sessions.truncate(limit);
-    let chosen = query
-        .session
-        .map(|id| control.ledger.session(&id))
-        .transpose()?;
+    let mut chosen = match (&query.session, &query.project) {
+        (Some(id), _) => Some(control.ledger.session(id)?),
+        (None, Some(_)) => None,
+        (None, None) => control.ledger.latest_session(&Location::default())?,
+    }
+    .or_else(|| sessions.first().cloned());
+    if let Some(session) = &mut chosen {
+        control.diffs().add_changes(&mut session.root);
+    }
     let trace = chosen
         .as_ref()
-        .or(sessions.first())
         .map(|session| trace(control, session, &query.show));
     html(&Agents {
         sessions: &sessions,
         trace: trace.transpose()?,
-        show: &query.show,
+        in_project: query
+            .project
+            .as_deref()
+            .map(project_query)
+            .unwrap_or_default(),
+        query: &query,
         has_more_sessions,
         can_list_more: limit < MOST_SESSIONS,
     })

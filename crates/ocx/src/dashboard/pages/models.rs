@@ -8,8 +8,10 @@ use ocx_policy::config::{Combo, Config, Effort, Price, ProviderConfig, Strategy}
 use ocx_policy::snapshot::{Kind, Visibility};
 use serde::Deserialize;
 
+use crate::dashboard::view::removal_question;
 use crate::dashboard::view::{ShownSettings, field, html};
 use crate::format;
+use ocx_engine::control::providers::{ReferenceIndex, Removal};
 
 const USUAL_ROWS: usize = 12;
 
@@ -34,6 +36,31 @@ struct Group<'a> {
 }
 
 impl Models<'_> {
+    /// The question before a model is hidden. It is empty where nothing depends on the model.
+    fn before_hiding(&self, slug: &str) -> String {
+        match &self
+            .references
+            .dependents(&Removal::Hidden(slug.to_owned()))[..]
+        {
+            [] => String::new(),
+            dependents => removal_question(format!("Hide {slug}?"), dependents),
+        }
+    }
+
+    fn before_removing_model(&self, slug: &str) -> String {
+        removal_question(
+            format!("Remove {slug}?"),
+            &self.references.dependents(&Removal::Model(slug.to_owned())),
+        )
+    }
+
+    fn before_removing_combo(&self, id: &str) -> String {
+        removal_question(
+            format!("Remove the combo {id}?"),
+            &self.references.dependents(&Removal::Combo(id.to_owned())),
+        )
+    }
+
     /// What the user has stated for a model's provider.
     fn stated(&self, model: &ModelView) -> ProviderConfig {
         self.config
@@ -55,6 +82,7 @@ struct Models<'a> {
     has_providers: bool,
     seen: ShownSettings,
     all_capped: bool,
+    references: ReferenceIndex,
     blank: Combo,
 }
 
@@ -122,6 +150,7 @@ pub fn render(control: &Control, Search { q, model, all }: Search) -> Result<Str
                 .keys()
                 .all(|name| config.provider_context_caps.contains_key(name)),
         blank: Combo::default(),
+        references: control.references().index(),
     })
 }
 

@@ -44,18 +44,10 @@ pub fn render(control: &Control) -> Result<String> {
     let is_first_step =
         |finding: &Finding| finding.check == "catalog" && status.providers.is_empty();
     findings.retain(|finding| finding.level != Level::Ok && !is_first_step(finding));
-    let mut models = control.catalog().available();
-    models.extend(
-        state
-            .config()
-            .injection_model
-            .clone()
-            .filter(|chosen| !models.contains(chosen)),
-    );
     html(&Overview {
         config: state.config(),
         status: &status,
-        models,
+        models: control.catalog().available(),
         seen: ShownSettings(control.revisions().current()),
         may_run_more: sessions
             .get(SESSIONS - 1)

@@ -3,14 +3,14 @@
 use askama::Template;
 use ocx_engine::Result;
 use ocx_engine::control::Control;
-use ocx_engine::control::providers::{
-    AccountView, FaultySetting, ProviderView, Removal, describe_references,
-};
+use ocx_engine::control::providers::{AccountView, FaultySetting, ProviderView, Removal};
 use ocx_policy::config::{Adapter, ProviderConfig};
 use ocx_policy::presets::PRESETS;
 
+use crate::dashboard::view::removal_question;
 use crate::dashboard::view::{ShownSettings, api_label, field, html, tone};
 use crate::format;
+use ocx_engine::control::providers::{ProviderState, QuotaState, QuotaView};
 
 struct Card {
     provider: ProviderView,
@@ -19,6 +19,10 @@ struct Card {
     /// The questions that come before a removal and before the full test.
     removal: String,
     full_test: String,
+    /// Why it cannot be removed.
+    why_it_stays: Option<String>,
+    quotas: Vec<QuotaView>,
+    tells_balance: bool,
 }
 
 #[derive(Template)]
@@ -31,18 +35,10 @@ struct Providers {
 
 pub fn render(control: &Control) -> Result<String> {
     let state = control.state();
+    let references = control.references().index();
     let card = |provider: ProviderView| {
         let name = &provider.name;
-        let dependents = describe_references(
-            &control
-                .references()
-                .dependents(&Removal::Provider(name.clone())),
-        );
-        let users = if dependents.is_empty() {
-            dependents
-        } else {
-            format!(" It is used by {dependents}, which will stop working.")
-        };
+        let dependents = references.dependents(&Removal::Provider(name.clone()));
         let estimate = control
             .prober()
             .estimate_full_test(name, None)
@@ -60,7 +56,10 @@ pub fn render(control: &Control) -> Result<String> {
                 .providers
                 .get(name)
                 .is_some_and(|own| own.cloud().is_some()),
-            removal: format!("Remove {name} and its keys?{users}"),
+            removal: removal_question(format!("Remove {name} and its keys?"), &dependents),
+            why_it_stays: control.provider_settings().why_it_stays(name, &dependents),
+            quotas: control.provider_settings().known_quotas(name),
+            tells_balance: control.provider_settings().tells_balance(name),
             full_test: estimate.map_or(
                 "This sends about a dozen requests.".to_owned(),
                 |estimate| format::test_cost(&estimate),

@@ -8,6 +8,7 @@ use ocx_engine::ledger::{Request, RequestFilter};
 use crate::dashboard::chart::{Span, Timeline};
 use crate::dashboard::view::{field, html, tone};
 use crate::format;
+use ocx_engine::ledger::Outcome;
 
 const PAGE: u32 = 50;
 const OUTCOMES: [&str; 8] = [
@@ -20,7 +21,7 @@ const OUTCOMES: [&str; 8] = [
     "running",
     "interrupted",
 ];
-const KINDS: [&str; 11] = [
+const KINDS: [&str; 13] = [
     "main",
     "subagent",
     "compaction",
@@ -32,6 +33,8 @@ const KINDS: [&str; 11] = [
     "search",
     "vision",
     "reviewer",
+    "background",
+    "relay",
 ];
 
 #[derive(Template)]
@@ -58,6 +61,7 @@ fn query(filter: &RequestFilter, key: &str, id: i64) -> String {
         ("outcome", &filter.outcome),
         ("role", &filter.role),
         ("member", &filter.member),
+        ("project", &filter.project),
         ("error", &filter.error),
         ("since", &filter.since),
         ("until", &filter.until),
@@ -114,11 +118,7 @@ pub fn render(control: &Control, filter: RequestFilter) -> Result<String> {
         )
         .collect();
     let row = |request: Request| {
-        let spans = Timeline {
-            start_ms: request.started_ms,
-            length_ms: request.duration_ms,
-        }
-        .attempts(&request);
+        let spans = Timeline::of(&request).attempts(&request);
         (request, spans)
     };
     let mut providers: Vec<_> = control.state().snapshot.providers.keys().cloned().collect();

@@ -11,6 +11,11 @@ use ocx_policy::guidance::{self, BUDGET};
 use ocx_policy::offer::RosterExclusion;
 
 use crate::dashboard::view::{ShownSettings, field, html};
+use crate::format;
+use ocx_codex::roles::BUILT_IN;
+use ocx_engine::control::agents::RoleSettings;
+use ocx_engine::ledger::{Stats, StatsQuery};
+use ocx_policy::config::CLAUDE_CODE_ROLES;
 
 /// What an empty field of a budget means.
 fn inherited<T: ToString>(general: &Option<T>) -> String {
@@ -33,6 +38,9 @@ struct Subagents<'a> {
     thread_limit: Option<i64>,
     preview: Option<String>,
     roles: Vec<RoleView>,
+    /// The clients' own roles that have rules or tasks, and all of Codex's.
+    roles_without_files: Vec<RoleView>,
+    stats: Stats,
     warnings: Vec<String>,
     blank_role: RoleView,
     blank_budget: Budget,
@@ -40,6 +48,38 @@ struct Subagents<'a> {
     /// title.
     shared_budgets: [(&'static str, &'static str, &'static str, Budget); 2],
     seen: ShownSettings,
+}
+
+impl Subagents<'_> {
+    fn has_stats(&self, role: &str) -> bool {
+        self.stats.rows.iter().any(|row| row.role == role)
+    }
+}
+
+fn roles_without_files(config: &Config, files: &[RoleView], stats: &Stats) -> Vec<RoleView> {
+    let view = |name: &str| RoleView {
+        role: Role {
+            name: name.to_owned(),
+            ..Role::default()
+        },
+        fallback: Vec::new(),
+        settings: RoleSettings::of(config, name),
+    };
+    let is_in_use = |view: &RoleView| {
+        view.settings != RoleSettings::default()
+            || stats.rows.iter().any(|row| row.role == view.role.name)
+    };
+    let of_claude_code = CLAUDE_CODE_ROLES
+        .iter()
+        .copied()
+        .map(view)
+        .filter(is_in_use);
+    let all = BUILT_IN
+        .iter()
+        .map(|role| view(role.name))
+        .chain(of_claude_code);
+    all.filter(|view| files.iter().all(|file| file.role.name != view.role.name))
+        .collect()
 }
 
 pub fn render(control: &Control) -> Result<String> {
@@ -63,6 +103,14 @@ pub fn render(control: &Control) -> Result<String> {
     let surface = control.codex_settings().surface();
     let mut warnings = control.delegation().warnings(None);
     warnings.extend(surface.as_ref().err().map(ToString::to_string));
+    let roles = control.roles().list(None);
+    let stats = control
+        .ledger
+        .task_stats(&StatsQuery::default())
+        .unwrap_or_else(|error| {
+            warnings.push(format!("The roles' stats cannot be read: {error}"));
+            Stats::default()
+        });
     html(&Subagents {
         config,
         models: control.catalog().available(),
@@ -82,7 +130,9 @@ pub fn render(control: &Control) -> Result<String> {
             .ok()
             .and_then(|surface| surface.max_concurrent_threads_per_session),
         preview: guidance::for_v2(&offer, None, |_| true),
-        roles: control.roles().list(None),
+        roles_without_files: roles_without_files(config, &roles, &stats),
+        roles,
+        stats,
         warnings,
         blank_role: RoleView {
             settings: Default::default(),

@@ -7,7 +7,10 @@ use ocx_engine::{Result, now_ms};
 
 use crate::dashboard::chart::percent;
 use crate::dashboard::view::html;
+use crate::dashboard::view::project_query;
 use crate::format;
+use ocx_engine::Error;
+use ocx_engine::ledger::Waste;
 
 const MAX_BARS: usize = 12;
 const MAX_DAYS: i64 = 90;
@@ -36,6 +39,14 @@ struct Usage<'a> {
     has_earlier_days: bool,
     days: Chart,
     breakdowns: Vec<(&'static str, Chart)>,
+    /// The days that have requests, the latest first.
+    used_days: Vec<UsageRow>,
+    waste: Waste,
+    /// Of the requests without a cost, those that ocx's own end cut short.
+    interrupted: i64,
+    project: Option<&'a str>,
+    /// What a link adds to its query to stay in the project.
+    in_project: String,
 }
 
 impl Chart {
@@ -61,11 +72,29 @@ impl Chart {
 pub struct PageQuery {
     range: Option<String>,
     sort: Option<UsageOrder>,
+    project: Option<String>,
 }
 
-pub fn render(control: &Control, PageQuery { range, sort }: PageQuery) -> Result<String> {
+pub fn csv(control: &Control, query: &UsageQuery) -> Result<String> {
+    let by = serde_json::json!(query.by);
+    crate::usage_csv::write(
+        by.as_str().unwrap_or_default(),
+        &control.ledger.usage(query)?,
+    )
+    .map_err(|error| Error::Failed(error.to_string()))
+}
+
+pub fn render(
+    control: &Control,
+    PageQuery {
+        range,
+        sort,
+        project,
+    }: PageQuery,
+) -> Result<String> {
     let query = UsageQuery {
         range,
+        project,
         sort: sort.unwrap_or(UsageOrder::Cost),
         ..UsageQuery::default()
     };
@@ -99,15 +128,29 @@ pub fn render(control: &Control, PageQuery { range, sort }: PageQuery) -> Result
     };
     let mut breakdowns = vec![
         ("Model", breakdown(Grouping::Model)?),
+        ("Project", breakdown(Grouping::Project)?),
         ("Provider", breakdown(Grouping::Provider)?),
         ("Role", breakdown(Grouping::Role)?),
     ];
     if !control.members().list()?.is_empty() {
         breakdowns.insert(0, ("Member", breakdown(Grouping::Member)?));
     }
+    let total = UsageRow::total(&used);
     html(&Usage {
-        range: query.range.as_deref().unwrap_or("7d"),
-        total: UsageRow::total(&used),
+        range: query.range(),
+        interrupted: match total.unpriced_requests {
+            0 => 0,
+            all => control.ledger.interrupted_requests(&query)?.min(all),
+        },
+        total,
+        used_days: used.iter().rev().cloned().collect(),
+        waste: control.ledger.waste(&query)?,
+        project: query.project.as_deref(),
+        in_project: query
+            .project
+            .as_deref()
+            .map(project_query)
+            .unwrap_or_default(),
         sort: if query.sort == UsageOrder::Cost {
             "cost"
         } else {
