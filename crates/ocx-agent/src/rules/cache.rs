@@ -173,6 +173,12 @@ pub fn miss(
         Some(last) if last.is_summary && !call.is_summary => MissCause::Compaction,
         Some(last) if last.model != call.model => MissCause::ModelChanged,
         Some(last) if last.credential != call.credential => MissCause::KeyChanged,
+        // A provider that bills its writes keeps to its lifetimes, so the change made no difference.
+        Some(last)
+            if idle_ms >= last.lifetime_ms() && usage.cache_write > 0 && usage.cached == 0 =>
+        {
+            MissCause::Expired
+        }
         Some(last) if last.prompt.tools != call.prompt.tools => MissCause::ToolsChanged,
         Some(last) if last.prompt.instructions != call.prompt.instructions => {
             MissCause::InstructionsChanged

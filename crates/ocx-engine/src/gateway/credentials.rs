@@ -129,8 +129,7 @@ pub fn for_target<'r>(request: &'r Request<'_>, target: &Target) -> Vec<Credenti
         (
             cooldown(source),
             !is_sessions_own,
-            over_quota(request, source).is_some(),
-        )
+            over_quota(request, source).is_some(), matches!(source, CredentialSource::Key(provider, key) if request.gateway.providers.quotas.is_spent(provider, *key, &target.model)), )
     });
     let ready = sources.iter().filter(|source| cooldown(source).is_none());
     sources.truncate(ready.count().max(1));

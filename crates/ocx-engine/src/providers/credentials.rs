@@ -38,31 +38,6 @@ pub fn resolve(source: &str) -> Result<String, String> {
     }
 }
 
-/// The providers' keys that can be had without asking the keyring or running a command.
-pub fn known_secrets(snapshot: &ocx_policy::snapshot::Snapshot) -> Vec<String> {
-    let of_provider = |provider: &Provider| -> Vec<String> {
-        let sources = provider
-            .keys
-            .iter()
-            .filter(|key| key.command.is_none() && keyring_reference(&key.source).is_none());
-        let usual = provider
-            .usual_key_env()
-            .iter()
-            .filter_map(|name| variable(name));
-        sources
-            .filter_map(|key| resolve(&key.source).ok())
-            .chain(usual)
-            .collect()
-    };
-    // A shorter value is a placeholder, and replacing it would garble ordinary words.
-    snapshot
-        .providers
-        .values()
-        .flat_map(of_provider)
-        .filter(|secret| secret.len() >= 8)
-        .collect()
-}
-
 /// The headers that authenticate a call, and the secrets in them.
 #[derive(Clone, Default)]
 pub struct Credential {

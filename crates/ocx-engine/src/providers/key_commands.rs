@@ -64,6 +64,12 @@ pub async fn token(
         .clone()
 }
 
+/// What a command printed when this process last ran it.
+pub fn last_token(words: &[String]) -> Option<String> {
+    let latest = RUNS.lock().get(words)?.clone();
+    latest.try_lock().ok()?.as_ref()?.token.clone().ok()
+}
+
 /// Runs the command. Its output may be a secret, so none of it goes into an error.
 async fn run(words: &[String]) -> Result<String, String> {
     let (program, arguments) = words.split_first().ok_or("is empty")?;

@@ -12,6 +12,7 @@ pub(crate) mod permits;
 pub(crate) mod prices;
 pub mod quotas;
 pub(crate) mod search_services;
+pub(crate) mod secrets;
 pub(crate) mod upstream;
 
 pub use self::all::Providers;

@@ -213,14 +213,23 @@ impl Quotas {
             .collect()
     }
 
-    /// Why a model is passed over, if every key is known to be spent for it.
-    pub(crate) fn obstacle(&self, provider: &Provider, model: &str) -> Option<String> {
+    pub(crate) fn is_spent(
+        &self,
+        provider: &Provider,
+        key: Option<&KeySource>,
+        model: &str,
+    ) -> bool {
         let holds = |reading: &Reading| {
             reading.is_spent() && reading.model.as_deref().is_none_or(|own| own == model)
         };
+        self.readings(provider, key).iter().any(holds)
+    }
+
+    /// Why a model is passed over, if every key is known to be spent for it.
+    pub(crate) fn obstacle(&self, provider: &Provider, model: &str) -> Option<String> {
         let is_spent = keys_of(provider)
             .into_iter()
-            .all(|key| self.readings(provider, key).iter().any(holds));
+            .all(|key| self.is_spent(provider, key, model));
         is_spent.then(|| {
             format!(
                 "its quota is spent (`ocx provider quota {}`)",

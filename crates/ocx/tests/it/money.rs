@@ -246,8 +246,10 @@ fn titles_and_summaries_have_their_own_models_and_the_agent_keeps_its_own() {
         &world.proxy.last_request()["reason"],
         "its window is too small",
     );
-    world.deepseek.say(Reply::error(500, "down"));
-    assert_eq!(world.who(title), "claude");
+    for status in [400, 500] {
+        world.deepseek.say(Reply::error(status, "no"));
+        assert_eq!(world.who(title.clone()), "claude");
+    }
 }
 
 #[test]
@@ -312,5 +314,26 @@ fn a_provider_without_a_route_is_known_by_its_headers() {
     assert_has(
         rig.ocx("provider quota d").ok(),
         "requests for deepseek-flash: 0 left",
+    );
+    second.say(Reply::error(402, "Add credit"));
+    proxy.ask(&Ask::new("e/deepseek-flash"));
+    assert_eq!(
+        rig.ocx("provider quota e --json").json()["quotas"][0]["state"],
+        "spent"
+    );
+}
+
+#[test]
+fn a_secret_that_a_model_repeats_is_not_kept() {
+    let world = World::new(
+        json!({"providers": {"a": {"headers": {"x-gate": "Bearer plainwords"}}}, "webSearchSidecar": {"exaApiKey": "otherwords"}}),
+    );
+    world
+        .claude
+        .say(Reply::text("They are plainwords and otherwords."));
+    world.who(Ask::new(CLAUDE).thread("root"));
+    assert_eq!(
+        show(&world.rig, "root")["result"],
+        "They are [masked] and [masked]."
     );
 }

@@ -215,10 +215,12 @@ impl Edits<'_> {
         is_undone: bool,
     ) -> Saved<EditedFiles> {
         if !saved.state.dry_run
-            && let Err(error) =
-                self.diffs
-                    .ledger
-                    .set_undone(&saved.state.thread_id, since_ms, is_undone)
+            && let Err(error) = self.diffs.ledger.set_undone(
+                &saved.state.thread_id,
+                since_ms,
+                is_undone,
+                saved.state.not_covered.is_empty(),
+            )
         {
             saved
                 .warnings

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use crate::base::{Error, Result};
 use crate::home::{Home, paths};
 use crate::ledger::{AgentDetail, Ledger, Location, masked_whole};
-use crate::providers::credentials::known_secrets;
+use crate::providers::secrets::Secrets;
 use crate::transcripts::{Entry, SessionFile};
 
 const PAGE_ENTRIES: usize = 200;
@@ -48,7 +48,7 @@ pub struct Story {
     pub detail: AgentDetail,
     file: SessionFile,
     step: Option<i64>,
-    secrets: Vec<String>,
+    secrets: Secrets,
 }
 
 impl Stories<'_> {
@@ -86,7 +86,7 @@ impl Stories<'_> {
             None => format!("the session file of {name} is not in {}: it is gone, was never written, or is on another machine. The ledger keeps only what `ocx agent show` gives", folder.display()),
         }))?;
         Ok(Story {
-            secrets: known_secrets(&self.home.state().snapshot),
+            secrets: Secrets::of_config(&self.home.state().snapshot).with_tokens(&self.home.paths),
             detail,
             file,
             step,
@@ -136,11 +136,13 @@ impl Story {
 
     /// Masks the keys of the user's providers.
     pub fn redact(&self, text: &mut String) {
-        for secret in &self.secrets {
-            if text.contains(secret) {
-                *text = text.replace(secret, "[masked]");
-            }
-        }
+        self.secrets.redact(text);
+    }
+
+    /// A warning of the keys that this process cannot read, and so cannot mask.
+    pub fn unread_keys(&self) -> Option<String> {
+        let owners = &self.secrets.unread;
+        (!owners.is_empty()).then(|| format!("The keys of {} come from the keyring, a command or a variable that is not set here. They are masked only where they look like keys.", owners.join(", ")))
     }
 
     /// Gives each entry to `visit`, without the keys of the user's providers, until that breaks off.

@@ -10,6 +10,7 @@ use super::list::ProviderSettings;
 use crate::base::{Error, Result, now_ms};
 use crate::providers::accounts::MAIN;
 use crate::providers::quotas::{Reading, keys_of};
+use ocx_wire::failure::Kind;
 
 /// Whether a key can be expected to serve.
 #[derive(Clone, Copy, Debug, Deserialize, JsonSchema, PartialEq, Serialize)]
@@ -73,12 +74,27 @@ impl ProviderSettings<'_> {
         let id = key
             .filter(|_| provider.keys.len() > 1)
             .map(|key| key.id.clone());
-        QuotaView::new(
+        let view = QuotaView::new(
             &provider.name,
             id,
             self.providers.quotas.readings(provider, key),
             problem,
-        )
+        );
+        // Rate-limit headers say nothing of credit, and a refusal for lack of it outranks older readings.
+        let health = self.providers.health.record(&provider.name);
+        let is_refused = health.failures_in_a_row > 0 && health.last_kind == Some(Kind::Quota);
+        let is_read_since = view
+            .readings
+            .iter()
+            .any(|own| own.model.is_none() && Some(own.read_ms) > health.last_error_ms);
+        if is_refused && !is_read_since {
+            return QuotaView {
+                state: QuotaState::Spent,
+                problem: health.last_error,
+                ..view
+            };
+        }
+        view
     }
 
     /// Whether a provider has a route at which it tells a key's balance.

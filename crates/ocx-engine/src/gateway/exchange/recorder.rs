@@ -18,6 +18,7 @@ use crate::ledger::{
     self, AttemptOutcome, AttemptRecord, Introduction, Message, Outcome, Status, Tokens, Work,
 };
 use crate::providers::prices::Pricing;
+use crate::providers::secrets::Secrets;
 
 /// A request's record, while the request runs.
 pub struct Recorder {
@@ -357,6 +358,12 @@ impl Recorder {
             work.calls
                 .iter_mut()
                 .for_each(|(call, _)| call.arguments.clear());
+        } else if work.answer.is_some() || !work.calls.is_empty() {
+            let secrets = Secrets::of_config(&gateway.home.state().snapshot);
+            let arguments = work.calls.iter_mut().map(|(call, _)| &mut call.arguments);
+            arguments
+                .chain(&mut work.answer)
+                .for_each(|text| secrets.redact(text));
         }
         let message = Message::End {
             request: Box::new(std::mem::take(&mut self.record)),

@@ -120,6 +120,9 @@ impl<'a> Rounds<'a> {
             return Ok(false);
         }
         let reason = self.reason_for(candidate);
+        // The agent's own model stands in for that for titles or summaries, however that one fails.
+        let has_stand_in = crate::gateway::stages::side_model(self.request)
+            .is_some_and(|(_, setting)| candidate.via.as_deref() == Some(setting));
         let failed = match self.try_credentials(candidate, &reason, exchange).await {
             // The agent stays on its own model.
             Ok(()) if crate::gateway::stages::side_model(self.request).is_some() => {
@@ -144,7 +147,7 @@ impl<'a> Rounds<'a> {
                 return Ok(true);
             }
             Err(Halt::Failed(failed))
-                if failed.failure.kind.is_provider_fault()
+                if (has_stand_in || failed.failure.kind.is_provider_fault())
                     && !exchange.client.downstream.committed =>
             {
                 failed

@@ -53,9 +53,15 @@ impl Ledger {
     }
 
     /// Marks the agent's tasks that ended at or after `since_ms`, for its stats.
-    pub fn set_undone(&self, thread: &str, since_ms: i64, is_undone: bool) -> Result<()> {
+    pub fn set_undone(
+        &self,
+        thread: &str,
+        since_ms: i64,
+        is_undone: bool,
+        is_whole: bool,
+    ) -> Result<()> {
         let thread = self.scope.stored(thread);
-        self.change(|database| tasks::set_undone(database, &thread, since_ms, is_undone))
+        self.change(|database| tasks::set_undone(database, &thread, since_ms, is_undone, is_whole))
     }
 
     /// Takes a pass from an agent whose files the user has changed.

@@ -38,9 +38,10 @@ pub struct WasteRow {
 #[serde(rename_all = "camelCase")]
 pub struct Waste {
     pub rows: Vec<WasteRow>,
-    pub wasted_usd: f64,
-    /// What all requests of the range are known to have cost.
-    pub spent_usd: f64,
+    /// Null if there is waste, and none of it has a known price.
+    pub wasted_usd: Option<f64>,
+    /// What all requests of the range are known to have cost. Null if no cost is known.
+    pub spent_usd: Option<f64>,
 }
 
 const FAILED: &str =
@@ -85,7 +86,7 @@ fn miss_advice(cause: MissCause) -> Option<&'static str> {
 #[derive(Default)]
 struct Tally {
     rows: BTreeMap<(&'static str, Option<String>), WasteRow>,
-    spent_usd: f64,
+    spent_usd: Option<f64>,
 }
 
 impl Tally {
@@ -107,7 +108,11 @@ impl Tally {
     }
 
     fn add(&mut self, request: &Request, is_undone: bool, called: &HashSet<String>) {
-        self.spent_usd += request.cost_usd.unwrap_or(0.0);
+        self.spent_usd = self
+            .spent_usd
+            .into_iter()
+            .chain(request.cost_usd)
+            .reduce(|a, b| a + b);
         let billed = request.attempts.iter().filter(|round| round.is_billed());
         let (failed, others): (Vec<_>, Vec<_>) =
             billed.partition(|round| round.outcome == AttemptOutcome::Failed);
@@ -212,7 +217,8 @@ impl Ledger {
         let wasted_usd = rows
             .iter()
             .filter_map(|row| row.cost_usd)
-            .fold(0.0, |a, b| a + b);
+            .reduce(|a, b| a + b)
+            .or(rows.is_empty().then_some(0.0));
         Ok(Waste {
             rows,
             wasted_usd,

@@ -31,10 +31,18 @@ pub fn save(database: &Database, request: &Request, task: &TaskSummary) -> Resul
 }
 
 /// Marks the agent's tasks that ended at or after `since_ms`.
-pub fn set_undone(database: &Database, thread: &str, since_ms: i64, is_undone: bool) -> Result<()> {
+pub fn set_undone(
+    database: &Database,
+    thread: &str,
+    since_ms: i64,
+    is_undone: bool,
+    is_whole: bool,
+) -> Result<()> {
+    // After a partial undo, no request is known to have been in vain.
+    let from_ms = if is_whole { since_ms } else { i64::MAX };
     let update =
-        "UPDATE tasks SET undone = $3, undone_from_ms = $2 WHERE thread = $1 AND ended_ms >= $2";
-    database.run(update, params![thread, since_ms, is_undone])
+        "UPDATE tasks SET undone = $3, undone_from_ms = $4 WHERE thread = $1 AND ended_ms >= $2";
+    database.run(update, params![thread, since_ms, is_undone, from_ms])
 }
 
 pub fn save_check(database: &Database, thread: &str, report: &CheckReport) -> Result<()> {

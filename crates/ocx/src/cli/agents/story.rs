@@ -115,6 +115,11 @@ pub async fn show(source: &Source, agent: &str, step: Option<i64>, style: Style)
         }
         out.flush()
     });
+    if style == Style::Markdown
+        && let Some(warning) = story.unread_keys()
+    {
+        note(format!("warning: {warning}"));
+    }
     Ok(read?)
 }
 

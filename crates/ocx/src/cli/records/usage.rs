@@ -52,7 +52,10 @@ async fn waste(query: UsageQuery, out: Output) -> Result<()> {
     let waste: Waste = serde_json::from_value(found)?;
     out.show(&waste, || {
         if waste.rows.is_empty() {
-            return "No waste was found.".to_owned();
+            return match waste.spent_usd {
+                Some(usd) => format!("No waste was found in {}.", format::cost(Some(usd), 0)),
+                None => "No request with a known cost is kept for this range.".to_owned(),
+            };
         }
         let rows = waste.rows.iter().map(|row| {
             vec![
@@ -63,7 +66,7 @@ async fn waste(query: UsageQuery, out: Output) -> Result<()> {
             ]
         });
         let unpriced: i64 = waste.rows.iter().map(|row| row.unpriced).sum();
-        let total = |usd| format::cost(Some(usd), unpriced);
+        let total = |usd| format::cost(usd, unpriced);
         format!(
             "{}\n{} of {} could have been saved.",
             table(&["CAUSE", "COST", "COUNT", "WHAT WOULD HELP"], rows),
