@@ -4,7 +4,7 @@ use crate::context::Context;
 use crate::event::AgentEvent;
 use crate::rules::budget::{Budgets, Totals};
 use crate::rules::stop::Stops;
-use crate::rules::{check, conflicts, loops, notes, progress, prompts, tools, waits, workspace};
+use crate::rules::{check, loops, notes, progress, prompts, tools, waits, workspace};
 use crate::verdict::{Effects, Verdict};
 
 /// Says what becomes of a request. The caller records the effects, and then has
@@ -19,7 +19,6 @@ pub fn decide(
     let mut is_stuck = false;
     if let Some(thread) = context.identity.agent_thread() {
         let replies = progress::read(context, thread, &mut effects);
-        conflicts::check_calls(context, thread, &mut effects);
         is_stuck = loops::observe(context, thread, &replies, &mut effects);
         prompts::observe(context, &mut effects);
         tools::warn_of_gaps(context, thread, &mut effects);

@@ -6,70 +6,50 @@ use ocx_policy::config::Config;
 
 use super::progress::normalised;
 use crate::agent::Agent;
-use crate::context::{Context, Peers};
+use crate::context::Peers;
 use crate::event::SessionEvent;
 use crate::session::Session;
 use crate::verdict::{Effects, WarningKind, stable_hash};
 
-/// An agent that has changed files. Snapshots name those after its request has been judged.
+/// An agent that has changed files, which its calls or the snapshots have named.
 pub struct Writer<'a> {
     pub thread: &'a str,
     pub agent: &'a Agent,
     pub session: &'a Session,
     pub peers: &'a dyn Peers,
     pub config: &'a Config,
-    pub now_ms: i64,
 }
 
-/// Checks the files that the finished calls name.
-pub(crate) fn check_calls(context: &Context<'_>, thread: &str, effects: &mut Effects) {
-    let calls = effects.finished_calls.iter();
-    let changed = calls
-        .flat_map(|call| call.outcome.changed_files.clone())
-        .collect();
-    let writer = Writer {
-        thread,
-        agent: context.agent,
-        session: context.session,
-        peers: context.peers,
-        config: context.config,
-        now_ms: context.now_ms,
-    };
-    check(&writer, changed, effects);
+/// An absolute path as calls name it. `folder` is [`crate::clients::Client::working_folder`].
+pub fn as_named(path: &Path, folder: &str) -> String {
+    normalised(&path.to_string_lossy(), Path::new(folder))
 }
 
-/// Checks files by their absolute paths. `folder` is [`crate::clients::Client::working_folder`].
-pub fn check_paths<'p>(
-    writer: &Writer<'_>,
-    folder: &str,
-    paths: impl Iterator<Item = &'p Path>,
-) -> Effects {
-    let changed = paths.map(|path| normalised(&path.to_string_lossy(), Path::new(folder)));
-    let mut effects = Effects::default();
-    check(writer, changed.collect(), &mut effects);
-    effects
+/// Record this before [`check`], so that of two agents that write at once, one sees the other.
+pub fn change(thread: &str, path: &str, at_ms: i64) -> SessionEvent {
+    SessionEvent::FileChanged {
+        file: stable_hash(path),
+        thread: thread.to_owned(),
+        at_ms,
+    }
 }
 
 /// Both agents get a warning, and the one that wrote second is told.
-fn check(context: &Writer<'_>, changed: Vec<String>, effects: &mut Effects) {
+pub fn check(context: &Writer<'_>, changed: &[String]) -> Effects {
     let thread = context.thread;
+    let mut effects = Effects::default();
     for path in changed {
-        let file = stable_hash(&path);
-        for (writer, wrote_ms) in context.session.writers(file) {
+        for (writer, wrote_ms) in context.session.writers(stable_hash(path)) {
             if writer == thread {
                 continue;
             }
             let other = context.peers.agent(writer);
             if worked_together((thread, context.agent), (writer, &other), *wrote_ms) {
-                report(context, (writer, &other), &path, effects);
+                report(context, (writer, &other), path, &mut effects);
             }
         }
-        effects.session_events.push(SessionEvent::FileChanged {
-            file,
-            thread: thread.to_owned(),
-            at_ms: context.now_ms,
-        });
     }
+    effects
 }
 
 /// A parent that writes before it delegates, or after its child has answered, only takes its turn.
@@ -126,36 +106,37 @@ fn report(
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
+    use super::*;
     use crate::event::{AgentEvent, TaskEnd};
     use crate::state::State;
     use crate::testing::Scene;
 
     /// The threads that are warned when a sibling wrote first, and ended at `sibling_ended_ms`.
     fn warned(sibling_ended_ms: Option<i64>) -> Vec<String> {
-        let write = |scene: &mut Scene| {
-            scene.use_tool(
-                "Write",
-                json!({"file_path": "/p/./a.rs"}),
-                "Written.",
-                false,
-            );
-            scene.decide().1
-        };
         let mut first = Scene::claude_code();
-        first.identity.thread = Some("sibling".into());
-        write(&mut first);
+        first.decide();
         if let Some(at_ms) = sibling_ended_ms {
             let end = TaskEnd::Answered;
             first.agent.apply(&AgentEvent::TaskEnded { at_ms, end });
         }
         let mut second = Scene::claude_code();
         second.now_ms = 100;
-        second.session = first.session;
         second.peer = first.agent;
-        let warnings = write(&mut second).warnings;
-        warnings.into_iter().map(|warning| warning.thread).collect()
+        second.decide();
+        second.session.apply(&change("sibling", "a.rs", 0));
+        second.session.apply(&change("child", "a.rs", 100));
+        let effects = second.with_context(|context| {
+            let writer = Writer {
+                thread: "child",
+                agent: context.agent,
+                session: context.session,
+                peers: context.peers,
+                config: context.config,
+            };
+            check(&writer, &[as_named(Path::new("/p/./a.rs"), "/p")])
+        });
+        let warnings = effects.warnings.into_iter();
+        warnings.map(|warning| warning.thread).collect()
     }
 
     #[test]

@@ -5,6 +5,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use lru::LruCache;
+use ocx_agent::rules::conflicts;
 use ocx_agent::{Agent, AgentEvent, CheckEvent, Effects, Session, Warning};
 use ocx_wire::media_cache::MediaCache;
 use ocx_workspace::Snapshots;
@@ -14,6 +15,7 @@ use tokio::sync::Semaphore;
 use super::caches::{Description, Recoveries, ToolLists};
 use super::capture::Capture;
 use crate::agents::{Handle, Meters, OrderCache, States};
+use crate::base::now_ms;
 use crate::base::{lru, offload};
 use crate::home::Home;
 use crate::home::runs::{self, RunSettings};
@@ -155,6 +157,31 @@ impl Gateway {
             .warnings
             .into_iter()
             .for_each(|warning| self.warn(warning));
+    }
+
+    /// Records that the agent `thread` changed `paths`, and warns if another did so meanwhile.
+    pub(super) fn record_changes(
+        &self,
+        paths: &[String],
+        thread: &str,
+        agent: &Handle<Agent>,
+        session: &Handle<Session>,
+    ) {
+        for path in paths {
+            session.record(conflicts::change(thread, path, now_ms()));
+        }
+        let state = self.home.state();
+        let effects = conflicts::check(
+            &conflicts::Writer {
+                thread,
+                agent: &agent.get(),
+                session: &session.get(),
+                peers: &self.agents,
+                config: state.config(),
+            },
+            paths,
+        );
+        self.record_effects(effects, thread, agent, session);
     }
 
     /// A file on this machine that the agent's client holds locked. Codex does not say when it exits,

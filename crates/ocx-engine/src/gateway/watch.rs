@@ -17,7 +17,6 @@ use super::changes::Changes;
 use super::request::Request;
 use super::shared::Gateway;
 use crate::agents::{Handle, merge_note};
-use crate::base::now_ms;
 use crate::home::paths;
 
 /// After this long an agent goes on without its snapshot, and its diff says so.
@@ -288,21 +287,10 @@ impl Subject {
             .flatten()
             .filter(|file| file.is_sure)
             .take(MAX_CHECKED_FILES);
-        let changed: Vec<_> = sure.map(|file| root.join(&file.path)).collect();
-        let state = gateway.home.state();
-        let effects = conflicts::check_paths(
-            &conflicts::Writer {
-                thread: &self.visitor.thread,
-                agent: &self.agent.get(),
-                session: &self.session.get(),
-                peers: &gateway.agents,
-                config: state.config(),
-                now_ms: now_ms(),
-            },
-            folder,
-            changed.iter().map(AsRef::as_ref),
-        );
-        gateway.record_effects(effects, &self.visitor.thread, &self.agent, &self.session);
+        let changed: Vec<_> = sure
+            .map(|file| conflicts::as_named(&root.join(&file.path), folder))
+            .collect();
+        gateway.record_changes(&changed, &self.visitor.thread, &self.agent, &self.session);
         Ok((site, touched))
     }
 

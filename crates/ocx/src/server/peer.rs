@@ -45,8 +45,9 @@ impl Peer {
 
     fn of(stream: &TcpStream, client: SocketAddr) -> Self {
         let local = client.ip().to_canonical().is_loopback();
-        let owner = match stream.local_addr() {
-            Ok(server) if local => owner(client, server),
+        // A client that has reset its connection has no socket left to look up.
+        let owner = match (stream.local_addr(), stream.peer_addr()) {
+            (Ok(server), Ok(_)) if local => owner(client, server),
             _ => Owner::Other,
         };
         Self { local, owner }
@@ -76,8 +77,8 @@ fn owner(client: SocketAddr, server: SocketAddr) -> Owner {
 
 #[cfg(target_os = "linux")]
 fn owner(client: SocketAddr, server: SocketAddr) -> Owner {
-    let found = linux::asked_owner(client, server)
-        .map_or_else(|| linux::listed_owner(client, server), |uid| Ok(Some(uid)));
+    let found =
+        linux::asked_owner(client, server).map_or_else(|| linux::listed_owner(client, server), Ok);
     match found {
         Ok(Some(uid)) if uid == 0 || uid == rustix::process::geteuid().as_raw() => Owner::Ours,
         Err(error) if ocx_engine::base::is_out_of_descriptors(&error) => Owner::Unchecked,
@@ -102,8 +103,9 @@ mod linux {
         }
     }
 
-    /// One `sock_diag` lookup, which costs microseconds however many sockets there are.
-    pub fn asked_owner(client: SocketAddr, server: SocketAddr) -> Option<u32> {
+    /// One `sock_diag` lookup, which costs microseconds however many sockets there are. The outer
+    /// `None` means that the kernel gave no answer, and the inner one that the socket is closed.
+    pub fn asked_owner(client: SocketAddr, server: SocketAddr) -> Option<Option<u32>> {
         let family = if client.is_ipv4() {
             AddressFamily::INET
         } else {
@@ -149,13 +151,12 @@ mod linux {
         let word = |at: usize| {
             u32::from_ne_bytes([reply[at], reply[at + 1], reply[at + 2], reply[at + 3]])
         };
-        (reply[4..6] == SOCK_DIAG_BY_FAMILY.to_ne_bytes()
-            && reply[20..24] == ports[..]
-            && word(84) != 0)
-            .then(|| word(80))
+        let is_open = reply[20..24] == ports[..] && word(84) != 0;
+        (reply[4..6] == SOCK_DIAG_BY_FAMILY.to_ne_bytes()).then(|| is_open.then(|| word(80)))
     }
 
-    /// Reads the owner from `/proc/net`, for kernels and sandboxes without `sock_diag`.
+    /// Reads the owner from `/proc/net`, for kernels and sandboxes without `sock_diag`. That
+    /// takes tens of milliseconds on a machine with much memory.
     pub fn listed_owner(client: SocketAddr, server: SocketAddr) -> std::io::Result<Option<u32>> {
         let listed = |address: SocketAddr| {
             let bytes = octets(address);
@@ -196,7 +197,7 @@ mod linux {
                 asked_owner(address, server),
                 listed_owner(address, server).unwrap()
             ),
-            (own, own)
+            (Some(own), own)
         );
         drop(client);
         assert_eq!(
@@ -204,7 +205,7 @@ mod linux {
                 asked_owner(address, server),
                 listed_owner(address, server).unwrap()
             ),
-            (None, None)
+            (Some(None), None)
         );
     }
 }

@@ -11,7 +11,19 @@ fn page(world: &World, path: &str) -> String {
 }
 
 #[test]
-pub fn an_unread_note_is_withdrawn_and_an_ended_client_takes_no_order() {
+pub fn an_unread_note_is_withdrawn() {
+    let world = World::new(json!({}));
+    let ocx = |line: &str| world.rig.ocx(line);
+    world.who(Ask::new(CLAUDE).thread("root"));
+    ocx("agent say main NEVER").ok();
+    ocx("agent say main --withdraw").ok();
+    assert_eq!(ocx("agent say main --withdraw").code, 5);
+    world.who(Ask::new(CLAUDE).thread("root"));
+    assert_lacks(world.claude.last().text, "NEVER");
+}
+
+#[test]
+fn an_ended_client_takes_no_order() {
     const ROOT: &str = "01a2cc1b-0c83-75d1-8400-bb63f3047a2e";
     let world = World::new(json!({}));
     let home = ocx_codex::home::CodexHome(world.rig.path("codex"));
@@ -21,11 +33,6 @@ pub fn an_unread_note_is_withdrawn_and_an_ended_client_takes_no_order() {
     world.deepseek.say(Reply::call("shell", json!({})));
     world.who(Ask::new(DEEPSEEK).child("kid", ROOT));
     let ocx = |line: &str| world.rig.ocx(line);
-    ocx("agent say main NEVER").ok();
-    ocx("agent say main --withdraw").ok();
-    assert_eq!(ocx("agent say main --withdraw").code, 5);
-    world.who(Ask::new(CLAUDE).thread(ROOT));
-    assert_lacks(world.claude.last().text, "NEVER");
     ocx("agent say main LATE").ok();
     ocx("agent stop kid").ok();
 

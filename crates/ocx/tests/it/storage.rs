@@ -195,7 +195,7 @@ macro_rules! on_postgres {
 }
 
 on_postgres! {
-    statuses: filters_take_what_people_type, an_unread_note_is_withdrawn_and_an_ended_client_takes_no_order;
+    statuses: filters_take_what_people_type, an_unread_note_is_withdrawn;
     ledger:
         costs_add_up_and_an_unknown_one_stays_unknown,
         only_the_start_of_a_plain_task_is_recorded_and_it_stays_text,

@@ -78,7 +78,13 @@ pub async fn decide(
 }
 
 fn record_calls(request: &Request<'_>, thread: &str, mut calls: Vec<FinishedCall>) {
-    let ledger = &request.gateway.ledger;
+    let gateway = request.gateway;
+    let ledger = &gateway.ledger;
+    let changed: Vec<_> = calls
+        .iter()
+        .flat_map(|call| call.outcome.changed_files.clone())
+        .collect();
+    gateway.record_changes(&changed, thread, &request.agent, &request.session);
     for call in &mut calls {
         if !request.config().records_text() {
             call.summary.arguments.clear();
