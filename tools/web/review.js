@@ -44,6 +44,7 @@ export const reviewJourneys = {
     assert.match(await confirming(page, page, 'Merge'), /^Merged/);
     await visit(page, '/agent?id=three');
     assert.match(await confirming(page, page, 'Discard'), /^Discarded/);
+    await shows(page.locator('#agent'), 'You discarded');
 
     await visit(page, '/projects');
     await submit(page, '#new-project', { path: folder, models: 'd/*', usdPerMonth: '200', check: 'npm test' }, 'Add project');
@@ -68,6 +69,7 @@ export const reviewJourneys = {
   async savesWhatItShows(page, errors) {
     await visit(page, '/providers');
     assert.equal(await page.locator('#provider-a').getByRole('button', { name: 'Remove', exact: true }).isDisabled(), true);
+    await declining(page, () => press(page.locator('#provider-d'), 'Disable'), 'the member ada (left with no model)');
     await page.locator('#provider-d summary').click();
     await page.locator('#address-of-d').fill('http://127.0.0.1:9/v1');
     await declining(page, () => press(page.locator('#provider-d'), 'Save'), 'would be deleted');
@@ -102,11 +104,17 @@ export const reviewJourneys = {
     assert.deepEqual(await page.locator('#budgets form:has(output:not(:empty)) h3').allTextContents(), ['A session, with all its children']);
     await page.locator('#session-budget [name=tokens]').fill('6000');
     assert.equal(await page.getByText('Saved.').count(), 0);
+    assert.match(await submit(page, '#day-budget', { usd: '0' }, 'Save'), /^US dollars: a limit must be above zero/);
+    assert.match(errors.pop(), /400/);
+    assert.equal(await submit(page, '#session-budget', {}, 'Save'), 'Saved.');
+    await shows(page.locator('#day-budget'), 'above zero');
     await page.getByText('New role').click();
     await submit(page, '#new-role', { name: 'heir', description: 'd', instructions: 'i', model: CLAUDE }, 'Save role');
     assert.equal((await get(page, '/api/roles')).roles.find((role) => role.name === 'heir').effort, null);
     await visit(page, '/members');
     await shows(page, 'over the limit for the day');
+    await page.request.put('/api/providers/d', { data: { disabled: true } });
+    await shows(page, 'offered no model');
 
     await ask(page, CLAUDE);
     await visit(page, '/requests');

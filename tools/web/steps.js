@@ -5,8 +5,13 @@ export const press = (place, name) => place.getByRole('button', { name, exact: t
 
 /** Does something that saves, and returns what the page said about it. */
 export async function saving(page, action) {
+  const earlier = await page.evaluateHandle(`[...document.querySelectorAll('output')].map((output) => output.firstChild)`);
   await Promise.all([page.waitForResponse((response) => response.request().method() !== 'GET'), action()]);
-  return page.locator('output:is(.good, .warn, .bad):not(:empty)').textContent();
+  const said = await page.waitForFunction((old) => {
+    const results = globalThis.document.querySelectorAll('output:is(.good, .warn, .bad):not(:empty)');
+    return [...results].find((output) => !old.includes(output.firstChild))?.textContent;
+  }, earlier);
+  return said.jsonValue();
 }
 
 export async function submit(page, selector, fields, button) {

@@ -61,6 +61,15 @@ impl CheckReport {
         }
     }
 
+    /// A redo brings no pass back, since other files may have changed meanwhile.
+    pub fn void_by_undo(&mut self) {
+        if !self.is_wanting() {
+            self.void();
+            self.reason =
+                "its changes were undone after the check, which has not run since".to_owned();
+        }
+    }
+
     /// Whether files were changed, and are not known to be right.
     pub fn is_wanting(&self) -> bool {
         self.required && self.status != CheckStatus::Passed

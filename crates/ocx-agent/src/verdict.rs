@@ -115,6 +115,8 @@ pub enum WarningKind {
     Unenforced,
     /// Work in the agent's own folder could not be merged.
     Unmerged,
+    /// The user deleted that work.
+    Discarded,
 }
 
 impl WarningKind {
@@ -128,6 +130,7 @@ impl WarningKind {
             Self::Sidecar => "sidecar",
             Self::Unenforced => "unenforced",
             Self::Unmerged => "unmerged",
+            Self::Discarded => "discarded",
         }
     }
 }

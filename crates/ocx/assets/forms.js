@@ -63,7 +63,7 @@ function testLines({ keys = [], checks = [] }) {
 function withLabel(form, error) {
   return error.replace(/^(?:\S+\.)?(\w+)(?:\[\d+\])?: /, (start, name) => {
     const label = form.querySelector(`[name="${name}"], [name$=".${name}"]`)?.closest('label')?.firstChild?.textContent;
-    return label ? `${label}: ` : start;
+    return label ? `${label.split(',')[0]}: ` : start;
   });
 }
 

@@ -1,5 +1,7 @@
 // Shows what came of a form beside it, for as long as that is true.
 
+import { hasEdits } from './fields.js';
+
 const SHOWN_MS = 10_000;
 
 /** The control layer marks code with backticks, and gives an agent's ids, which a page has no need of.
@@ -18,9 +20,13 @@ export function outputsOf(form) {
   return places.filter((place) => place instanceof HTMLOutputElement);
 }
 
-/** @param {ParentNode} place */
+/** A form that is being sent keeps its "Working…", and one that was refused keeps its error while it holds what was typed.
+ * @param {ParentNode} place */
 export function clearResults(place) {
-  for (const output of place.querySelectorAll('output')) output.replaceChildren();
+  for (const output of place.querySelectorAll('output')) {
+    const { form } = output;
+    if (!form || !(form.ariaBusy || (output.matches('.bad') && hasEdits(form)))) output.replaceChildren();
+  }
 }
 
 /** @param {HTMLOutputElement[]} outputs @param {string} tone @param {(string | undefined)[]} lines
@@ -30,7 +36,7 @@ export function report(outputs, tone, lines) {
   const output = outputs.find((place) => place.isConnected && place.parentElement?.closest('[hidden]') === null);
   if (!output) return undefined;
   output.className = tone;
-  output.append(...worded(lines.filter(Boolean).join('\n')));
+  output.replaceChildren(...worded(lines.filter(Boolean).join('\n')));
   // Focus cannot stay on a control that the change has removed.
   if (tone !== 'quiet' && (document.activeElement === document.body || !document.activeElement?.checkVisibility())) {
     output.tabIndex = -1;

@@ -9,7 +9,8 @@ use ocx_agent::rules::cache::{CacheMiss, MissCause};
 use ocx_engine::control::providers::QuotaView;
 use ocx_engine::ledger::WasteRow;
 use ocx_engine::ledger::{
-    Agent, AttemptRecord, Changes, CheckReport, Estimated, ModelShare, Note, Request, Step, Tokens,
+    Agent, AttemptRecord, Changes, CheckReport, Estimated, ModelShare, Note, Outcome, Request,
+    Step, Tokens,
 };
 use ocx_engine::providers::quotas::Reading;
 use ocx_engine::transcripts::{Entry, EntryKind};
@@ -408,6 +409,9 @@ pub fn model_shares(agent: &Agent) -> Vec<String> {
 
 /// A request's model, and the one that served it where they differ.
 pub fn route(request: &Request) -> String {
+    if request.outcome == Outcome::Completed && request.served_model.is_none() {
+        return format!("{} → no model", request.requested_model);
+    }
     let served = request
         .served_model
         .as_ref()

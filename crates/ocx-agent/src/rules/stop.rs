@@ -8,7 +8,7 @@ use crate::verdict::Refusal;
 
 /// What the reader of a stopped agent's answer is told.
 pub fn notice(agent: &Agent, reason: Option<&str>, waiting_notes: &[crate::Note]) -> String {
-    let mut text = "[Stopped by the user with `ocx agent stop`.]".to_owned();
+    let mut text = "[Stopped by the user, through ocx.]".to_owned();
     text += if agent.has_parent() {
         " This sub-agent did not finish its task. Do not start it again unless the user asks."
     } else {

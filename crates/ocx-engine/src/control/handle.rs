@@ -300,6 +300,7 @@ impl Control {
             config: self.config(),
             codex_settings: self.codex_settings(),
             members: self.members(),
+            projects: self.projects(),
         }
     }
 }

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::agents::CodexSettings;
+use super::agents::{CodexSettings, Projects};
 use super::codex::Catalog;
 use super::config::ConfigFile;
 use super::team::Members;
@@ -47,6 +47,7 @@ pub struct Revisions<'a> {
     pub(crate) config: ConfigFile<'a>,
     pub(crate) codex_settings: CodexSettings<'a>,
     pub(crate) members: Members<'a>,
+    pub(crate) projects: Projects<'a>,
 }
 
 impl Revisions<'_> {
@@ -90,14 +91,25 @@ impl Revisions<'_> {
         document
     }
 
+    /// A combo is also named with its prefix, and a project by any path that leads to its folder.
+    fn as_stored(&self, given: &str) -> String {
+        let project = given
+            .strip_prefix("/projects/")
+            .filter(|folder| !folder.contains('/'))
+            .and_then(|folder| self.projects.key(&last_key(folder)).ok());
+        match project {
+            Some(key) => pointer(["projects", &key]),
+            None => given.replace("/combos/combo~1", "/combos/"),
+        }
+    }
+
     pub fn check(&self, wanted: &Preconditions) -> Result<()> {
         // A config that cannot be read is no conflict.
         self.config.document()?;
         let document = self.current();
-        // A combo is also named with its prefix.
         let now = |pointer: &str| {
             document
-                .pointer(&pointer.replace("/combos/combo~1", "/combos/"))
+                .pointer(&self.as_stored(pointer))
                 .unwrap_or(&Value::Null)
         };
         if let Some(taken) = wanted

@@ -66,8 +66,8 @@ impl CredentialSource<'_> {
                 };
                 if let Some(name) = variables.iter().find(|name| request.run.has_other(name)) {
                     let message = format!(
-                        "ocx was restarted with another {name} than this terminal's, and will \
-                         not bill that one. Quit Codex, and go on with `ocx codex resume`"
+                        "ocx was restarted with another {name} than this terminal's, and will not \
+                         bill that one. Quit Codex, and go on with `ocx codex resume`"
                     );
                     return Err(Failure::new(Kind::Auth, message));
                 }
@@ -126,10 +126,22 @@ pub fn for_target<'r>(request: &'r Request<'_>, target: &Target) -> Vec<Credenti
     let session = request.session.get();
     sources.sort_by_cached_key(|source| {
         let is_sessions_own = source.account().is_some() && source.account() == session.account();
+        let is_spent = match source {
+            CredentialSource::Key(provider, key) => {
+                request
+                    .gateway
+                    .providers
+                    .quotas
+                    .is_spent(provider, *key, &target.model)
+            }
+            _ => false,
+        };
         (
             cooldown(source),
             !is_sessions_own,
-            over_quota(request, source).is_some(), matches!(source, CredentialSource::Key(provider, key) if request.gateway.providers.quotas.is_spent(provider, *key, &target.model)), )
+            over_quota(request, source).is_some(),
+            is_spent,
+        )
     });
     let ready = sources.iter().filter(|source| cooldown(source).is_none());
     sources.truncate(ready.count().max(1));

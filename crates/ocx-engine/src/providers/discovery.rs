@@ -28,6 +28,7 @@ const LISTING_LIFETIME_MS: i64 = 3_600_000;
 const MODELS_DEV_LIFETIME_MS: i64 = 24 * LISTING_LIFETIME_MS;
 const RETRY_AFTER_FAILURE: Duration = Duration::from_secs(60);
 const PROBE_TIMEOUT: Duration = Duration::from_millis(500);
+const KEY_TIMEOUT: Duration = Duration::from_secs(3);
 const TIMEOUT: Duration = Duration::from_secs(10);
 /// Codex gives up on its own catalog request after five seconds.
 const LIVE_CATALOG_TIMEOUT: Duration = Duration::from_secs(3);
@@ -208,6 +209,14 @@ impl Discovery {
                 .retain(|model, _| model.split('/').next() != Some(&name)),
         })
         .await;
+    }
+
+    /// Asks for the provider's models with its key number `key`, which costs nothing.
+    pub async fn try_key(&self, provider: &Provider, key: usize) -> Result<(), Failure> {
+        let state = self.home.state();
+        let lister =
+            ModelLister::new(&self.http, state.config(), provider, key, KEY_TIMEOUT).await?;
+        lister.models().await.map(drop)
     }
 
     /// Reads one provider's model list now, even if the cached list is current.

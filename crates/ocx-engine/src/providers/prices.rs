@@ -11,6 +11,14 @@ use ocx_wire::event::{ServiceTier, Usage};
 /// Google bills Gemini 3 by the query, at $14 for a thousand.
 const GEMINI_SEARCH_PRICE: f64 = 0.014;
 
+/// Whether a model is not billed by the token. `has_chatgpt` is whether Codex's own login is a ChatGPT plan.
+pub fn is_subscription(snapshot: &Snapshot, target: &Target, has_chatgpt: bool) -> bool {
+    match snapshot.providers.get(&target.provider) {
+        Some(provider) => provider.quirks(&target.model).subscription == Some(true),
+        None => target.account.is_some() || has_chatgpt,
+    }
+}
+
 /// Where one model's prices come from.
 #[derive(Clone, Debug)]
 pub enum Pricing {
@@ -58,6 +66,17 @@ impl Pricing {
                 model: target.model.clone(),
             },
         }
+    }
+
+    /// Whether a call on this tier has a cost. That of a local model is zero.
+    pub fn is_known(&self, tier: Option<ServiceTier>) -> bool {
+        let sample = Usage {
+            input: 1000,
+            output: 1000,
+            tier,
+            ..Usage::default()
+        };
+        self.cost(&sample).is_some()
     }
 
     /// A dearer tier whose rate is not known has no known cost. A cheaper one is priced as standard.

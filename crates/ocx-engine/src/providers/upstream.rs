@@ -157,9 +157,11 @@ pub fn lost_connection(error: &reqwest::Error) -> bool {
 /// The innermost cause, without the URL, whose query may hold a key.
 fn cause(error: reqwest::Error) -> String {
     let error = error.without_url();
-    std::iter::successors(error.source(), |inner| (*inner).source())
+    let mut words = std::iter::successors(error.source(), |inner| (*inner).source())
         .last()
-        .map_or(error.to_string(), ToString::to_string)
+        .map_or(error.to_string(), ToString::to_string);
+    words.truncate(words.find(" (os error ").unwrap_or(words.len()));
+    words
 }
 
 pub fn transport_failure(error: reqwest::Error) -> Failure {

@@ -101,7 +101,7 @@ impl<'s> Offer<'s> {
     pub fn nearest(&self, name: &str) -> Vec<&'s str> {
         let offered = self
             .entries()
-            .filter(|entry| entry.visibility != Visibility::Disabled);
+            .filter(|entry| entry.visibility != Visibility::Disabled && entry.slug != name);
         crate::names::nearest(name, offered.map(|entry| entry.slug.as_str()), 3)
     }
 

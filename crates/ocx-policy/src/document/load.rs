@@ -16,6 +16,8 @@ use crate::config::{Project, is_absolute};
 use crate::provider::{NativeUrls, Provider};
 use crate::quirks::Quirks;
 
+const ABOVE_ZERO: &str = "a limit must be above zero; leave it out to have none";
+
 /// A config that passed every check.
 #[derive(Clone, Debug, Default)]
 pub struct Loaded {
@@ -301,14 +303,13 @@ fn validate(config: &Config) -> Result<(), ConfigError> {
         .iter()
         .map(|(role, b)| (format!("subagentBudgetByRole.{role}"), b));
     for (key, budget) in by_role.chain(general.map(|(key, budget)| (key.to_owned(), budget))) {
-        let positive = budget.tokens != Some(0)
-            && budget.requests != Some(0)
-            && budget.usd.is_none_or(|usd| usd > 0.0);
-        require(
-            positive,
-            &key,
-            "each limit must be above zero; leave one out to turn it off",
-        )?;
+        for (figure, is_positive) in [
+            ("tokens", budget.tokens != Some(0)),
+            ("requests", budget.requests != Some(0)),
+            ("usd", budget.usd.is_none_or(|usd| usd > 0.0)),
+        ] {
+            require(is_positive, &format!("{key}.{figure}"), ABOVE_ZERO)?;
+        }
     }
     NativeUrls::new(config)?;
     validate_sidecar(&config.web_search_sidecar, "webSearchSidecar")?;
@@ -397,12 +398,16 @@ fn validate_project(folder: &str, project: &Project) -> Result<(), ConfigError> 
         &key,
         "a project is named by its folder's whole path",
     )?;
-    let mut limits = project.usd_per_day.iter().chain(&project.usd_per_month);
-    require(
-        limits.all(|usd| *usd > 0.0),
-        &key,
-        "each limit must be above zero; leave one out to turn it off",
-    )?;
+    for (figure, usd) in [
+        ("usdPerDay", project.usd_per_day),
+        ("usdPerMonth", project.usd_per_month),
+    ] {
+        require(
+            usd.is_none_or(|usd| usd > 0.0),
+            &format!("{key}.{figure}"),
+            ABOVE_ZERO,
+        )?;
+    }
     require(
         project.check.rescue.is_none(),
         &format!("{key}.check.rescue"),

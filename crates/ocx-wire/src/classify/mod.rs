@@ -139,6 +139,7 @@ fn message(error: &Value, body: &str) -> String {
 fn words_of(error: &Value) -> String {
     match error {
         Value::String(text) => text.clone(),
+        Value::Object(fields) if fields.is_empty() => String::new(),
         Value::Array(problems) => problems.iter().map(words_of).collect::<Vec<_>>().join("; "),
         _ => {
             let Some(prose) = MESSAGE_FIELDS

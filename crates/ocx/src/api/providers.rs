@@ -130,10 +130,15 @@ pub fn routes(table: &mut Table) {
                 .await
         },
     );
-    table.post(
+    table.add_async(
+        Method::POST,
         "/api/providers/{name}/keys",
         "Add a key",
-        |control, NewProviderKey { name, key }| control.keys().add(&name, &key, Trust::Route),
+        async |app: Arc<App>, NewProviderKey { name, key }| {
+            let (control, provider) = (app.control.clone(), name.clone());
+            let saved = blocking(move || control.keys().add(&provider, &key, Trust::Route)).await?;
+            Ok(app.control.keys().try_added(&name, saved).await)
+        },
     );
     table.delete(
         "/api/providers/{name}/keys/{id}",

@@ -250,4 +250,68 @@ fn a_new_provider_is_reported_as_it_is_once_its_models_are_listed() {
         "its key does not work",
     );
     assert_eq!(add("none", None)["provider"]["state"], "no key");
+
+    let warnings = |method, route, body| proxy.call(method, route, body).json()["warnings"].take();
+    let add_key = |route, key| warnings("POST", route, json!({"key": key}));
+    assert_has(
+        add_key("/api/providers/good/keys", "sk-wrong"),
+        "it does not work: Incorrect key",
+    );
+    assert_eq!(add_key("/api/providers/bad/keys", KEY), json!([]));
+    let set_default = |id| warnings("PUT", "/api/providers/good", json!({"defaultModel": id}));
+    assert_eq!(
+        set_default("n"),
+        json!([
+            "The default model good/n cannot be served: good does not list it. Nearest: good/m, bad/m."
+        ])
+    );
+    assert_eq!(set_default("m"), json!([]));
+}
+
+#[test]
+fn a_selection_names_what_the_roster_loses() {
+    let world = World::new(json!({"subagentModels": [CLAUDE, DEEPSEEK]}));
+    let select =
+        |id| put(&world, "providers/d", json!({"selectedModels": [id]}))["warnings"].take();
+    assert_has(select("other"), &format!("so it loses {DEEPSEEK}."));
+    assert_eq!(select("deepseek-flash"), json!([]));
+}
+
+#[test]
+fn a_new_project_never_replaces_one_by_another_path_to_its_folder() {
+    let world = World::new(json!({}));
+    let folder = world.rig.path("work").display().to_string();
+    put(&world, "projects", json!({"path": folder, "usdPerDay": 2}));
+    let before = world.rig.config();
+    for end in ["", "/", "/.", "/../work"] {
+        let path = format!("{folder}{end}");
+        let absent = ocx_engine::control::pointer(["projects", &path]);
+        let body = json!({"path": path, "usdPerDay": 500, "ifAbsent": [absent]});
+        assert_eq!(
+            world.proxy.call("PUT", "/api/projects", body).status,
+            409,
+            "{end}"
+        );
+    }
+    assert_eq!(world.rig.config(), before);
+}
+
+#[test]
+fn a_move_to_a_model_that_a_dollar_limit_would_refuse_is_refused() {
+    let price = json!({"input": 1, "output": 1});
+    let world = World::new(
+        json!({"providers": {"d": {"models": ["unpriced", "priced"], "modelCosts": {"priced": price}}}}),
+    );
+    world.who(Ask::new(CLAUDE).thread("root"));
+    world.who(Ask::new(CLAUDE).child("kid", "root"));
+    let ocx = |line: &str| world.rig.ocx(line);
+    ocx("agent budget set --usd 5").ok();
+    assert_has(
+        ocx("agent move kid d/unpriced"),
+        "has no known price. `ocx models set-price",
+    );
+    ocx("agent move kid d/priced").ok();
+    ocx("agent move root d/unpriced").ok();
+    ocx("agent budget set --per session --usd 5").ok();
+    assert_eq!(ocx("agent move root d/unpriced").code, 5);
 }

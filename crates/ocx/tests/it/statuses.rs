@@ -96,7 +96,9 @@ pub fn filters_take_what_people_type() {
     let world = World::new(
         json!({"subagentModelFallback": [DEEPSEEK], "providers": {"d": {"models": ["deepseek-flash", "deepseek-flash-2"]}}}),
     );
-    world.claude.say(Reply::error(503, "Out of \"Steam\""));
+    world
+        .claude
+        .say(Reply::error(503, "Überlast: out of \"Steam\""));
     world.who(child(CLAUDE, "kid"));
     world.who(Ask::new("d/deepseek-flash-2"));
     let today = ocx_engine::ledger::day_of(ocx_engine::now_ms());
@@ -109,6 +111,7 @@ pub fn filters_take_what_people_type() {
         ("role=Defa", 1),
         ("outcome=Completed+", 2),
         ("error=of+%22steam", 1),
+        ("error=%C3%BCberlast", 1),
         ("error=model", 0),
         (&format!("since={today}&until={today}"), 2),
     ] {

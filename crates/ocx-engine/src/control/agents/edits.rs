@@ -1,6 +1,6 @@
 //! Undoes, redoes, merges and discards what an agent changed.
 
-use ocx_agent::Note;
+use ocx_agent::{Note, WarningKind};
 use ocx_workspace::{ChangeKind, WriteOptions, WriteReport};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -102,7 +102,7 @@ fn refusal(
     lines.extend((more > 0).then(|| format!("  and {more} more")));
     if offers_partial {
         lines.push(format!(
-            "With `--partial` these are left alone, and ocx would {} the rest.",
+            "A partial {} (`--partial`) leaves these alone, and does the rest.",
             action.infinitive
         ));
     }
@@ -247,12 +247,20 @@ impl Edits<'_> {
             .discard(&thread)?
             .ok_or_else(|| no_folder(&agent))?;
         let untold = self.tell(&agent, "has discarded the unmerged changes", "");
+        let mark = "You discarded the unmerged work in its own folder.";
+        let marked = self
+            .diffs
+            .ledger
+            .add_warning(&agent.thread_id, WarningKind::Discarded, mark);
+        let unmarked = marked
+            .err()
+            .map(|error| format!("the tree will not show this: {error}"));
         let note = format!(
             "Discarded {}, the folder of {}.",
             folder.display(),
             addressee(&agent)
         );
-        Ok(Saved::done().noting(note).warn(untold))
+        Ok(Saved::done().noting(note).warn(untold).warn(unmarked))
     }
 
     fn without_step(&self, request: &EditRequest, with_children: bool) -> Result<(Agent, String)> {

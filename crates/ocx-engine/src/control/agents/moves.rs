@@ -1,18 +1,22 @@
 //! Moves a running agent to another model.
 
+use ocx_agent::rules::budget::{Budgets, Payer, RunBudget};
 use ocx_agent::rules::model_lists;
 use ocx_agent::{AgentEvent, StickyModel};
+use ocx_policy::config::Project;
 use ocx_policy::route::Resolved;
 use ocx_policy::snapshot::{Entry, Snapshot};
 use ocx_wire::event::Usage;
+use ocx_wire::identity::Identity;
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::orders::{Orders, addressee};
-use crate::base::{Error, Result};
+use crate::base::{Error, Result, now_ms};
 use crate::control::change::{Saved, invalid};
-use crate::ledger::{Agent, Location};
-use crate::providers::prices::Pricing;
+use crate::home::runs;
+use crate::ledger::{Agent, Location, Member, periods_of};
+use crate::providers::prices::{Pricing, is_subscription};
 
 /// An agent that was moved.
 #[derive(Debug, JsonSchema, Serialize)]
@@ -120,8 +124,9 @@ impl Orders<'_> {
         };
         let member = members
             .iter()
-            .find(|own| Some(&own.member.id) == agent.member.as_ref());
-        let of_member = member.map(|own| &own.member.models[..]);
+            .map(|own| &own.member)
+            .find(|own| Some(&own.id) == agent.member.as_ref());
+        let of_member = member.map(|own| &own.models[..]);
         let for_children = agent
             .parent
             .as_ref()
@@ -139,6 +144,17 @@ impl Orders<'_> {
         {
             return Err(Error::Conflict(list.refusal(&entry.slug).message));
         }
+        if !is_countable(snapshot, &entry.slug)
+            && self
+                .budgets(snapshot, agent, member, &placement.projects)?
+                .limits_dollars()
+        {
+            return Err(Error::Conflict(format!(
+                "a limit in dollars applies, and {0} has no known price. \
+                 `ocx models set-price {0} --input N --output N` gives it one",
+                entry.slug
+            )));
+        }
         let is_sealed = agent.task.as_deref() == Some(crate::ledger::ENCRYPTED_TASK);
         if is_sealed && !entry.is_native() && !snapshot.config.agent_task_recovery.enabled {
             return Err(Error::Conflict(format!(
@@ -147,5 +163,63 @@ impl Orders<'_> {
             )));
         }
         Ok(())
+    }
+
+    /// The budgets that the agent's next request is held to.
+    fn budgets(
+        &self,
+        snapshot: &Snapshot,
+        agent: &Agent,
+        member: Option<&Member>,
+        projects: &[(String, Project)],
+    ) -> Result<Budgets> {
+        let run = self.ledger.last_run(&agent.thread_id)?;
+        let orders = self
+            .ledger
+            .orders()
+            .map_err(|error| Error::Failed(error.0))?;
+        let at_launch = |id: &str| {
+            let (_, run) = runs::live(&self.home.paths)
+                .into_iter()
+                .find(|(own, _)| own == id)?;
+            run.budget_usd
+        };
+        let identity = Identity {
+            thread: Some(agent.thread_id.clone()),
+            session: Some(agent.session_id.clone()),
+            ..Identity::default()
+        };
+        let payer = Payer {
+            role: agent.parent.is_some().then_some(&agent.role),
+            run: run.as_deref().map(|id| RunBudget {
+                id,
+                usd: orders
+                    .run_budgets
+                    .get(id)
+                    .copied()
+                    .or_else(|| at_launch(id)),
+            }),
+            member: member.map(Member::budget),
+            projects,
+            periods: periods_of(now_ms()),
+            is_script: false,
+            has_failed_summary: false,
+        };
+        Ok(Budgets::new(&snapshot.config, &identity, payer))
+    }
+}
+
+/// Whether a model, or any target of a combo, may serve under a limit in dollars.
+fn is_countable(snapshot: &Snapshot, name: &str) -> bool {
+    match snapshot.resolve(name) {
+        Some(Resolved::Model(target)) => {
+            is_subscription(snapshot, &target, true)
+                || Pricing::of(snapshot, &target).is_known(None)
+        }
+        Some(Resolved::Combo(id)) => {
+            let mut targets = snapshot.config.combos[&id].targets.iter();
+            targets.any(|target| is_countable(snapshot, &target.name()))
+        }
+        None => false,
     }
 }

@@ -111,7 +111,7 @@ impl Projects<'_> {
     }
 
     /// The key under which the config has, or would have, the project of exactly this folder.
-    fn key(&self, path: &str) -> Result<String> {
+    pub(crate) fn key(&self, path: &str) -> Result<String> {
         if !Path::new(path).is_absolute() {
             return Err(invalid("path: give the folder's whole path"));
         }
@@ -140,7 +140,12 @@ impl Projects<'_> {
         let key = self.key(&patch.path)?;
         let state = self.home.state();
         let root = Place::of(key.as_ref()).root;
-        let uncounted = (root != key && !state.config().projects.contains_key(&key)).then(|| format!("Its spending counts from now on. What was spent here before is recorded under {root}."));
+        let uncounted = (root != key && !state.config().projects.contains_key(&key)).then(|| {
+            format!(
+                "Its spending counts from now on. What was spent here before is recorded under \
+                 {root}."
+            )
+        });
         if !Path::new(&patch.path).is_dir() && !state.config().projects.contains_key(&key) {
             return Err(Error::NotFound(format!(
                 "there is no folder {}",

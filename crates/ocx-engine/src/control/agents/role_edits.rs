@@ -211,7 +211,8 @@ impl Roles<'_> {
                 let (model, offered) = (&entry.slug, entry.efforts.join(", "));
                 if edit.effort.is_some() && effort::all().any(|own| !entry.accepts(own)) {
                     effort_warning = Some(format!(
-                        "It takes its parent's effort, and a spawn fails if {model} lacks that (it offers: {offered})."
+                        "It takes its parent's effort, and a spawn fails if {model} lacks that \
+                         (it offers: {offered})."
                     ));
                 }
                 if edit.model.is_some() && edit.effort.is_none() {
@@ -223,7 +224,12 @@ impl Roles<'_> {
                         .effort
                         .as_ref()
                         .filter(|own| before.effort.as_ref() != Some(own));
-                    effort_warning = changed.map(|own| format!("Its effort is now {own}, since a spawn fails at one that {model} lacks (it offers: {offered})."));
+                    effort_warning = changed.map(|own| {
+                        format!(
+                            "Its effort is now {own}, since a spawn fails at one that {model} \
+                             lacks (it offers: {offered})."
+                        )
+                    });
                 }
             }
             _ => {}
@@ -332,7 +338,8 @@ impl Roles<'_> {
         let has_rules = super::role_settings::has_settings(self.home.state().config(), name);
         let stays = (has_rules && is_built_in(name)).then(|| {
             format!(
-                "The built-in role {name} stays, with the rules and the budget that ocx has for it."
+                "The built-in role {name} stays, with the rules and the budget that ocx has for \
+                 it."
             )
         });
         if has_rules && same_name.is_none() && project.is_none() && stays.is_none() {

@@ -91,7 +91,13 @@ fn unknown_tool(pattern: &str) -> Option<String> {
         .and_then(|own| own.rsplit("__").next())?;
     let is_known =
         pattern.starts_with("mcp") || known.iter().any(|tool| ocx_policy::fits(name, tool));
-    (!is_known).then(|| format!("`{pattern}` is no tool of Codex or Claude Code, so it counts only as the name of an MCP server or of one of its tools. Nearest: {}.", ocx_policy::nearest(name, known.iter().copied(), 3).join(", ")))
+    (!is_known).then(|| {
+        format!(
+            "`{pattern}` is no tool of Codex or Claude Code, so it counts only as the name of an \
+             MCP server or of one of its tools. Nearest: {}.",
+            ocx_policy::nearest(name, known.iter().copied(), 3).join(", ")
+        )
+    })
 }
 
 impl Roles<'_> {
@@ -118,7 +124,7 @@ impl Roles<'_> {
             ),
             (
                 !workspace.is_own() && !workspace.links.is_empty(),
-                "Its links count only with `--workspace own`.",
+                "Its links count only in a folder of its own (`--workspace own`).",
             ),
             (
                 checks.command.is_some() && !has_shell,

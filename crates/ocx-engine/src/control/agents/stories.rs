@@ -81,10 +81,20 @@ impl Stories<'_> {
                 self.home.codex.0.clone(),
             ),
         };
-        let file = file.ok_or_else(|| Error::NotFound(match &agent.member {
-            Some(member) => format!("the session file of {name} is on the machine of the member {member}, and not in {}", folder.display()),
-            None => format!("the session file of {name} is not in {}: it is gone, was never written, or is on another machine. The ledger keeps only what `ocx agent show` gives", folder.display()),
-        }))?;
+        let file = file.ok_or_else(|| {
+            Error::NotFound(match &agent.member {
+                Some(member) => format!(
+                    "the session file of {name} is on the machine of the member {member}, and not \
+                     in {}",
+                    folder.display()
+                ),
+                None => format!(
+                    "the session file of {name} is not in {}: it is gone, was never written, or \
+                     is on another machine. The ledger keeps only what `ocx agent show` gives",
+                    folder.display()
+                ),
+            })
+        })?;
         Ok(Story {
             secrets: Secrets::of_config(&self.home.state().snapshot).with_tokens(&self.home.paths),
             detail,
@@ -142,7 +152,13 @@ impl Story {
     /// A warning of the keys that this process cannot read, and so cannot mask.
     pub fn unread_keys(&self) -> Option<String> {
         let owners = &self.secrets.unread;
-        (!owners.is_empty()).then(|| format!("The keys of {} come from the keyring, a command or a variable that is not set here. They are masked only where they look like keys.", owners.join(", ")))
+        (!owners.is_empty()).then(|| {
+            format!(
+                "The keys of {} come from the keyring, a command or a variable that is not set \
+                 here. They are masked only where they look like keys.",
+                owners.join(", ")
+            )
+        })
     }
 
     /// Gives each entry to `visit`, without the keys of the user's providers, until that breaks off.

@@ -47,6 +47,24 @@ impl Saved {
         }
     }
 
+    pub fn reply<T>(self, state: T) -> Saved<T> {
+        Saved {
+            ok: self.ok,
+            state,
+            warnings: self.warnings,
+            note: self.note,
+            catalog_refresh: self.catalog_refresh,
+        }
+    }
+
+    pub(crate) fn removed(self, name: impl ToString) -> Saved<Removed> {
+        self.reply(Removed {
+            removed: name.to_string(),
+        })
+    }
+}
+
+impl<T> Saved<T> {
     pub fn for_new_sessions(self) -> Self {
         self.noting(NEW_SESSIONS)
     }
@@ -62,22 +80,6 @@ impl Saved {
         self.warnings
             .extend(warnings.into_iter().map(|warning| warning.to_string()));
         self
-    }
-
-    pub fn reply<T>(self, state: T) -> Saved<T> {
-        Saved {
-            ok: self.ok,
-            state,
-            warnings: self.warnings,
-            note: self.note,
-            catalog_refresh: self.catalog_refresh,
-        }
-    }
-
-    pub(crate) fn removed(self, name: impl ToString) -> Saved<Removed> {
-        self.reply(Removed {
-            removed: name.to_string(),
-        })
     }
 }
 

@@ -361,7 +361,12 @@ impl Diagnostics<'_> {
                 Level::Warning,
                 "ledger",
                 error,
-                if self.ledger.is_shared() { "Check PostgreSQL and OCX_DATABASE_URL. Known members' turns are not affected." } else { "Free some disk space, or move the ledger's folder away. Turns are not affected." },
+                if self.ledger.is_shared() {
+                    "Check PostgreSQL and OCX_DATABASE_URL. Known members' turns are not affected."
+                } else {
+                    "Free some disk space, or move the ledger's folder away. Turns are not \
+                     affected."
+                },
             );
         }
     }
@@ -391,7 +396,8 @@ impl Diagnostics<'_> {
                         "Load the model with a larger window, or state its real one with `ocx \
                          models add MODEL --context-window N`."
                     } else {
-                        "If the model does take it, set the key of `ocx provider quirks` that says so."
+                        "If the model does take it, set the key of `ocx provider quirks` that says \
+                         so."
                     },
                 );
             }

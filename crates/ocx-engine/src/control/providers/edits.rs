@@ -2,6 +2,7 @@
 
 use indexmap::IndexMap;
 use ocx_policy::config::{Adapter, NATIVE, ProviderConfig, ToolProfile};
+use ocx_policy::config_warnings::why_unusable;
 use ocx_policy::load::Loaded;
 use ocx_policy::presets::PRESETS;
 use ocx_policy::provider::{Provider, env_reference};
@@ -267,9 +268,15 @@ impl ProviderSettings<'_> {
                 && own.get("baseUrl").is_some();
             if is_moved && trust == Trust::Route {
                 let replaced_keys = usize::from(patch.api_key.is_given());
-dropped = provider.keys.len() > replaced_keys || !provider.config.headers.is_empty() && !patch.headers.is_given();
-if dropped && !patch.confirmed { return Err(Error::Unconfirmed(format!(
-"{} is another host, so the stored keys and headers of {name} would be deleted.", provider.base_url.origin().ascii_serialization()))); }
+                dropped = provider.keys.len() > replaced_keys
+                    || !provider.config.headers.is_empty() && !patch.headers.is_given();
+                if dropped && !patch.confirmed {
+                    return Err(Error::Unconfirmed(format!(
+                        "{} is another host, so the stored keys and headers of {name} would be \
+                         deleted.",
+                        provider.base_url.origin().ascii_serialization()
+                    )));
+                }
                 for key in ["apiKey", "apiKeyPool", "apiKeyCommand", "headers"] {
                     put(&mut own, key, ());
                 }
@@ -313,12 +320,34 @@ if dropped && !patch.confirmed { return Err(Error::Unconfirmed(format!(
                 .dependents(&Removal::Provider(name.to_owned()))
         });
         let unmatched = quirks::unmatched(&self.home.state().snapshot, name, &patch.model_quirks);
+        let unlisted = patch
+            .selected_models
+            .value()
+            .and_then(|selected| self.references.index().roster_warning(name, selected));
         Ok(saved
+            .warn(self.default_model_warning(name))
+            .warn(unlisted)
             .warn(unmatched)
             .warn(dropped)
             .warn(keyless)
             .warn(dependents_warning(&dependents.unwrap_or_default()))
             .reply(ChangedProvider { provider: view }))
+    }
+
+    /// Warns of a default model that the provider's own list lacks.
+    fn default_model_warning(&self, name: &str) -> Option<String> {
+        let state = self.home.state();
+        let provider = state
+            .snapshot
+            .providers
+            .get(name)
+            .filter(|own| !own.config.disabled)?;
+        let model = format!("{name}/{}", provider.config.default_model.as_ref()?);
+        let cause = why_unusable(&state.snapshot, &model, &[])?;
+        Some(format!(
+            "The default model {model} cannot be served: {cause}. {}",
+            self.references.catalog.nearest(&model)
+        ))
     }
 
     /// Lists the models of a provider that was just written, and brings the reply up to date with them.
@@ -330,6 +359,7 @@ if dropped && !patch.confirmed { return Err(Error::Unconfirmed(format!(
         let Some(before) = saved.state.provider.take() else {
             return saved;
         };
+        let outdated = [before.warning(), self.default_model_warning(&before.name)];
         self.providers
             .discovery
             .discover_within(Freshness::Cached, patience)
@@ -342,10 +372,10 @@ if dropped && !patch.confirmed { return Err(Error::Unconfirmed(format!(
             .find(|view| view.name == before.name);
         saved
             .warnings
-            .retain(|warning| Some(warning) != before.warning().as_ref());
-        saved
-            .warnings
-            .extend(now.as_ref().and_then(ProviderView::warning));
+            .retain(|warning| !outdated.iter().flatten().any(|own| own == warning));
+        let mut saved = saved
+            .warn(now.as_ref().and_then(ProviderView::warning))
+            .warn(self.default_model_warning(&before.name));
         saved.state.provider = now;
         saved
     }
@@ -405,8 +435,11 @@ if dropped && !patch.confirmed { return Err(Error::Unconfirmed(format!(
         }
         let saved = self.config.edit(|document| {
             put(&mut document["providers"], name, ());
-let is_its = |model: &str| matches!(state.snapshot.resolve(model), Some(Resolved::Model(own)) if own.provider == name && model.contains('/'));
-forget_models(document, is_its);
+            let is_its = |model: &str| match state.snapshot.resolve(model) {
+                Some(Resolved::Model(own)) => own.provider == name && model.contains('/'),
+                _ => false,
+            };
+            forget_models(document, is_its);
             ["providerContextCaps", "providerContextCapValues"]
                 .iter()
                 .for_each(|key| within(document, key, |caps| put(caps, name, ())));

@@ -1,6 +1,7 @@
 //! Providers' keys. No secret is ever given out.
 
 use ocx_policy::provider::{KeySource, Provider, env_reference, key_id, keyring_reference};
+use ocx_wire::failure::Kind;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -152,6 +153,35 @@ impl Keys<'_> {
             source,
         });
         Ok(self.store_keys(provider, &keys)?.reply(AddedKey { id }))
+    }
+
+    /// Tries a key that was just added on the provider's list of models. Some providers give that
+    /// list to anyone, so only a refusal proves anything.
+    pub async fn try_added(&self, provider: &str, saved: Saved<AddedKey>) -> Saved<AddedKey> {
+        let state = self.home.state();
+        let refusal = async {
+            let provider = provider_named(&state, provider).ok()?;
+            if provider.config.disabled || !provider.lists_models() {
+                return None;
+            }
+            let key = provider
+                .keys
+                .iter()
+                .position(|key| key.id == saved.state.id)?;
+            let failure = self
+                .providers
+                .discovery
+                .try_key(provider, key)
+                .await
+                .err()?;
+            (failure.kind == Kind::Auth).then_some(failure.message)
+        };
+        match refusal.await {
+            Some(cause) => {
+                saved.warn([format!("The key is stored, but it does not work: {cause}")])
+            }
+            None => saved.noting("The key is stored. No model has been called with it yet."),
+        }
     }
 
     pub fn remove(&self, provider: &str, id: &str, trust: Trust) -> Result<Saved<Removed>> {

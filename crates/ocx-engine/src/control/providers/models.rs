@@ -266,7 +266,10 @@ impl Models<'_> {
         };
         let count = self.config.ledger.reprice(slug, price, true)?;
         crate::home::runtime::leave_mark(&self.home.paths.orders_mark());
-        Ok(saved.noting(format!("Past requests that were repriced: {count}. A cost that the provider stated stays, and so do the daily totals of requests that are no longer kept.")))
+        Ok(saved.noting(format!(
+            "Past requests that were repriced: {count}. A cost that the provider stated stays, \
+             and so do the daily totals of requests that are no longer kept."
+        )))
     }
 
     /// Removes a model that the user added. A model that its provider lists can only be disabled.

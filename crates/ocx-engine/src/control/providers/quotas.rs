@@ -53,7 +53,10 @@ impl QuotaView {
             all if all.iter().all(has_run_out) => QuotaState::Unknown,
             _ => QuotaState::Available,
         };
-        let unknown = readings.is_empty().then(|| "no balance has been read, and no reply since the proxy started had rate-limit headers".to_owned());
+        let unknown = readings.is_empty().then(|| {
+            "no balance has been read, and no reply since the proxy started had rate-limit headers"
+                .to_owned()
+        });
         Self {
             provider: provider.to_owned(),
             key,

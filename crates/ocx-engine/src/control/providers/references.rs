@@ -355,6 +355,35 @@ impl ReferenceIndex {
         })
     }
 
+    /// What the roster loses if the picker shows only the models `selected` of a provider. The
+    /// other settings still reach a model that is not selected.
+    pub fn roster_warning(&self, provider: &str, selected: &[String]) -> Option<String> {
+        let snapshot = &self.state.snapshot;
+        let canonical = |id: &String| snapshot.canonical(&format!("{provider}/{id}"));
+        let selected: Vec<_> = selected.iter().map(canonical).collect();
+        let is_lost = |name: &&str| match snapshot.resolve(name) {
+            Some(Resolved::Model(target)) => {
+                target.provider == provider
+                    && !selected.is_empty()
+                    && !selected.contains(&snapshot.canonical(name))
+            }
+            _ => false,
+        };
+        let roster = self
+            .state
+            .config()
+            .subagent_models
+            .iter()
+            .map(String::as_str);
+        let lost: Vec<_> = roster.filter(is_lost).collect();
+        (!lost.is_empty()).then(|| {
+            format!(
+                "The roster takes only the picker's models, so it loses {}.",
+                lost.join(", ")
+            )
+        })
+    }
+
     /// Returns the settings that would stop working after `removal`.
     pub fn dependents(&self, removal: &Removal) -> Vec<Reference> {
         let is_hiding = matches!(removal, Removal::Hidden(_));

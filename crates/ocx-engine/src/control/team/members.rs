@@ -2,7 +2,7 @@
 
 use ocx_policy::fits;
 use ocx_policy::offer::Offer;
-use ocx_policy::snapshot::Kind;
+use ocx_policy::snapshot::{Kind, Visibility};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -14,7 +14,6 @@ use crate::control::providers::Models;
 use crate::home::Home;
 use crate::home::runtime::{self, random_token};
 use crate::ledger::{Ledger, Member, MemberView, TOKEN_PREFIX, token_hash};
-use ocx_policy::snapshot::Visibility;
 
 const MAX_NAME_CHARS: usize = 64;
 const MAX_MODELS: usize = 200;
@@ -69,8 +68,8 @@ fn check_name(name: &str) -> Result<()> {
         return Ok(());
     }
     Err(invalid(format!(
-        "name: must be up to {MAX_NAME_CHARS} small letters, digits, dots, dashes and underscores, \
-         and begin with a letter or digit"
+        "name: must be up to {MAX_NAME_CHARS} small letters, digits, dots, dashes and \
+         underscores, and begin with a letter or digit"
     )))
 }
 
@@ -153,14 +152,19 @@ impl Members<'_> {
             .collect();
         if let Some(first) = unpriced.first() {
             warnings.push(format!(
-                "{} has a limit, and so is refused the models that have no known price, such as {first}. \
-                 `ocx models set-price` gives one a price, and `--models` leaves it out.", member.name
+                "{} has a limit, and so is refused the models that have no known price, such as \
+                 {first}. `ocx models set-price` gives one a price, and `--models` leaves it out.",
+                member.name
             ));
         }
         let is_open = runtime::running(&self.home.paths).is_some_and(|proxy| !proxy.needs_token)
             && !self.home.state().config().require_token;
         if is_open {
-            warnings.push("The running proxy listens on loopback and asks for no token. Serve a team with `ocx serve --host`.".to_owned());
+            warnings.push(
+                "The running proxy listens on loopback and asks for no token. Serve a team with \
+                 `ocx serve --host`."
+                    .to_owned(),
+            );
         }
         warnings
     }
@@ -184,7 +188,8 @@ impl Members<'_> {
 
         let namesake = (member.id != member.name).then(|| {
             format!(
-                "An earlier member was called {} too. This one shares nothing with them, and is `{}` in the ledger.",
+                "An earlier member was called {} too. This one shares nothing with them, and is \
+                 `{}` in the ledger.",
                 member.name, member.id
             )
         });

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use ocx_agent::introduction::{introduce, past_spawns};
-use ocx_agent::rules::budget::{Budgets, MemberBudget, Payer, RunBudget, Scope};
+use ocx_agent::rules::budget::{Budgets, Payer, RunBudget, Scope};
 use ocx_agent::{AgentEvent, SessionEvent};
 use ocx_policy::route::{Resolved, Target};
 use ocx_wire::client::responses;
@@ -345,12 +345,7 @@ fn budgets(request: &Request<'_>) -> Budgets {
             .principal
             .member
             .as_ref()
-            .map(|member| MemberBudget {
-                name: &member.name,
-                id: &member.id,
-                usd_per_day: member.usd_per_day,
-                usd_per_month: member.usd_per_month,
-            }),
+            .map(|member| member.budget()),
         periods: periods_of(now_ms()),
         has_failed_summary: agent.has_failed_summary(),
         is_script: incoming.is_from_sdk() && identity.client != ClientKind::ClaudeCode,

@@ -2,10 +2,11 @@
 
 use ocx_agent::rules::models;
 use ocx_policy::plan::{Candidate, Plan, Step};
-use ocx_wire::event::{ServiceTier, Usage};
+use ocx_wire::event::ServiceTier;
 use ocx_wire::failure::{Failure, Kind};
 
 use crate::gateway::request::Request;
+use crate::providers::prices::is_subscription;
 
 pub fn keep_to_priced(request: &Request<'_>, plan: &mut Plan) -> Result<(), Failure> {
     if !request.budgets.limits_dollars() {
@@ -57,22 +58,9 @@ fn tier(request: &Request<'_>, candidate: &Candidate) -> Option<ServiceTier> {
     provider.dialect().service_tier(request.turn, &caps)
 }
 
-/// A subscription is not billed by the token, and a local model has the price zero.
 fn is_countable(request: &Request<'_>, candidate: &Candidate, tier: Option<ServiceTier>) -> bool {
-    let snapshot = &request.state.snapshot;
     let target = &candidate.target;
-    let is_subscription = match snapshot.providers.get(&target.provider) {
-        Some(provider) => provider.quirks(&target.model).subscription == Some(true),
-        None => {
-            target.account.is_some() || request.caller.as_ref().is_none_or(|caller| caller.chatgpt)
-        }
-    };
-    let pricing = request.pricing(target);
-    let sample = Usage {
-        input: 1000,
-        output: 1000,
-        tier,
-        ..Usage::default()
-    };
-    is_subscription || pricing.cost(&sample).is_some()
+    let has_chatgpt = request.caller.as_ref().is_none_or(|caller| caller.chatgpt);
+    is_subscription(&request.state.snapshot, target, has_chatgpt)
+        || request.pricing(target).is_known(tier)
 }

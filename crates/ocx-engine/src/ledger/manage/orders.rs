@@ -1,14 +1,24 @@
 //! Gives the user's orders to agents. Threads are named as this reader's scope shows them.
 
-use ocx_agent::{Agent, AgentEvent, State};
+use ocx_agent::{Agent, AgentEvent, State, Warning, WarningKind};
 
 use crate::base::Result;
 use crate::ledger::handle::Ledger;
-use crate::ledger::tables::{events, orders, tasks};
+use crate::ledger::tables::{events, orders, steps, tasks};
 
 impl Ledger {
     pub fn add_note(&self, thread: &str, note: &ocx_agent::Note) -> Result<()> {
         self.change(|database| orders::save_note(database, &self.scope.stored(thread), note))
+    }
+
+    pub fn add_warning(&self, thread: &str, kind: WarningKind, message: &str) -> Result<()> {
+        let warning = Warning::new(
+            &self.scope.stored(thread),
+            kind,
+            message,
+            message.to_owned(),
+        );
+        self.change(|database| steps::save_warning(database, &warning))
     }
 
     /// Returns how many of the user's unread notes were removed.
@@ -69,7 +79,7 @@ impl Ledger {
         let Some(mut report) = agent.check.clone() else {
             return Ok(());
         };
-        report.void();
+        report.void_by_undo();
         self.add_event(
             &agent.thread_id,
             &AgentEvent::Check {

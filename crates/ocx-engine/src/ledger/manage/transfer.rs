@@ -44,7 +44,8 @@ fn adding(table: &str, key: &str) -> String {
         .map(|count| format!("{count} = {table}.{count} + excluded.{count}"))
         .join(", ");
     format!(
-        "({key}) DO UPDATE SET {counts}, cost = coalesce({table}.cost + excluded.cost, {table}.cost, excluded.cost)"
+        "({key}) DO UPDATE SET {counts}, cost = coalesce({table}.cost + excluded.cost, \
+         {table}.cost, excluded.cost)"
     )
 }
 
@@ -76,7 +77,8 @@ fn copy(
     edit: impl Fn(&mut Map<String, Value>),
 ) -> sql::Result<usize> {
     let insert = format!(
-        "INSERT INTO {table} SELECT * FROM json_populate_recordset(NULL::{table}, CAST($1 AS json)) ON CONFLICT {on_conflict}"
+        "INSERT INTO {table} SELECT * FROM json_populate_recordset(NULL::{table}, CAST($1 AS \
+         json)) ON CONFLICT {on_conflict}"
     );
     let send = |chunk: Vec<Value>| to.execute(&insert, params![Value::from(chunk).to_string()]);
     let mut chunk = Vec::new();
@@ -97,7 +99,8 @@ fn copy(
 
 /// Whether this file, or a copy of it, was moved before, judged by its oldest and newest request.
 fn was_moved(from: &Database, to: &Database) -> sql::Result<bool> {
-    let ends = "SELECT * FROM requests WHERE id IN ((SELECT min(id) FROM requests), (SELECT max(id) FROM requests))";
+    let ends = "SELECT * FROM requests WHERE id IN ((SELECT min(id) FROM requests), (SELECT \
+                max(id) FROM requests))";
     let same =
         "SELECT id FROM requests WHERE started_ms = $1 AND duration_ms = $2 AND input = $3 LIMIT 1";
     for request in from.all(ends, &[], requests::from_row)? {
@@ -237,8 +240,9 @@ impl Ledger {
             }
             if let Some(name) = heir(&from, to)? {
                 return Ok(Err(format!(
-                    "`{name}` is a member in one ledger and was removed from the other, so nothing was \
-                     moved. Run `ocx member remove {name}` where they are a member, and add them after the move"
+                    "`{name}` is a member in one ledger and was removed from the other, so \
+                     nothing was moved. Run `ocx member remove {name}` where they are a member, \
+                     and add them after the move"
                 )));
             }
             copy_all(&from, to).map(Ok)

@@ -115,6 +115,15 @@ impl Ledger {
         Ok(sizes.rfind(|size| *size > 0).unwrap_or(0) as u64)
     }
 
+    /// The launcher's run that the agent's last request belonged to, by its stored id.
+    pub fn last_run(&self, thread: &str) -> Result<Option<String>> {
+        let query = "SELECT run FROM requests WHERE thread = $1 ORDER BY id DESC LIMIT 1";
+        let thread = self.scope.stored(thread);
+        let runs =
+            self.read(|database| database.column::<Option<String>>(query, params![thread]))?;
+        Ok(runs.into_iter().flatten().next())
+    }
+
     /// The files that an agent's patches named.
     pub fn patched_files(&self, thread: &str) -> Result<Vec<String>> {
         let query = "SELECT path FROM changed_files WHERE thread = $1 ORDER BY path";

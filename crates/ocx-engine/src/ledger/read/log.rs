@@ -203,7 +203,8 @@ impl Ledger {
         let names = [
             (
                 &filter.model,
-                "(? IN (served_model, requested_model) OR strpos(tried_models, '\n' || ? || '\n') > 0)",
+                "(? IN (served_model, requested_model) OR strpos(tried_models, '\n' || ? || '\n') \
+                 > 0)",
                 "served_model requested_model tried_models",
             ),
             (
@@ -279,12 +280,13 @@ impl Ledger {
             "DESC"
         };
         self.read(|database| {
-self.add_names(database, filter, &mut conditions)?;
-conditions.add(given(&filter.error), |words| has_error(database, words));
+            self.add_names(database, filter, &mut conditions)?;
+            conditions.add(given(&filter.error), |words| has_error(database, words));
             conditions.add(filter.after.as_ref(), |after| {
                 format!(
                     "id > {after} AND id < coalesce(
-                     (SELECT min(id) FROM requests {} WHERE lease IS NOT NULL AND id > {after}), {})",
+                     (SELECT min(id) FROM requests {} WHERE lease IS NOT NULL AND id > {after}), \
+                     {})",
                     database.indexed_by("requests_running"),
                     i64::MAX
                 )
@@ -297,7 +299,8 @@ conditions.add(given(&filter.error), |words| has_error(database, words));
             let tests = conditions.tests.join(" AND ");
             let query = format!(
                 "SELECT * FROM requests WHERE id IN
-                 (SELECT id FROM requests {index} WHERE {tests} ORDER BY id {direction} LIMIT {limit})
+                 (SELECT id FROM requests {index} WHERE {tests} ORDER BY id {direction} LIMIT \
+                 {limit})
                  ORDER BY id DESC"
             );
             database.all(&query, &conditions.values, |row| self.read_request(row))
@@ -341,8 +344,12 @@ conditions.add(given(&filter.error), |words| has_error(database, words));
     /// The request that shows why an agent is not on the model that it asked for: the latest in which
     /// a model failed, or else the first that has a reason.
     pub fn request_with_reason(&self, thread: &str) -> Result<Request> {
-        let query = format!("SELECT * FROM requests WHERE {} AND thread = $1 AND is_agent = 1 AND (reason IS NOT NULL OR error IS NOT NULL)
-             ORDER BY CASE WHEN tried_models IS NULL THEN 0 ELSE id END DESC, id LIMIT 1", self.scope.condition());
+        let query = format!(
+            "SELECT * FROM requests WHERE {} AND thread = $1 AND is_agent = 1 AND (reason IS NOT \
+             NULL OR error IS NOT NULL)
+             ORDER BY CASE WHEN tried_models IS NULL THEN 0 ELSE id END DESC, id LIMIT 1",
+            self.scope.condition()
+        );
         let thread = self.scope.stored(thread);
         let found = self
             .read(|database| database.one(&query, params![thread], |row| self.read_request(row)))?;

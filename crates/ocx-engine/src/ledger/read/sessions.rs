@@ -60,7 +60,8 @@ impl Ledger {
 
     pub fn run_usage(&self, run: &str) -> Result<RunUsage> {
         let run = self.scope.stored(run);
-        let last = "SELECT error FROM requests WHERE run = $1 AND kind IN ('main', 'compaction') AND parent IS NULL ORDER BY id DESC LIMIT 1";
+        let last = "SELECT error FROM requests WHERE run = $1 AND kind IN ('main', 'compaction') \
+                    AND parent IS NULL ORDER BY id DESC LIMIT 1";
         let running = "SELECT count(*) FROM requests WHERE run = $1 AND outcome = $2";
         self.read(|database| {
             Ok(RunUsage {

@@ -213,9 +213,17 @@ impl Ledger {
     /// How many requests have no known cost because ocx ended while they ran. No price can mend those.
     pub fn interrupted_requests(&self, query: &UsageQuery) -> Result<i64> {
         let (first, end) = query.bounds_ms()?;
-        let counts = self.read(|database| { let statement = format!("SELECT count(*) FROM requests {} WHERE {} AND outcome = 'interrupted' AND unpriced = 1
-                 AND started_ms >= $1 AND started_ms < $2 AND ($3 IS NULL OR {})", database.indexed_by("requests_by_filter"), self.scope.condition(), is_in_project("$3"));
-database.column::<i64>(&statement, params![first, end, query.project]) })?;
+        let counts = self.read(|database| {
+            let statement = format!(
+                "SELECT count(*) FROM requests {} WHERE {} AND outcome = 'interrupted' AND \
+                 unpriced = 1
+                 AND started_ms >= $1 AND started_ms < $2 AND ($3 IS NULL OR {})",
+                database.indexed_by("requests_by_filter"),
+                self.scope.condition(),
+                is_in_project("$3")
+            );
+            database.column::<i64>(&statement, params![first, end, query.project])
+        })?;
         Ok(counts.into_iter().sum())
     }
 
@@ -237,7 +245,8 @@ database.column::<i64>(&statement, params![first, end, query.project]) })?;
             Grouping::Session => {
                 let (first, end) = query.bounds_ms()?;
                 let test = format!(
-                    "started_ms >= $1 AND started_ms < $2 AND {in_project} AND (cost IS NOT NULL OR unpriced = 1)"
+                    "started_ms >= $1 AND started_ms < $2 AND {in_project} AND (cost IS NOT NULL \
+                     OR unpriced = 1)"
                 );
                 let params = params![first, end, query.project];
                 let mut rows = self.read(|database| {
@@ -252,8 +261,11 @@ database.column::<i64>(&statement, params![first, end, query.project]) })?;
         let (first, end) = query.bounds()?;
         let statement = format!(
             "SELECT {key} AS key, {}, sum(estimated_cost) AS estimated_cost FROM usage
-            WHERE {} AND day >= $1 AND day < $2 AND {in_project} GROUP BY {key} ORDER BY {order}, 1 DESC",
-            sums(&["requests", "unpriced", "estimated_tokens"]), self.scope.condition());
+            WHERE {} AND day >= $1 AND day < $2 AND {in_project} GROUP BY {key} ORDER BY {order}, \
+             1 DESC",
+            sums(&["requests", "unpriced", "estimated_tokens"]),
+            self.scope.condition()
+        );
         self.read(|database| {
             database.all(&statement, params![first, end, query.project], usage_row)
         })

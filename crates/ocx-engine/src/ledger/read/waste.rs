@@ -46,8 +46,10 @@ pub struct Waste {
 
 const FAILED: &str =
     "Put a steadier provider first, with `ocx agent fallback set` or in the combo.";
-const LOOPS: &str = "Give the role a --rescue model or a budget; `ocx agent brakes set --loops on` ends looping children.";
-const POLLING: &str = "`ocx agent brakes set --cheap-waits on` covers waits for children; ask for longer waits on commands in AGENTS.md.";
+const LOOPS: &str = "Give the role a --rescue model or a budget; `ocx agent brakes set --loops \
+                     on` ends looping children.";
+const POLLING: &str = "`ocx agent brakes set --cheap-waits on` covers waits for children; ask for \
+                       longer waits on commands in AGENTS.md.";
 const UNDONE: &str =
     "Give the role a --check or a --reviewer; `ocx agent stats` shows whose work is undone.";
 const UNUSED: &str =
@@ -58,7 +60,8 @@ fn miss_advice(cause: MissCause) -> Option<&'static str> {
     Some(match cause {
         MissCause::FirstRequest => return None,
         MissCause::Expired => {
-            "`ocx config set cacheRetention long` keeps prompts longer where a provider allows it; its writes cost more."
+            "`ocx config set cacheRetention long` keeps prompts longer where a provider allows it; \
+             its writes cost more."
         }
         MissCause::Compaction => "Compact less often: raise the cap with `ocx models context`.",
         MissCause::ModelChanged => {
@@ -75,7 +78,8 @@ fn miss_advice(cause: MissCause) -> Option<&'static str> {
         }
         MissCause::EffortChanged => "Keep one effort in a thread; `ocx effort` can pin it.",
         MissCause::HistoryChanged => {
-            "The client rewrote its history, as it does when you go back; no setting of ocx's helps."
+            "The client rewrote its history, as it does when you go back; no setting of ocx's \
+             helps."
         }
         MissCause::Unknown => {
             "`ocx provider test NAME --full` shows whether the provider caches at all."
@@ -180,16 +184,21 @@ impl Ledger {
         let (first, end) = query.bounds_ms()?;
         let params = params![first, end, query.project];
         let chosen = format!(
-            "FROM requests WHERE {} AND started_ms >= $1 AND started_ms < $2 AND ($3 IS NULL OR {})",
+            "FROM requests WHERE {} AND started_ms >= $1 AND started_ms < $2 AND ($3 IS NULL OR \
+             {})",
             self.scope.condition(),
             is_in_project("$3")
         );
         let tools = format!(
-            "SELECT DISTINCT tool FROM steps WHERE substr(tool, 1, 5) = 'mcp__' AND thread IN (SELECT thread {chosen})"
+            "SELECT DISTINCT tool FROM steps WHERE substr(tool, 1, 5) = 'mcp__' AND thread IN \
+             (SELECT thread {chosen})"
         );
         let with_undos = format!(
-            "SELECT *, (SELECT count(*) FROM tasks WHERE tasks.thread = requests.thread AND undone = 1
-                AND started_ms + duration_ms BETWEEN greatest(given_ms, undone_from_ms) AND ended_ms) AS is_undone {chosen}");
+            "SELECT *, (SELECT count(*) FROM tasks WHERE tasks.thread = requests.thread AND \
+             undone = 1
+                AND started_ms + duration_ms BETWEEN greatest(given_ms, undone_from_ms) AND \
+             ended_ms) AS is_undone {chosen}"
+        );
         let tally = self.read(|database| {
             let tools = database.column::<String>(&tools, params)?;
             let called = tools

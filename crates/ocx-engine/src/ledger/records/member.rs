@@ -1,5 +1,6 @@
 //! The people who share a gateway.
 
+use ocx_agent::rules::budget::MemberBudget;
 use ocx_policy::fits;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -72,6 +73,15 @@ pub(crate) fn spent_period(spent: [f64; 2], limits: [Option<f64>; 2]) -> Option<
 }
 
 impl Member {
+    pub(crate) fn budget(&self) -> MemberBudget<'_> {
+        MemberBudget {
+            name: &self.name,
+            id: &self.id,
+            usd_per_day: self.usd_per_day,
+            usd_per_month: self.usd_per_month,
+        }
+    }
+
     pub fn may_use(&self, model: &str) -> bool {
         self.models.is_empty() || self.models.iter().any(|pattern| fits(pattern, model))
     }

@@ -14,7 +14,8 @@ use crate::ledger::sql::{Database, Result, params};
 
 const PROCESS_ENDED: &str =
     "ocx ended while this request was running, so what its last round was billed is not known.";
-const END_LOST: &str = "The end of this request could not be recorded, so its outcome and what its last round was billed are not known.";
+const END_LOST: &str = "The end of this request could not be recorded, so its outcome and what \
+                        its last round was billed are not known.";
 
 /// A locked file, which shows other processes that this writer is alive.
 pub struct Lease {

@@ -117,7 +117,8 @@ pub fn save_note(database: &Database, thread: &str, note: &ocx_agent::Note) -> R
 }
 
 pub fn withdraw_notes(database: &Database, thread: &str, note: Option<&str>) -> Result<usize> {
-    let delete = "DELETE FROM notes WHERE thread = $1 AND from_user = 1 AND delivered_ms IS NULL AND id = coalesce($2, id)";
+    let delete = "DELETE FROM notes WHERE thread = $1 AND from_user = 1 AND delivered_ms IS NULL \
+                  AND id = coalesce($2, id)";
     let count = database.execute(delete, params![thread, note])?;
     replicas::announce_orders(database)?;
     Ok(count as usize)
@@ -147,7 +148,8 @@ pub fn stop_itself(database: &Database, thread: &str) -> Result<()> {
 }
 
 pub fn set_run_budget(database: &Database, run: &str, usd: f64) -> Result<()> {
-    let upsert = "INSERT INTO run_budgets VALUES ($1, $2, $3) ON CONFLICT (run) DO UPDATE SET usd = $2, set_ms = $3";
+    let upsert = "INSERT INTO run_budgets VALUES ($1, $2, $3) ON CONFLICT (run) DO UPDATE SET usd \
+                  = $2, set_ms = $3";
     database.run(upsert, params![run, usd, now_ms()])
 }
 

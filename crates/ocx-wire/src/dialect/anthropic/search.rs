@@ -118,7 +118,12 @@ pub fn drop_unanswered(steps: &mut [Step<'_>]) {
     };
     for step in earlier {
         if let Step::Assistant { blocks, .. } = step {
-            blocks.retain(|block| !matches!(block, Block::State(state) if state["type"] == "server_tool_use" && !answered.contains(state["id"].as_str().unwrap_or_default())));
+            blocks.retain(|block| match block {
+                Block::State(state) if state["type"] == "server_tool_use" => {
+                    answered.contains(state["id"].as_str().unwrap_or_default())
+                }
+                _ => true,
+            });
         }
     }
 }

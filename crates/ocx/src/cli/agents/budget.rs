@@ -140,10 +140,18 @@ fn live_run(control: &Control, named: Option<&str>) -> Result<String> {
     });
     match &live[..] {
         [(id, _)] => Ok(id.clone()),
-        [] => Err(Error::NotFound("no such run is live. To go on with one that has ended, resume it with a higher --budget-usd".to_owned()).into()),
+        [] => Err(Error::NotFound(
+            "no such run is live. To go on with one that has ended, resume it with a higher \
+             --budget-usd"
+                .to_owned(),
+        )
+        .into()),
         _ => {
             let ids: Vec<_> = live.iter().map(|(id, _)| id.as_str()).collect();
-            bail!("several runs are live here, so nothing was changed; give --run with one of {}", ids.join(", "))
+            bail!(
+                "several runs are live here, so nothing was changed; give --run with one of {}",
+                ids.join(", ")
+            )
         }
     }
 }
@@ -171,7 +179,8 @@ pub async fn run(action: Option<Action>, out: Output) -> Result<()> {
             out.show(&reply, || plain(&reply["note"]));
         }
         (_, Source::Remote(remote)) => bail!(
-            "this machine is connected to {}, whose admin sets this there. `ocx status` shows what you have spent",
+            "this machine is connected to {}, whose admin sets this there. `ocx status` shows \
+             what you have spent",
             remote.connection.url
         ),
         (Some(Action::Set(given)), _) => {

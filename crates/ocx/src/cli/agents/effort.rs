@@ -16,7 +16,8 @@ use crate::cli::terminal::values::{clearable, usage_error};
 #[derive(clap::Args)]
 #[command(
     args_conflicts_with_subcommands = true,
-    after_help = "Examples:\n  ocx effort high\n  ocx effort set --subagent low\n  ocx effort model deepseek/deepseek-v4-pro"
+    after_help = "Examples:\n  ocx effort high\n  ocx effort set --subagent low\n  ocx effort \
+                  model deepseek/deepseek-v4-pro"
 )]
 pub struct Args {
     /// The cap for every agent; - clears

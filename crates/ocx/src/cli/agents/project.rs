@@ -18,7 +18,8 @@ use crate::format::{self, or_dash};
 /// The arguments of `ocx project`.
 #[derive(clap::Args)]
 #[command(
-    after_help = "Example:\n  ocx project set . --models 'acme/*' --usd-per-month 200 --model acme/big --check 'npm test'"
+    after_help = "Example:\n  ocx project set . --models 'acme/*' --usd-per-month 200 --model \
+                  acme/big --check 'npm test'"
 )]
 pub struct Args {
     #[command(subcommand)]

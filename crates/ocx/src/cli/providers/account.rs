@@ -142,7 +142,8 @@ pub async fn run(args: Args, out: Output) -> Result<()> {
                 label,
                 keyring,
             };
-            let reply = control.keys().add(&provider, &key, Trust::CommandLine)?;
+            let saved = control.keys().add(&provider, &key, Trust::CommandLine)?;
+            let reply = control.keys().try_added(&provider, saved).await;
             out.reply(
                 &reply,
                 format!("Added key {} to {provider}.", reply.state.id),

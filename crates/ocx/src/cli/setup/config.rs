@@ -16,7 +16,8 @@ use crate::cli::terminal::output::{Output, confirm, say};
 /// The arguments of `ocx config`.
 #[derive(clap::Args)]
 #[command(
-    after_help = "Examples:\n  ocx config get providers.lab.baseUrl\n  ocx config set stallTimeoutSec 600\n  ocx config export backup.json"
+    after_help = "Examples:\n  ocx config get providers.lab.baseUrl\n  ocx config set \
+                  stallTimeoutSec 600\n  ocx config export backup.json"
 )]
 pub struct Args {
     #[command(subcommand)]

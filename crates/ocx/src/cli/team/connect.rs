@@ -20,7 +20,8 @@ pub async fn connect(address: &str, out: Output) -> Result<()> {
         && url.fragment().is_none();
     ensure!(
         is_bare,
-        "give only the gateway's address, such as https://ocx.example.com; the token is asked for next"
+        "give only the gateway's address, such as https://ocx.example.com; the token is asked for \
+         next"
     );
     let paths = Paths::from_env()?;
     let earlier = Connection::read(&paths).ok().flatten();
@@ -64,9 +65,11 @@ pub async fn connect(address: &str, out: Output) -> Result<()> {
     out.reply(
         &json!({"ok": true, "url": connection.url, "member": info.member, "warnings": warnings}),
         format!(
-            "Connected to {} as {}, with {}.\n`ocx codex`, `ocx claude`, `ocx agent`, `ocx logs` and `ocx usage` now use it; \
-             `ocx disconnect` undoes that.",
-            connection.url, info.member.as_deref().unwrap_or("its admin"), format::plural(info.models.len(), "model")
+            "Connected to {} as {}, with {}.\n`ocx codex`, `ocx claude`, `ocx agent`, `ocx logs` \
+             and `ocx usage` now use it; `ocx disconnect` undoes that.",
+            connection.url,
+            info.member.as_deref().unwrap_or("its admin"),
+            format::plural(info.models.len(), "model")
         ),
     );
     Ok(())

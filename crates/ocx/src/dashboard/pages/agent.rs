@@ -12,7 +12,8 @@ use crate::dashboard::view::{field, html, tone};
 use crate::format;
 
 const REQUESTS_SHOWN: u32 = 20;
-const ELSEWHERE: &str = "A transcript is read from the client's own files, so only the proxy's own user can see it, on its machine.";
+const ELSEWHERE: &str = "A transcript is read from the client's own files, so only the proxy's \
+                         own user can see it, on its machine.";
 
 /// Which agent to show.
 #[derive(Deserialize)]

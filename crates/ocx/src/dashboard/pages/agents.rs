@@ -25,7 +25,7 @@ pub struct PageQuery {
     session: Option<String>,
     /// Lists only the sessions in this folder.
     project: Option<String>,
-    /// `active` or `done`; anything else shows all.
+    /// `active` or `ended`; anything else shows all.
     show: String,
     /// How many sessions to list.
     limit: Option<usize>,
@@ -100,11 +100,11 @@ fn trace<'a>(control: &Control, session: &'a Session, show: &str) -> Result<Trac
         }
     };
     let shown =
-        |(_, agent): &(usize, &Agent)| show != if agent.is_active() { "done" } else { "active" };
+        |(_, agent): &(usize, &Agent)| show != if agent.is_active() { "ended" } else { "active" };
     let tabs = [
         ("", "All", totals.agents),
         ("active", "Active", totals.active),
-        ("done", "Done", totals.agents - totals.active),
+        ("ended", "Ended", totals.agents - totals.active),
     ];
     Ok(Trace {
         budget: state.config().session_budget,

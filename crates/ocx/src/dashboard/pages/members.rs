@@ -11,13 +11,21 @@ use crate::format;
 #[derive(Template)]
 #[template(path = "members.html")]
 struct Members {
-    members: Vec<MemberView>,
+    /// Each with whether they are offered any model.
+    members: Vec<(bool, MemberView)>,
     seen: ShownSettings,
 }
 
 pub fn render(control: &Control) -> Result<String> {
+    let members = control.members();
+    let marked = |view: MemberView| {
+        (
+            !members.gateway_info(Some(&view.member)).models.is_empty(),
+            view,
+        )
+    };
     html(&Members {
-        members: control.members().list()?,
+        members: members.list()?.into_iter().map(marked).collect(),
         seen: ShownSettings(control.revisions().current()),
     })
 }

@@ -47,6 +47,19 @@ impl Models<'_> {
         }
     }
 
+    fn before_selecting(&self, ModelView { entry, .. }: &ModelView) -> String {
+        let selected = std::slice::from_ref(&entry.model);
+        let warning = self.references.roster_warning(&entry.provider, selected);
+        format!(
+            "Show only {} of {}'s models? {}",
+            entry.slug,
+            entry.provider,
+            warning
+                .as_deref()
+                .unwrap_or("You can switch others on afterwards.")
+        )
+    }
+
     fn before_removing_model(&self, slug: &str) -> String {
         removal_question(
             format!("Remove {slug}?"),

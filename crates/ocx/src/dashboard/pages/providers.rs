@@ -16,8 +16,9 @@ struct Card {
     provider: ProviderView,
     own: ProviderConfig,
     is_cloud: bool,
-    /// The questions that come before a removal and before the full test.
+    /// The questions that come before a removal, a disabling and the full test. An empty one is not asked.
     removal: String,
+    disabling: String,
     full_test: String,
     /// Why it cannot be removed.
     why_it_stays: Option<String>,
@@ -57,6 +58,11 @@ pub fn render(control: &Control) -> Result<String> {
                 .get(name)
                 .is_some_and(|own| own.cloud().is_some()),
             removal: removal_question(format!("Remove {name} and its keys?"), &dependents),
+            disabling: if provider.disabled || dependents.is_empty() {
+                String::new()
+            } else {
+                removal_question(format!("Disable {name}?"), &dependents)
+            },
             why_it_stays: control.provider_settings().why_it_stays(name, &dependents),
             quotas: control.provider_settings().known_quotas(name),
             tells_balance: control.provider_settings().tells_balance(name),

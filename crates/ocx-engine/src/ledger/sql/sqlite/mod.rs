@@ -94,11 +94,15 @@ fn is_set_up(connection: &Connection) -> Result<bool> {
     Ok(version == MIGRATIONS.len() as i64 && mode == "wal")
 }
 
-/// Defines the two functions of PostgreSQL that the ledger's statements use.
+/// Defines the functions of PostgreSQL that the ledger's statements use. SQLite's own `lower` knows
+/// only ASCII.
 fn add_functions(connection: &Connection) -> rusqlite::Result<()> {
     let flags = FunctionFlags::SQLITE_UTF8 | FunctionFlags::SQLITE_DETERMINISTIC;
     connection.create_scalar_function("greatest", 2, flags, |call| {
         Ok(call.get::<Option<i64>>(0)?.max(call.get(1)?))
+    })?;
+    connection.create_scalar_function("lower", 1, flags, |call| {
+        Ok(call.get_raw(0).as_str_or_null()?.map(str::to_lowercase))
     })?;
     connection.create_scalar_function("strpos", 2, flags, |call| {
         let text = call.get_raw(0).as_str_or_null()?;
