@@ -12,16 +12,20 @@ use serde_json::json;
 const FILL: &str = "
 DELETE FROM requests; DELETE FROM usage;
 WITH RECURSIVE numbers(n) AS (SELECT 0 UNION ALL SELECT n + 1 FROM numbers WHERE n < 999999)
-INSERT INTO requests SELECT NULL, unixepoch() * 1000 - (1000000 - n) * 6900, printf('%036d', n / 100 * 5), printf('%036d', n / 20),
+INSERT INTO requests (started_ms, session, thread, parent, kind, role, requested_model, served_model, provider,
+    requested_effort, served_effort, outcome, first_content_ms, duration_ms, input, cached, cache_write, output, reasoning,
+    estimated, cost, attempts, request_id, is_agent)
+SELECT unixepoch() * 1000 - (1000000 - n) * 6900, printf('%036d', n / 100 * 5), printf('%036d', n / 20),
     iif(n % 100 < 20, NULL, printf('%036d', n / 100 * 5)), 'subagent', 'role' || (n / 20 % 5), 'p/claude-' || (n / 7 % 40),
-    'p/claude-' || (n / 7 % 40), 'p', 'high', 'high', NULL, 'completed', NULL, 300, 4000, 20000, 15000, 0, 500, 100, 0, 0.02,
-    '[{\"model\":\"p/claude-0\",\"outcome\":\"served\",\"durationMs\":4000}]',
-    'req_' || n, NULL, 0, 0, NULL, 1, NULL, NULL, NULL FROM numbers;
-INSERT INTO agents SELECT thread, session, parent, role, role, 'A task', 'done', requested_model, served_model, NULL, 'high',
-    min(started_ms), max(started_ms), count(*), sum(input), sum(cached), 0, sum(output), 0, sum(cost), 0,
-    0, 0, NULL, NULL, NULL, NULL, 'codex', NULL FROM requests GROUP BY thread;
-INSERT INTO usage SELECT date(started_ms / 1000, 'unixepoch') AS day, provider, served_model, role, count(*), sum(input),
-    sum(cached), 0, sum(output), 0, sum(cost), 0, '', 0, 0, 0 FROM requests GROUP BY day, served_model, role;";
+    'p/claude-' || (n / 7 % 40), 'p', 'high', 'high', 'completed', 300, 4000, 20000, 15000, 0, 500, 100, 0, 0.02,
+    '[{\"model\":\"p/claude-0\",\"outcome\":\"served\",\"durationMs\":4000}]', 'req_' || n, 1 FROM numbers;
+INSERT INTO agents (thread, session, parent, name, role, task, status, requested_model, served_model, effort, started_ms,
+    updated_ms, requests, input, cached, output, cost, client)
+SELECT thread, session, parent, role, role, 'A task', 'done', requested_model, served_model, 'high', min(started_ms),
+    max(started_ms), count(*), sum(input), sum(cached), sum(output), sum(cost), 'codex' FROM requests GROUP BY thread;
+INSERT INTO usage (day, provider, model, role, requests, input, cached, cache_write, output, reasoning, cost, unpriced)
+SELECT date(started_ms / 1000, 'unixepoch') AS day, provider, served_model, role, count(*), sum(input), sum(cached), 0,
+    sum(output), 0, sum(cost), 0 FROM requests GROUP BY day, served_model, role;";
 
 fn measure(name: &str, action: impl Fn()) {
     let mut times = [0; 9].map(|_| {
@@ -98,19 +102,24 @@ fn main() {
         "logs --model none",
         "logs explain 500000",
         "usage --range all --by day",
+        "usage --waste",
         "agent tree",
+        "agent find none",
+        "sessions",
     ] {
         measure(&format!("ocx {line}"), || drop(rig.ocx(line).ok()));
     }
     let pages = [
         "/",
         "/agents",
+        "/projects",
         "/providers",
         "/models",
         "/subagents",
         "/requests",
         "/requests?outcome=failed",
         "/requests?provider=p&kind=title",
+        "/usage",
         "/usage?range=90d",
     ];
     for path in ["/api/logs", "/api/agents", "/api/usage?range=all"]
