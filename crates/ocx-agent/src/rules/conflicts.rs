@@ -106,6 +106,8 @@ fn report(
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
     use crate::event::{AgentEvent, TaskEnd};
     use crate::state::State;
@@ -122,9 +124,21 @@ mod tests {
         let mut second = Scene::claude_code();
         second.now_ms = 100;
         second.peer = first.agent;
-        second.decide();
-        second.session.apply(&change("sibling", "a.rs", 0));
-        second.session.apply(&change("child", "a.rs", 100));
+        second.use_tool(
+            "Write",
+            json!({"file_path": "/p/./a.rs"}),
+            "Written.",
+            false,
+        );
+        let changed = second
+            .decide()
+            .1
+            .finished_calls
+            .remove(0)
+            .outcome
+            .changed_files;
+        second.session.apply(&change("sibling", &changed[0], 0));
+        second.session.apply(&change("child", &changed[0], 100));
         let effects = second.with_context(|context| {
             let writer = Writer {
                 thread: "child",
@@ -133,10 +147,15 @@ mod tests {
                 peers: context.peers,
                 config: context.config,
             };
-            check(&writer, &[as_named(Path::new("/p/./a.rs"), "/p")])
+            check(&writer, &changed)
         });
         let warnings = effects.warnings.into_iter();
         warnings.map(|warning| warning.thread).collect()
+    }
+
+    #[test]
+    fn a_snapshots_path_is_named_from_the_working_folder() {
+        assert_eq!(as_named(Path::new("/p/./a.rs"), "/p"), "a.rs");
     }
 
     #[test]

@@ -135,7 +135,8 @@ pub fn routes(table: &mut Table) {
         "/api/providers/{name}/keys",
         "Add a key",
         async |app: Arc<App>, NewProviderKey { name, key }| {
-            let (control, provider) = (app.control.clone(), name.clone());
+            let control = app.control.clone();
+            let provider = name.clone();
             let saved = blocking(move || control.keys().add(&provider, &key, Trust::Route)).await?;
             Ok(app.control.keys().try_added(&name, saved).await)
         },

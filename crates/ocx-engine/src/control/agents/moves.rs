@@ -178,12 +178,7 @@ impl Orders<'_> {
             .ledger
             .orders()
             .map_err(|error| Error::Failed(error.0))?;
-        let at_launch = |id: &str| {
-            let (_, run) = runs::live(&self.home.paths)
-                .into_iter()
-                .find(|(own, _)| own == id)?;
-            run.budget_usd
-        };
+        let at_launch = |id| runs::settings(&self.home.paths, id).budget_usd;
         let identity = Identity {
             thread: Some(agent.thread_id.clone()),
             session: Some(agent.session_id.clone()),

@@ -14,7 +14,7 @@ use super::keys::forget_in_keyring;
 use super::list::{ProviderSettings, ProviderState, ProviderView};
 use super::lookup::provider_named;
 use super::quirks::{self, QuirkChanges};
-use super::references::{Reference, forget_models};
+use super::references::{Reference, forget_models, roster_warning};
 use super::references::{ReferenceKind, Removal, dependents_warning, describe_references};
 use crate::base::{Error, Result, variable};
 use crate::control::change::{Field, Removed, Saved, Trust, invalid, put, within};
@@ -319,11 +319,12 @@ impl ProviderSettings<'_> {
             self.references
                 .dependents(&Removal::Provider(name.to_owned()))
         });
-        let unmatched = quirks::unmatched(&self.home.state().snapshot, name, &patch.model_quirks);
+        let snapshot = &self.home.state().snapshot;
+        let unmatched = quirks::unmatched(snapshot, name, &patch.model_quirks);
         let unlisted = patch
             .selected_models
             .value()
-            .and_then(|selected| self.references.index().roster_warning(name, selected));
+            .and_then(|selected| roster_warning(snapshot, name, selected));
         Ok(saved
             .warn(self.default_model_warning(name))
             .warn(unlisted)

@@ -28,5 +28,6 @@ pub use self::quirks::{QuirkChanges, QuirkView};
 pub use self::quotas::{QuotaReport, QuotaState, QuotaView};
 pub use self::references::{
     Reference, ReferenceIndex, References, Removal, dependents_warning, describe_references,
+    roster_warning,
 };
 pub use self::sidecars::{Candidate, SidecarPatch, SidecarSettings, Sidecars, SidecarsPatch};

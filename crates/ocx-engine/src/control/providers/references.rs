@@ -18,7 +18,7 @@ use crate::home::State;
 use crate::ledger::Ledger;
 use ocx_policy::config::Config;
 use ocx_policy::fits;
-use ocx_policy::snapshot::Visibility;
+use ocx_policy::snapshot::{Snapshot, Visibility};
 use serde_json::Value;
 use std::sync::Arc;
 
@@ -66,6 +66,30 @@ pub fn dependents_warning(references: &[Reference]) -> Option<String> {
         format!(
             "These depend on it, and need another model: {}.",
             describe_references(references)
+        )
+    })
+}
+
+/// What the roster loses if the picker shows only the models `selected` of a provider. The other
+/// settings still reach a model that is not selected.
+pub fn roster_warning(snapshot: &Snapshot, provider: &str, selected: &[String]) -> Option<String> {
+    if selected.is_empty() {
+        return None;
+    }
+    let canonical = |id: &String| snapshot.canonical(&format!("{provider}/{id}"));
+    let selected: Vec<_> = selected.iter().map(canonical).collect();
+    let is_lost = |name: &&str| match snapshot.resolve(name) {
+        Some(Resolved::Model(target)) => {
+            target.provider == provider && !selected.contains(&snapshot.canonical(name))
+        }
+        _ => false,
+    };
+    let roster = snapshot.config.subagent_models.iter().map(String::as_str);
+    let lost: Vec<_> = roster.filter(is_lost).collect();
+    (!lost.is_empty()).then(|| {
+        format!(
+            "The roster takes only the picker's models, so it loses {}.",
+            lost.join(", ")
         )
     })
 }
@@ -352,35 +376,6 @@ impl ReferenceIndex {
             kind: list.kind,
             holder: format!("{}{remark}", list.holder),
             model: lost.clone(),
-        })
-    }
-
-    /// What the roster loses if the picker shows only the models `selected` of a provider. The
-    /// other settings still reach a model that is not selected.
-    pub fn roster_warning(&self, provider: &str, selected: &[String]) -> Option<String> {
-        let snapshot = &self.state.snapshot;
-        let canonical = |id: &String| snapshot.canonical(&format!("{provider}/{id}"));
-        let selected: Vec<_> = selected.iter().map(canonical).collect();
-        let is_lost = |name: &&str| match snapshot.resolve(name) {
-            Some(Resolved::Model(target)) => {
-                target.provider == provider
-                    && !selected.is_empty()
-                    && !selected.contains(&snapshot.canonical(name))
-            }
-            _ => false,
-        };
-        let roster = self
-            .state
-            .config()
-            .subagent_models
-            .iter()
-            .map(String::as_str);
-        let lost: Vec<_> = roster.filter(is_lost).collect();
-        (!lost.is_empty()).then(|| {
-            format!(
-                "The roster takes only the picker's models, so it loses {}.",
-                lost.join(", ")
-            )
         })
     }
 

@@ -77,8 +77,9 @@ fn copy(
     edit: impl Fn(&mut Map<String, Value>),
 ) -> sql::Result<usize> {
     let insert = format!(
-        "INSERT INTO {table} SELECT * FROM json_populate_recordset(NULL::{table}, CAST($1 AS \
-         json)) ON CONFLICT {on_conflict}"
+        "INSERT INTO {table}
+         SELECT * FROM json_populate_recordset(NULL::{table}, CAST($1 AS json))
+         ON CONFLICT {on_conflict}"
     );
     let send = |chunk: Vec<Value>| to.execute(&insert, params![Value::from(chunk).to_string()]);
     let mut chunk = Vec::new();
@@ -99,8 +100,8 @@ fn copy(
 
 /// Whether this file, or a copy of it, was moved before, judged by its oldest and newest request.
 fn was_moved(from: &Database, to: &Database) -> sql::Result<bool> {
-    let ends = "SELECT * FROM requests WHERE id IN ((SELECT min(id) FROM requests), (SELECT \
-                max(id) FROM requests))";
+    let ends = "SELECT * FROM requests
+        WHERE id IN ((SELECT min(id) FROM requests), (SELECT max(id) FROM requests))";
     let same =
         "SELECT id FROM requests WHERE started_ms = $1 AND duration_ms = $2 AND input = $3 LIMIT 1";
     for request in from.all(ends, &[], requests::from_row)? {

@@ -203,8 +203,8 @@ impl Ledger {
         let names = [
             (
                 &filter.model,
-                "(? IN (served_model, requested_model) OR strpos(tried_models, '\n' || ? || '\n') \
-                 > 0)",
+                "(? IN (served_model, requested_model)
+                 OR strpos(tried_models, '\n' || ? || '\n') > 0)",
                 "served_model requested_model tried_models",
             ),
             (
@@ -285,7 +285,7 @@ impl Ledger {
             conditions.add(filter.after.as_ref(), |after| {
                 format!(
                     "id > {after} AND id < coalesce(
-                     (SELECT min(id) FROM requests {} WHERE lease IS NOT NULL AND id > {after}), \
+                     (SELECT min(id) FROM requests {} WHERE lease IS NOT NULL AND id > {after}),
                      {})",
                     database.indexed_by("requests_running"),
                     i64::MAX
@@ -299,8 +299,8 @@ impl Ledger {
             let tests = conditions.tests.join(" AND ");
             let query = format!(
                 "SELECT * FROM requests WHERE id IN
-                 (SELECT id FROM requests {index} WHERE {tests} ORDER BY id {direction} LIMIT \
-                 {limit})
+                 (SELECT id FROM requests {index} WHERE {tests}
+                  ORDER BY id {direction} LIMIT {limit})
                  ORDER BY id DESC"
             );
             database.all(&query, &conditions.values, |row| self.read_request(row))
@@ -345,8 +345,8 @@ impl Ledger {
     /// a model failed, or else the first that has a reason.
     pub fn request_with_reason(&self, thread: &str) -> Result<Request> {
         let query = format!(
-            "SELECT * FROM requests WHERE {} AND thread = $1 AND is_agent = 1 AND (reason IS NOT \
-             NULL OR error IS NOT NULL)
+            "SELECT * FROM requests WHERE {} AND thread = $1 AND is_agent = 1
+             AND (reason IS NOT NULL OR error IS NOT NULL)
              ORDER BY CASE WHEN tried_models IS NULL THEN 0 ELSE id END DESC, id LIMIT 1",
             self.scope.condition()
         );

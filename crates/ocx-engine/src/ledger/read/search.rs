@@ -55,20 +55,20 @@ impl Ledger {
         };
         let first_of = |table: &str, column: &str| {
             format!(
-                "(SELECT {column} FROM {table} WHERE {table}.thread = agents.thread AND {} LIMIT \
-                 1)",
+                "(SELECT {column} FROM {table}
+                 WHERE {table}.thread = agents.thread AND {} LIMIT 1)",
                 holds(column)
             )
         };
         let writers: Vec<_> = files.iter().map(|(thread, _)| thread.clone()).collect();
         let query = format!(
             "SELECT * FROM (
-                SELECT thread, updated_ms, CASE WHEN {} THEN task END AS in_task, CASE WHEN {} \
-             THEN result END AS in_answer,
+                SELECT thread, updated_ms, CASE WHEN {} THEN task END AS in_task,
+                    CASE WHEN {} THEN result END AS in_answer,
                     {} AS in_command, {} AS in_file
                 FROM agents WHERE {} AND ($2 IS NULL OR {})
-            ) AS searched WHERE coalesce(in_task, in_answer, in_command, in_file) IS NOT NULL OR \
-             thread IN {}
+            ) AS searched WHERE coalesce(in_task, in_answer, in_command, in_file) IS NOT NULL
+                OR thread IN {}
             ORDER BY updated_ms DESC LIMIT {limit}",
             holds("task"),
             holds("result"),

@@ -215,8 +215,8 @@ impl Ledger {
         let (first, end) = query.bounds_ms()?;
         let counts = self.read(|database| {
             let statement = format!(
-                "SELECT count(*) FROM requests {} WHERE {} AND outcome = 'interrupted' AND \
-                 unpriced = 1
+                "SELECT count(*) FROM requests {} WHERE {} AND outcome = 'interrupted'
+                 AND unpriced = 1
                  AND started_ms >= $1 AND started_ms < $2 AND ($3 IS NULL OR {})",
                 database.indexed_by("requests_by_filter"),
                 self.scope.condition(),
@@ -245,8 +245,8 @@ impl Ledger {
             Grouping::Session => {
                 let (first, end) = query.bounds_ms()?;
                 let test = format!(
-                    "started_ms >= $1 AND started_ms < $2 AND {in_project} AND (cost IS NOT NULL \
-                     OR unpriced = 1)"
+                    "started_ms >= $1 AND started_ms < $2 AND {in_project}
+                     AND (cost IS NOT NULL OR unpriced = 1)"
                 );
                 let params = params![first, end, query.project];
                 let mut rows = self.read(|database| {
@@ -261,8 +261,8 @@ impl Ledger {
         let (first, end) = query.bounds()?;
         let statement = format!(
             "SELECT {key} AS key, {}, sum(estimated_cost) AS estimated_cost FROM usage
-            WHERE {} AND day >= $1 AND day < $2 AND {in_project} GROUP BY {key} ORDER BY {order}, \
-             1 DESC",
+            WHERE {} AND day >= $1 AND day < $2 AND {in_project}
+            GROUP BY {key} ORDER BY {order}, 1 DESC",
             sums(&["requests", "unpriced", "estimated_tokens"]),
             self.scope.condition()
         );

@@ -184,8 +184,8 @@ impl Ledger {
         let (first, end) = query.bounds_ms()?;
         let params = params![first, end, query.project];
         let chosen = format!(
-            "FROM requests WHERE {} AND started_ms >= $1 AND started_ms < $2 AND ($3 IS NULL OR \
-             {})",
+            "FROM requests WHERE {} AND started_ms >= $1 AND started_ms < $2
+                AND ($3 IS NULL OR {})",
             self.scope.condition(),
             is_in_project("$3")
         );
@@ -194,10 +194,10 @@ impl Ledger {
              (SELECT thread {chosen})"
         );
         let with_undos = format!(
-            "SELECT *, (SELECT count(*) FROM tasks WHERE tasks.thread = requests.thread AND \
-             undone = 1
-                AND started_ms + duration_ms BETWEEN greatest(given_ms, undone_from_ms) AND \
-             ended_ms) AS is_undone {chosen}"
+            "SELECT *, (SELECT count(*) FROM tasks
+                WHERE tasks.thread = requests.thread AND undone = 1
+                AND started_ms + duration_ms BETWEEN greatest(given_ms, undone_from_ms) AND ended_ms
+            ) AS is_undone {chosen}"
         );
         let tally = self.read(|database| {
             let tools = database.column::<String>(&tools, params)?;

@@ -148,8 +148,8 @@ pub fn stop_itself(database: &Database, thread: &str) -> Result<()> {
 }
 
 pub fn set_run_budget(database: &Database, run: &str, usd: f64) -> Result<()> {
-    let upsert = "INSERT INTO run_budgets VALUES ($1, $2, $3) ON CONFLICT (run) DO UPDATE SET usd \
-                  = $2, set_ms = $3";
+    let upsert = "INSERT INTO run_budgets VALUES ($1, $2, $3)
+        ON CONFLICT (run) DO UPDATE SET usd = $2, set_ms = $3";
     database.run(upsert, params![run, usd, now_ms()])
 }
 

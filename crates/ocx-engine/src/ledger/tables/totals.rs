@@ -9,8 +9,8 @@ use crate::ledger::sql::{Database, Result, params};
 /// Adds parameters 1 to 8 to a table's counts. An unknown cost stays null, and never counts as zero.
 fn additions(table: &str) -> String {
     format!(
-        "input = {table}.input + $1, cached = {table}.cached + $2, cache_write = \
-         {table}.cache_write + $3,
+        "input = {table}.input + $1, cached = {table}.cached + $2,
+         cache_write = {table}.cache_write + $3,
          output = {table}.output + $4, reasoning = {table}.reasoning + $5,
          cost = coalesce({table}.cost + $6, {table}.cost, $6),
          unpriced = {table}.unpriced + $7, requests = {table}.requests + $8"
@@ -87,12 +87,12 @@ fn update_status(database: &Database, request: &Request, status: Status) -> Resu
 pub fn add_to_usage(database: &Database, request: &Request, sign: i64) -> Result<()> {
     static UPSERT: LazyLock<String> = LazyLock::new(|| {
         format!(
-            "INSERT INTO usage VALUES ($9, $10, $11, $12, $8, $1, $2, $3, $4, $5, $6, $7, \
-             coalesce($13, ''), $14, $15, $16, coalesce($17, ''))
+            "INSERT INTO usage VALUES ($9, $10, $11, $12, $8, $1, $2, $3, $4, $5, $6, $7,
+                 coalesce($13, ''), $14, $15, $16, coalesce($17, ''))
              ON CONFLICT (day, provider, model, role, member, project) DO UPDATE
              SET {}, helper_requests = usage.helper_requests + $14,
-                 estimated_tokens = usage.estimated_tokens + $15, estimated_cost = \
-             usage.estimated_cost + $16",
+                 estimated_tokens = usage.estimated_tokens + $15,
+                 estimated_cost = usage.estimated_cost + $16",
             additions("usage")
         )
     });
@@ -153,10 +153,10 @@ fn signed(estimated: Estimated, sign: i64) -> Estimated {
 
 fn add_to_member(database: &Database, request: &Request, sign: i64) -> Result<()> {
     let upsert = "INSERT INTO spending VALUES ($1, $2, $3, $4, $5, $6)
-        ON CONFLICT (period, member) DO UPDATE SET usd = spending.usd + $3, unpriced = \
-                  spending.unpriced + $4,
-            estimated_tokens = spending.estimated_tokens + $5, estimated_cost = \
-                  spending.estimated_cost + $6";
+        ON CONFLICT (period, member) DO UPDATE SET usd = spending.usd + $3,
+            unpriced = spending.unpriced + $4,
+            estimated_tokens = spending.estimated_tokens + $5,
+            estimated_cost = spending.estimated_cost + $6";
     let Some(member) = &request.member else {
         return Ok(());
     };

@@ -8,24 +8,26 @@ use ocx_engine::ledger::MemberView;
 use crate::dashboard::view::{ShownSettings, field, html};
 use crate::format;
 
+struct Card {
+    view: MemberView,
+    is_offered_a_model: bool,
+}
+
 #[derive(Template)]
 #[template(path = "members.html")]
 struct Members {
-    /// Each with whether they are offered any model.
-    members: Vec<(bool, MemberView)>,
+    cards: Vec<Card>,
     seen: ShownSettings,
 }
 
 pub fn render(control: &Control) -> Result<String> {
     let members = control.members();
-    let marked = |view: MemberView| {
-        (
-            !members.gateway_info(Some(&view.member)).models.is_empty(),
-            view,
-        )
+    let card = |view: MemberView| Card {
+        is_offered_a_model: !members.gateway_info(Some(&view.member)).models.is_empty(),
+        view,
     };
     html(&Members {
-        members: members.list()?.into_iter().map(marked).collect(),
+        cards: members.list()?.into_iter().map(card).collect(),
         seen: ShownSettings(control.revisions().current()),
     })
 }

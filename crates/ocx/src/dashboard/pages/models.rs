@@ -5,13 +5,13 @@ use ocx_engine::Result;
 use ocx_engine::control::Control;
 use ocx_engine::control::providers::ModelView;
 use ocx_policy::config::{Combo, Config, Effort, Price, ProviderConfig, Strategy};
-use ocx_policy::snapshot::{Kind, Visibility};
+use ocx_policy::snapshot::{Kind, Snapshot, Visibility};
 use serde::Deserialize;
 
 use crate::dashboard::view::removal_question;
 use crate::dashboard::view::{ShownSettings, field, html};
 use crate::format;
-use ocx_engine::control::providers::{ReferenceIndex, Removal};
+use ocx_engine::control::providers::{ReferenceIndex, Removal, roster_warning};
 
 const USUAL_ROWS: usize = 12;
 
@@ -49,7 +49,7 @@ impl Models<'_> {
 
     fn before_selecting(&self, ModelView { entry, .. }: &ModelView) -> String {
         let selected = std::slice::from_ref(&entry.model);
-        let warning = self.references.roster_warning(&entry.provider, selected);
+        let warning = roster_warning(self.snapshot, &entry.provider, selected);
         format!(
             "Show only {} of {}'s models? {}",
             entry.slug,
@@ -88,6 +88,7 @@ impl Models<'_> {
 #[template(path = "models.html")]
 struct Models<'a> {
     config: &'a Config,
+    snapshot: &'a Snapshot,
     search: &'a str,
     groups: Vec<Group<'a>>,
     picker: Vec<String>,
@@ -156,6 +157,7 @@ pub fn render(control: &Control, Search { q, model, all }: Search) -> Result<Str
         has_providers: !providers.is_empty(),
         seen: ShownSettings(control.revisions().current()),
         config,
+        snapshot: &state.snapshot,
         search: &q,
         groups: groups.collect(),
         all_capped: !providers.is_empty()
